@@ -32,14 +32,14 @@ def timed(directory: Path, *command: str | Path) -> float:
 def commit_all(main: Path) -> None:
     (main / ".gitignore").write_text(".venv/\nnode_modules/\ntarget/\n__pycache__/\n/scratch/\n")
     run(main, "git", "init", "-q", "-b", "main")
-    run(main, "git", "add", "-A")
+    run(main, "git", "-c", "core.bigFileThreshold=0", "add", "-A")  # straight into one pack
     run(main, "git", "commit", "-qm", "first")
 
 
 def make_repository(cache: Path, main: Path) -> None:
     run(cache, "cp", "-r", "tree", main)
     commit_all(main)
-    run(main, "git", "gc", "-q")
+    run(main, "git", "pack-refs", "--all")
     run(cache, "cp", "-r", "--preserve=timestamps", "venv", main / ".venv")
     run(cache, "cp", "-r", "modules/node_modules", main)
 
@@ -57,6 +57,12 @@ def mount(worktree: Path, *flags: str) -> int:
 
 def unmount(worktree: Path) -> None:
     subprocess.run(["treeguard", "unmount", "--force"], cwd=worktree, stderr=subprocess.DEVNULL, check=False)
+
+
+def unmount_all(scratch: Path) -> None:
+    for gitfile in scratch.glob("*/.git"):
+        if gitfile.is_file():
+            unmount(gitfile.parent)
 
 
 @dataclass

@@ -1,9 +1,12 @@
 """The benchmark. `scripts/bench` fetches what it needs, and starts it."""
 
 import argparse
+import atexit
 import os
 import platform
+import signal
 import subprocess
+import sys
 import tarfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -11,7 +14,7 @@ from pathlib import Path
 import costs
 import report
 import work
-from arms import NAMES, make_repository, open_arm, run
+from arms import NAMES, make_repository, open_arm, run, unmount_all
 
 
 def main() -> None:
@@ -22,6 +25,7 @@ def main() -> None:
     parser.add_argument("--only", action="append", default=[])
     options = parser.parse_args()
     scratch: Path = options.scratch
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("ended"))
 
     def wanted(name: str) -> bool:
         return not options.only or any(word in name for word in options.only)
@@ -31,6 +35,7 @@ def main() -> None:
     os.environ.update(HOME=str(scratch / "home"), MAIN=str(checkout), ARCHIVE=str(archive), TMPDIR=str(scratch))
     for key, value in [("user.name", "Worker"), ("user.email", "worker@example.com"), ("gc.auto", "0")]:
         run(scratch, "git", "config", "--global", key, value)
+    atexit.register(unmount_all, scratch)
     works = [each for each in work.ALL if wanted(each.name)]
 
     if works or any(map(wanted, ("start", "requests", "ready"))):

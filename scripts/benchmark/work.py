@@ -19,29 +19,24 @@ class Work:
     before: str = ":"
     after: str = ":"
     repeats: int = 1
-    """Short work is run this often in a round, and its least time counts."""
+    """It is run this often in a round, and its least time counts. The first run warms the caches."""
     arms: Sequence[str] = tuple(name for name in NAMES if name != "gitfile")
 
 
 EMPTY = "rm -rf scratch; mkdir scratch"
 UNPACK = 'tar -xf "$ARCHIVE" -C scratch'
 EDIT = "for file in $(ls kernel/*.c | head -100); do date +%N >>$file; done"
+IMPORT = ".venv/bin/python -c 'import sympy'"
 TEST = "cd click; PYTHONPATH=src ../.venv/bin/python -m pytest -q -p no:cacheprovider -k 'not pager and not edit'"
 
 ALL = [
-    Work("git status", "git status --short", 1.1, repeats=5, arms=NAMES),
-    Work("rg", "rg -c spin_lock_irqsave .", 1.5, repeats=2),
+    Work("git status", "git status --short", 1.1, repeats=9, arms=NAMES),
+    Work("rg", "rg -c spin_lock_irqsave .", 1.5, repeats=3),
     Work("cargo build", "cd program; cargo build -q --offline", 1.15, before="rm -rf program/target"),
-    Work("test suite", TEST, 1.15),
-    Work("import sympy", ".venv/bin/python -c 'import sympy'", 1.3, repeats=3),
-    Work(
-        "import by main's path",
-        """"$MAIN/.venv/bin/python" -c 'import sympy'""",
-        1.3,
-        repeats=3,
-        arms=("plain", "treeguard", "native"),
-    ),
-    Work("require eslint", """node -e 'require("eslint")'""", 1.3, repeats=3),
+    Work("test suite", TEST, 1.15, repeats=2),
+    Work("import sympy", IMPORT, 1.3, repeats=5),
+    Work("import by main's path", f'"$MAIN"/{IMPORT}', 1.3, repeats=5, arms=("plain", "treeguard")),
+    Work("require eslint", """node -e 'require("eslint")'""", 1.3, repeats=5),
     Work("git add and commit", "git add -A; git commit -qm edit", 2, before=EDIT, repeats=2, arms=NAMES),
     Work("unpack 10,000 files", UNPACK, BEAT_PEERS, before=EMPTY, after="rm -rf scratch"),
     Work("rm -rf of them", "rm -rf scratch", BEAT_PEERS, before=f"{EMPTY}; {UNPACK}"),
@@ -65,12 +60,9 @@ def once(work: Work, arm: Arm) -> float:
 
 
 def measure(work: Work, arms: Sequence[Arm], rounds: int) -> Samples:
-    """Each round starts with another arm. A first round, which warms the caches, is not counted."""
+    """Each round starts with another arm."""
     arms = [arm for arm in arms if arm.name in work.arms]
     samples: Samples = {arm.name: [] for arm in arms}
-    if work.target != BEAT_PEERS:
-        for arm in arms:
-            once(work, arm)
     for turn in range(rounds):
         for arm in arms[turn % len(arms) :] + arms[: turn % len(arms)]:
             samples[arm.name].append(min(once(work, arm) for _ in range(work.repeats)))

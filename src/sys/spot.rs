@@ -48,6 +48,10 @@ impl Spot {
         self.rel.parent().map(|rel| Self { root: self.root.clone(), rel: rel.to_owned() })
     }
 
+    pub fn is_child_of(&self, dir: &Self, name: &OsStr) -> bool {
+        Arc::ptr_eq(&self.root, &dir.root) && files::within(&self.rel, &dir.rel).map(Path::as_os_str) == Some(name)
+    }
+
     /// The path on disk, for people. Nothing is opened through it.
     pub fn path(&self) -> PathBuf {
         files::join(&self.root.path, &self.rel)
@@ -73,7 +77,11 @@ impl Spot {
     }
 
     pub fn stat(&self) -> io::Result<Stat> {
-        self.at(|dir, name| Stat::at(dir, name))
+        // Opening tells that a name is absent in one call.
+        match files::bytes(&self.rel).contains(&b'/') {
+            true => Stat::of(self.open(OFlags::PATH, 0)?),
+            false => Stat::at(&self.root.fd, self.rel.as_os_str()),
+        }
     }
 
     /// As `stat`, with `None` where nothing has this name.

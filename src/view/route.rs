@@ -72,6 +72,11 @@ impl Located {
         }
     }
 
+    /// Notes what a change has left in the top layer.
+    pub fn now_is(&mut self, stat: Stat) {
+        (self.stat, self.in_top) = (Some(stat), true);
+    }
+
     pub fn existing(&self) -> std::io::Result<&Stat> {
         self.stat.as_ref().ok_or_else(|| crate::sys::Errno::NOENT.into())
     }

@@ -86,7 +86,7 @@ fn keep(guard: &UnixStream) -> io::Result<()> {
                 .map(|()| Vec::new())
                 .context(format_args!("cannot make {} read-only", path.display())),
             Step::Walk(top) => std::thread::Builder::new()
-                .spawn(move || walk(&top))
+                .spawn(move || super::warm::walk(&top))
                 .map(|_| Vec::new())
                 .context("cannot start a thread"),
             Step::OwnCopy(path) => own_copy(&path, &stage).context(format_args!("cannot cover {}", path.display())),
@@ -171,17 +171,6 @@ fn bind(from: &Path, to: &Path, stage: &Path) -> io::Result<Vec<OwnedFd>> {
     mount::mount_bind_recursive(from, to)?;
     // Until its first `stat`, the kernel knows neither the owner nor the real inode number of a mount's top.
     Stat::of_path(to).map(|_| Vec::new())
-}
-
-fn walk(top: &Path) {
-    let mut walk = ignore::WalkBuilder::new(top);
-    walk.hidden(false).ignore(false).parents(false).filter_entry(|entry| entry.file_name() != ".git");
-    // Listing a folder brings its files' attributes along, but marks its own time of access as unknown.
-    let folders: Vec<_> =
-        walk.build().flatten().filter(|entry| entry.file_type().is_some_and(|kind| kind.is_dir())).collect();
-    for folder in folders {
-        let _ = (Stat::of_path(folder.path()), Stat::of_path(&folder.path().join(".gitignore")));
-    }
 }
 
 fn own_copy(path: &Path, stage: &Path) -> io::Result<Vec<OwnedFd>> {

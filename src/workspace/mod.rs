@@ -16,6 +16,7 @@ pub mod shim;
 mod start;
 mod supervise;
 pub mod tools;
+mod warm;
 
 pub use control::Control;
 pub use enter::{Entry, exec};

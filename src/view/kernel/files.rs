@@ -3,7 +3,7 @@
 use super::View;
 use super::invalidate::Stale;
 use super::lookup::{Attr, Entry};
-use super::nodes::Id;
+use super::nodes::{Id, Side};
 use crate::policy::Decision;
 use crate::sys::{Errno, Stat, fail, is};
 use crate::view::route::Located;
@@ -16,6 +16,7 @@ use rustix::process::{Resource, getrlimit};
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 
@@ -103,6 +104,10 @@ impl View {
         self.check_room()?;
         let _paths = self.paths.read();
         let writes = flags.intersects(OFlags::ACCMODE | OFlags::TRUNC);
+        if !writes && let Some((file, stat)) = self.open_own(node, flags) {
+            let keep_cache = self.check_cache(node, &stat)?;
+            return Ok(Opened { keep_cache, ..self.add_handle(node, file, flags, None, false) });
+        }
         let mut at = match self.locate(node) {
             Ok(at) => at,
             Err(missed) => return self.open_unnamed(node, flags).ok_or(missed)?,
@@ -126,7 +131,20 @@ impl View {
                 false,
             )
         };
-        let stat = Stat::of(&file)?;
+        let keep_cache = self.check_cache(node, &Stat::of(&file)?)?;
+        Ok(Opened { keep_cache, ..self.add_handle(node, file, flags, permit, unlogged) })
+    }
+
+    /// The commonest request of all: the file is the worktree's own, and still the one that the node stands for.
+    fn open_own(&self, node: Id, flags: OFlags) -> Option<(File, Stat)> {
+        let identity =
+            self.nodes.with(node, |node| (node.own && node.side == Side::Worktree).then_some(node.identity))??;
+        let file = self.tree.open_own(&self.nodes.path(node, 0)?, for_disk(flags))?;
+        Stat::of(&file).ok().filter(|stat| stat.identity == identity).map(|stat| (file, stat))
+    }
+
+    /// Returns whether the kernel's pages of a file that was just opened are still good.
+    fn check_cache(&self, node: Id, stat: &Stat) -> io::Result<bool> {
         let content = if stat.is_settled() { stat.stamp() } else { 0 };
         let known = self.nodes.update(node, |node| {
             if node.handles.is_empty() && !node.cached {
@@ -139,10 +157,7 @@ impl View {
             // An edit from outside, which the watcher has yet to report.
             self.drop_node(node, false);
         }
-        Ok(Opened {
-            keep_cache: content != 0 && content == cached,
-            ..self.add_handle(node, file, flags, permit, unlogged)
-        })
+        Ok(content != 0 && content == cached)
     }
 
     /// Through `/proc/self/fd`, a file can be opened again after it has lost its name.
@@ -172,7 +187,6 @@ impl View {
         match self.tree.create(caller, &mut at, for_disk(flags), mode) {
             Ok((file, permit)) => {
                 self.note_change(self.side(parent)?, &at, stale);
-                at.stat = Some(Stat::of(&file)?);
                 let entry = self.enter(parent, name, at)?;
                 let opened = self.add_handle(entry.node, file, flags, Some(permit), false);
                 Ok((entry, opened))
@@ -228,6 +242,17 @@ impl View {
         self.handles.count.fetch_add(1, Relaxed);
         self.nodes.update(node, |node| node.handles.push(id));
         Opened { handle: id, keep_cache: false, flush, direct: flags & OFlags::ACCMODE == OFlags::WRONLY }
+    }
+
+    /// Fills the buffer unless the file ends first: the kernel takes a short reply for the end.
+    pub(super) fn read(&self, handle: u64, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let (file, mut filled) = (self.handle(handle)?.file(), 0);
+        while filled < buffer.len()
+            && let count @ 1.. = file.read_at(&mut buffer[filled..], offset + filled as u64)?
+        {
+            filled += count;
+        }
+        Ok(filled)
     }
 
     /// Runs a change of an open file's content.

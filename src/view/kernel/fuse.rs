@@ -64,15 +64,15 @@ impl Adapter {
     }
 
     fn answer<T>(&self, reply: impl Answer<T>, work: impl FnOnce(&View) -> io::Result<T>) {
-        reply.send(caught(|| work(&self.view)));
-        self.pace.linger();
+        self.pace.serve(|| reply.send(caught(|| work(&self.view))));
     }
 
     fn change<T: Send + 'static>(&self, reply: impl Answer<T>, work: impl FnOnce(&View, &mut Stale) -> io::Result<T>) {
-        let mut stale = Stale::default();
-        let result = caught(|| work(&self.view, &mut stale));
-        self.view.queues.finish(stale, move || reply.send(result));
-        self.pace.linger();
+        self.pace.serve(|| {
+            let mut stale = Stale::default();
+            let result = caught(|| work(&self.view, &mut stale));
+            self.view.queues.finish(stale, move || reply.send(result));
+        });
     }
 
     /// A call that must wait does so on a thread of its own.
@@ -159,13 +159,11 @@ impl Filesystem for Adapter {
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
-        self.view.forget(ino.0, lookups);
-        self.pace.linger();
+        self.pace.serve(|| self.view.forget(ino.0, lookups));
     }
 
     fn batch_forget(&self, _: &Request, nodes: &[Forget]) {
-        nodes.iter().for_each(|node| self.view.forget(node.ino().0, node.nlookup()));
-        self.pace.linger();
+        self.pace.serve(|| nodes.iter().for_each(|node| self.view.forget(node.ino().0, node.nlookup())));
     }
 
     fn getattr(&self, _: &Request, ino: INodeNo, handle: Option<FileHandle>, reply: ReplyAttr) {
@@ -335,25 +333,15 @@ impl Filesystem for Adapter {
         reply: ReplyData,
     ) {
         thread_local!(static BUFFER: RefCell<Vec<u8>> = RefCell::default());
-        BUFFER.with_borrow_mut(|buffer| {
-            let size = size as usize;
-            buffer.resize(buffer.len().max(size), 0);
-            let read = caught(|| {
-                // The kernel takes a short reply for the end of the file.
-                let (file, mut filled) = (self.view.handle(handle.0)?.file(), 0);
-                while filled < size
-                    && let count @ 1.. = file.read_at(&mut buffer[filled..size], offset + filled as u64)?
-                {
-                    filled += count;
+        self.pace.serve(|| {
+            BUFFER.with_borrow_mut(|buffer| {
+                buffer.resize(buffer.len().max(size as usize), 0);
+                match caught(|| self.view.read(handle.0, offset, &mut buffer[..size as usize])) {
+                    Ok(filled) => reply.data(&buffer[..filled]),
+                    Err(error) => reply.error(errno(&error)),
                 }
-                Ok(filled)
-            });
-            match read {
-                Ok(filled) => reply.data(&buffer[..filled]),
-                Err(error) => reply.error(errno(&error)),
-            }
+            })
         });
-        self.pace.linger();
     }
 
     fn write(
@@ -472,13 +460,14 @@ impl Filesystem for Adapter {
     }
 
     fn readdirplus(&self, _: &Request, ino: INodeNo, _: FileHandle, after: u64, mut reply: ReplyDirectoryPlus) {
-        match caught(|| if self.is_bare_root(ino) { Ok(()) } else { self.view.list(self.node(ino), after, &mut reply) })
-        {
+        if self.is_bare_root(ino) {
+            return reply.ok();
+        }
+        self.pace.serve(|| match caught(|| self.view.list(self.node(ino), after, &mut reply)) {
             Ok(()) => reply.ok(),
             Err(error) if is(&error, sys::Errno::STALE) => reply.error(Errno::ENOENT),
             Err(error) => reply.error(errno(&error)),
-        }
-        self.pace.linger();
+        });
     }
 
     fn fsyncdir(&self, _: &Request, ino: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
@@ -597,8 +586,7 @@ impl Filesystem for Adapter {
         _: u32,
         reply: ReplyIoctl,
     ) {
-        reply.error(Errno::ENOTTY);
-        self.pace.linger();
+        self.pace.serve(|| reply.error(Errno::ENOTTY));
     }
 
     fn statx(&self, _: &Request, _: INodeNo, _: Option<FileHandle>, _: u32, _: StatxMask, reply: ReplyStatx) {

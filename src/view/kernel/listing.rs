@@ -53,15 +53,12 @@ impl View {
                 added = true;
             }
         }
+        let locate = self.tree.locator(&at);
         for (position, name) in &listing[listing.partition_point(|(position, _)| *position <= after)..] {
             if !page.has_room(name) {
                 return Ok(());
             }
-            match self
-                .tree
-                .locate(&at.path.join(name))
-                .and_then(|child| child.stat.map(|_| self.enter(dir, name, child)).transpose())
-            {
+            match locate(name).and_then(|child| child.stat.map(|_| self.enter(dir, name, child)).transpose()) {
                 Ok(Some(entry)) => page.add(*position, name, &entry),
                 Ok(None) => continue,
                 // The kernel has counted the entries so far, and asks again from here.

@@ -97,16 +97,10 @@ impl View {
     }
 
     fn connect(self: &Arc<Self>, device: OwnedFd, top: Option<Id>) -> io::Result<(Notifier, JoinHandle<()>)> {
-        let mut config = Config::default();
-        // More than one, so that a long `fsync` or copy holds up nobody else.
-        config.n_threads = Some(thread::available_parallelism().map_or(2, usize::from).clamp(2, 8));
+        let (mut config, pace) = (Config::default(), pace::Pace::new(device.try_clone()?));
+        config.n_threads = Some(pace.threads());
         // The kernel decides who may use the mount.
-        let session = Session::from_fd(
-            fuse::Adapter::new(self.clone(), top, pace::Pace::new(device.try_clone()?)),
-            device,
-            SessionACL::All,
-            config,
-        )?;
+        let session = Session::from_fd(fuse::Adapter::new(self.clone(), top, pace), device, SessionACL::All, config)?;
         let notifier = session.notifier();
         let run = move |_: &Self| {
             if let Err(error) = session.run() {
@@ -147,6 +141,11 @@ impl View {
         let others = faces.iter().filter(|face| face.path != path || face.side != side);
         *faces = Arc::new(others.cloned().chain([Face { path: path.to_owned(), node, side }]).collect());
         Ok(node)
+    }
+
+    /// Starts the search for inherited names, which git's first look at `info/exclude` would else wait for.
+    pub fn warm_up(self: &Arc<Self>) {
+        let _ = self.spawn("search", |view| drop(view.tree.inherited_names()));
     }
 
     /// Takes up the worktrees that have been added or removed.

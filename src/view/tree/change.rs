@@ -41,7 +41,6 @@ impl Attributes {
 
     /// `file` may have been opened with `O_PATH`.
     pub fn apply(&self, file: &File) -> io::Result<()> {
-        let path = files::fd_path(file);
         if self.uid.or(self.gid).is_some() {
             fs::chownat(
                 file,
@@ -52,16 +51,16 @@ impl Attributes {
             )?;
         }
         if let Some(mode) = self.mode {
-            fs::chmod(&path, Mode::from_raw_mode(mode))?;
+            fs::chmod(files::fd_path(file), Mode::from_raw_mode(mode))?;
         }
         if let Some(size) = self.size {
-            file.set_len(size).or_else(|_| File::options().write(true).open(&path)?.set_len(size))?;
+            file.set_len(size).or_else(|_| File::options().write(true).open(files::fd_path(file))?.set_len(size))?;
         }
         if self.atime.or(self.mtime).is_some() {
             let keep = Timespec { tv_sec: 0, tv_nsec: UTIME_OMIT };
             let times =
                 Timestamps { last_access: self.atime.unwrap_or(keep), last_modification: self.mtime.unwrap_or(keep) };
-            fs::utimensat(fs::CWD, &path, &times, AtFlags::empty())?;
+            fs::utimensat(file, "", &times, AtFlags::EMPTY_PATH)?;
         }
         Ok(())
     }
@@ -70,10 +69,12 @@ impl Attributes {
 impl Tree {
     pub fn create(&self, caller: Caller, at: &mut Located, flags: OFlags, mode: u32) -> io::Result<(File, Permit)> {
         let is_lock = at.route.is_lock();
-        self.add(caller, Op::Create, Change::Create, at, |top| match is_lock {
+        let (file, permit) = self.add(caller, Op::Create, Change::Create, at, |top| match is_lock {
             true => self.git.create_lock(top, flags, mode),
             false => top.open(flags | OFlags::CREATE | OFlags::EXCL, mode),
-        })
+        })?;
+        at.now_is(Stat::of(&file)?);
+        Ok((file, permit))
     }
 
     pub fn make(&self, caller: Caller, at: &mut Located, kind: Kind) -> io::Result<()> {
@@ -84,7 +85,7 @@ impl Tree {
                 top.make_node(FileType::from_raw_mode(mode), mode, device)
             }),
         };
-        made.map(drop)
+        made.and_then(|_| at.route.top.stat()).map(|stat| at.now_is(stat))
     }
 
     /// A file with no name. It is logged if it gets one.
@@ -118,7 +119,8 @@ impl Tree {
     /// Gives one of the worker's own files a name.
     pub fn link_file(&self, caller: Caller, file: &File, at: &mut Located) -> io::Result<()> {
         self.census.forget();
-        self.add(caller, Op::Link, Change::Create, at, |top| top.link_from(file)).map(drop)
+        self.add(caller, Op::Link, Change::Create, at, |top| top.link_from(file))?;
+        at.route.top.stat().map(|stat| at.now_is(stat))
     }
 
     fn add<T>(
@@ -126,7 +128,7 @@ impl Tree {
         caller: Caller,
         op: Op,
         change: Change,
-        at: &mut Located,
+        at: &Located,
         make: impl Fn(&Spot) -> io::Result<T>,
     ) -> io::Result<(T, Permit)> {
         if at.stat.is_some() {
@@ -139,7 +141,6 @@ impl Tree {
         }
         self.note_maker(&permit, at);
         self.record(&permit);
-        (at.stat, at.in_top) = (Some(at.route.top.stat()?), true);
         self.git.after(&at.route, change);
         Ok((made, permit))
     }

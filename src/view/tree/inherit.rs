@@ -1,15 +1,16 @@
 //! Which of main's ignored files a worktree inherits.
 
+use super::patterns::Patterns;
 use super::{MainCheckout, Tree};
 use crate::policy::{Area, Settings};
-use crate::repo::ignored;
 use crate::sys::{Errno, files, is};
 use crate::view::recent::Recent;
 use crate::view::route::Located;
-use ignore::gitignore::Gitignore;
 use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
 use rustix::fs::FileType;
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
@@ -19,9 +20,9 @@ use std::time::{Duration, Instant, SystemTime};
 const TRUSTED: Duration = Duration::from_secs(1);
 
 pub struct Inheritance {
-    patterns: Gitignore,
+    patterns: Patterns,
     /// The folders that the patterns name on the way to what they match, such as `.claude`.
-    carriers: BTreeSet<PathBuf>,
+    carriers: FxHashSet<OsString>,
     shared: Vec<PathBuf>,
     ignored_dirs: Recent<PathBuf, Instant>,
     /// Every inherited name that has been seen, and the search that finds those not yet seen.
@@ -51,7 +52,7 @@ impl Inheritance {
         let dirs =
             named.chain(settings.share.iter().map(PathBuf::as_path)).filter_map(Path::parent).flat_map(files::prefixes);
         Self {
-            patterns: ignored::patterns(settings.inherit.iter().map(String::as_str)),
+            patterns: Patterns::new(&settings.inherit),
             carriers: dirs
                 .filter(|dir| !files::bytes(dir).iter().any(|byte| b"*?[\\".contains(byte)))
                 .map(Into::into)
@@ -70,7 +71,7 @@ impl Inheritance {
     }
 
     pub fn is_carrier(&self, rel: &Path) -> bool {
-        self.carriers.contains(rel)
+        self.carriers.contains(rel.as_os_str())
     }
 
     pub fn is_shared(&self, rel: &Path) -> bool {
@@ -79,11 +80,7 @@ impl Inheritance {
 
     /// A quick test that passes every inherited name, and few others.
     pub fn may_show(&self, rel: &Path) -> bool {
-        self.matches(rel, true) || self.is_carrier(rel) || self.is_shared(rel)
-    }
-
-    fn matches(&self, rel: &Path, is_dir: bool) -> bool {
-        self.patterns.matched_path_or_any_parents(rel, is_dir).is_ignore()
+        self.patterns.cover(rel, true) || self.is_carrier(rel) || self.is_shared(rel)
     }
 }
 
@@ -117,6 +114,7 @@ impl Tree {
         let (rules, mut matched) = (&main.inheritance, false);
         let meets_a_link =
             by_main && self.top.join(rel).stat().map_or_else(|error| is(&error, Errno::LOOP), |stat| stat.is_symlink());
+        let may_match = rules.patterns.may_cover(rel);
         for name in files::prefixes(rel) {
             let claimed = self.layer.claimed.contains(files::bytes(name)) && self.layer.files.join(name).exists();
             // A symlink to its own twin in main would lead back to itself. It stays a symlink in the worktree.
@@ -127,8 +125,7 @@ impl Tree {
             if claimed {
                 return Ok(Standing::Inherited(name));
             }
-            let answer = rules.patterns.matched(name, true);
-            matched = answer.is_ignore() || (matched && answer.is_none());
+            matched = may_match && rules.patterns.take(name).unwrap_or(matched);
             if !(matched || rules.is_shared(name)) {
                 continue;
             }
@@ -153,7 +150,7 @@ impl Tree {
         if on_the_way && rules.ignored_dirs.get(name).is_some_and(|checked| checked.elapsed() < TRUSTED) {
             return true;
         }
-        let inheritable = (is_dir || rules.matches(name, false))
+        let inheritable = (is_dir || rules.patterns.cover(name, false))
             && self.belongs_to_main(main, name)
             && main.ignored.contains(name, is_dir);
         if inheritable && is_dir {
@@ -199,12 +196,9 @@ impl Tree {
         if entries.iter().any(|entry| entry.name == "CACHEDIR.TAG") {
             return;
         }
-        let within_match = dir != "" && main.inheritance.matches(dir, true);
         for entry in entries.iter().filter(|entry| entry.name != ".git") {
             let rel = dir.join(&entry.name);
-            let candidate = within_match
-                || main.inheritance.patterns.matched(&rel, true).is_ignore()
-                || main.inheritance.is_shared(&rel);
+            let candidate = main.inheritance.patterns.cover(&rel, true) || main.inheritance.is_shared(&rel);
             let plain = !candidate || matches!(self.standing(main, &rel, false), Ok(Standing::Plain));
             if plain
                 && entry.kind == FileType::Directory

@@ -64,7 +64,7 @@ impl Tree {
         }
         let copy = at.route.top.stat()?;
         self.originals.insert(copy.identity, original);
-        (at.stat, at.in_top) = (Some(copy), true);
+        at.now_is(copy);
         Ok(())
     }
 

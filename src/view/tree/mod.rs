@@ -5,6 +5,7 @@ mod door;
 mod hard_links;
 mod inherit;
 mod layers;
+mod patterns;
 mod read;
 mod rename;
 

@@ -4,21 +4,44 @@ use super::inherit::Standing;
 use super::{MainCheckout, Tree};
 use crate::policy::git_table::Side;
 use crate::policy::{Area, DotGit, GitPart, Zone};
+use crate::sys::spot::optional;
 use crate::sys::{Errno, Spot, Stat, files};
 use crate::view::route::{Located, Route, Veil};
-use std::ffi::OsString;
+use rustix::fs::OFlags;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
 impl Tree {
     /// Fails with `ENOENT` only for a path outside every area.
     pub fn locate(&self, path: &Path) -> io::Result<Located> {
+        self.locate_by(path, Spot::find)
+    }
+
+    /// As `locate`, for each of many names in one folder.
+    pub fn locator<'a>(&'a self, dir: &'a Located) -> impl Fn(&OsStr) -> io::Result<Located> + 'a {
+        let open = dir.route.top.open(OFlags::PATH | OFlags::DIRECTORY, 0);
+        move |name| {
+            self.locate_by(&files::join(&dir.path, name.as_ref()), |top| match &open {
+                Ok(open) if top.is_child_of(&dir.route.top, name) => optional(Stat::at(open, name)),
+                _ => top.find(),
+            })
+        }
+    }
+
+    /// Opens a file of the worktree's own for reading. `None` for any other path, and where that fails.
+    pub fn open_own(&self, path: &Path, flags: OFlags) -> Option<File> {
+        self.route(path).ok().filter(|route| route.zone == Zone::Worktree)?.top.open(flags, 0).ok()
+    }
+
+    fn locate_by(&self, path: &Path, find_top: impl FnOnce(&Spot) -> io::Result<Option<Stat>>) -> io::Result<Located> {
         let route = self.route(path)?;
         let mut at = Located { path: path.to_owned(), route, stat: None, in_top: true };
         if at.route.zone == Zone::Git(GitPart::Hidden) {
             return Ok(at);
         }
-        at.stat = at.route.top.find()?;
+        at.stat = find_top(&at.route.top)?;
         match (at.stat, &at.route.lower) {
             (None, Some((lower, veil))) if self.may_show(&at, *veil) => {
                 if let Some(mut stat) = lower.find()?
@@ -45,24 +68,24 @@ impl Tree {
     fn route(&self, path: &Path) -> io::Result<Route> {
         let areas = self.areas();
         let (area, root, rel) = areas.locate(path).ok_or(Errno::NOENT)?;
-        let real = root.join(rel);
+        let real = || root.join(rel);
         Ok(match area {
-            Area::OtherWorktree => Route::plain(Zone::OtherWorktree, rel, real),
+            Area::OtherWorktree => Route::plain(Zone::OtherWorktree, rel, real()),
             Area::SharedGit => self.git.route(Side::Shared, rel, self)?,
             Area::PrivateFolder => {
-                Route::plain(Zone::PrivateFolder, path, self.layer.outside_copy(path)).over(real, Veil::Removed)
+                Route::plain(Zone::PrivateFolder, path, self.layer.outside_copy(path)).over(real(), Veil::Removed)
             }
             Area::Worktree => match files::within(rel, Path::new(".git")) {
                 Some(inner) if self.settings.dot_git == DotGit::Directory => {
                     self.git.route(Side::Pinned, inner, self)?
                 }
-                Some(_) => Route::plain(Zone::GitLink, rel, real),
+                Some(_) => Route::plain(Zone::GitLink, rel, real()),
                 None => self.route_in_checkout(rel, false)?,
             },
             Area::Main => {
                 let nested = files::prefixes(rel).find(|prefix| prefix.ends_with(".git"));
                 match nested.filter(|dot_git| root.join(dot_git).exists()) {
-                    Some(_) => Route::plain(Zone::GitLink, rel, real),
+                    Some(_) => Route::plain(Zone::GitLink, rel, real()),
                     None => self.route_in_checkout(rel, true)?,
                 }
             }
@@ -138,11 +161,9 @@ impl Tree {
         let own = names.len();
         match (&route.lower, &self.main) {
             (Some((lower, Veil::AllButCarriers)), Some(main)) => {
-                let had: rustc_hash::FxHashSet<&OsString> = names.iter().collect();
-                let more: Vec<_> = names_in(lower)?
-                    .filter(|name| !had.contains(name) && main.inheritance.may_show(&route.rel.join(name)))
-                    .collect();
-                names.extend(more);
+                names.extend(
+                    names_in(lower)?.filter(|name| main.inheritance.may_show(&files::join(&route.rel, name.as_ref()))),
+                );
             }
             (Some((lower, _)), _) => names.extend(names_in(lower)?),
             _ => {}

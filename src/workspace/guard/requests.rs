@@ -77,6 +77,7 @@ impl Guard {
         duty.mounts.update(&self.view)?;
         pidfds.into_iter().for_each(|pidfd| duty.members.watch(pidfd));
         if wishes.stay && !std::mem::replace(&mut duty.stays, true) {
+            self.view.warm_up();
             duty.mounts.warm_up(self.view.tree());
         }
         Ok(())
