@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 pub const OWN_NAMESPACES: [&str; 4] = ["unshare", "--map-current-user", "--keep-caps", "--mount"];
 
 fn guard_of(f: &Fixture) -> Pid {
-    Pid::from_raw(f.status()["pid"].as_i64().unwrap() as i32).unwrap()
+    Pid::from_raw(f.guard_pid()).unwrap()
 }
 
 /// Moves the repository to a small disk. `$fill` fills it, and `inside SCRIPT` runs a script under the guard.

@@ -5,6 +5,7 @@ mod support;
 
 mod agent_hooks;
 mod agent_setup;
+mod caches;
 mod claude_worktrees;
 mod editable;
 mod errors;

@@ -6,12 +6,8 @@ use std::collections::HashSet;
 
 const NAMESPACE: &str = "readlink /proc/self/ns/mnt";
 
-fn guard_pid(f: &Fixture) -> i32 {
-    f.status()["pid"].as_i64().expect("no guard is running") as i32
-}
-
 fn kill_guard(f: &Fixture) {
-    let pid = guard_pid(f);
+    let pid = f.guard_pid();
     kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL).unwrap();
     eventually("the guard is dead", || !is_alive(pid));
 }
@@ -25,10 +21,10 @@ fn waiting_worker(f: &Fixture, then: &str) -> Running {
 fn a_mounted_workspace_lasts_until_unmount() {
     in_both_layouts(|f| {
         f.treeguard(["mount", "--id", "BUG-4", "--on-escape", "block"]).ok();
-        let pid = guard_pid(f);
+        let pid = f.guard_pid();
         f.refused(r#"touch "$MAIN/leak""#);
         f.treeguard(["mount"]).ok();
-        assert_eq!((guard_pid(f), &*f.logged("blocked", f.main.join("leak")).worker), (pid, "BUG-4"));
+        assert_eq!((f.guard_pid(), &*f.logged("blocked", f.main.join("leak")).worker), (pid, "BUG-4"));
         f.treeguard(["unmount"]).ok();
         eventually("the guard has ended", || !is_alive(pid));
         f.treeguard(["unmount"]).ok();
@@ -40,7 +36,7 @@ fn a_mounted_workspace_lasts_until_unmount() {
 fn without_mount_the_guard_ends_with_the_last_process() {
     let f = Fixture::nested();
     let worker = waiting_worker(&f, "true");
-    let pid = guard_pid(&f);
+    let pid = f.guard_pid();
     f.release("go");
     worker.wait().ok();
     eventually("the guard has ended", || !is_alive(pid));
@@ -52,7 +48,7 @@ fn status_names_each_worker_from_outside_and_inside() {
     let f = Fixture::apart();
     f.treeguard(["mount", "--id", "BUG-4"]).ok();
     let (first, second) = (f.status(), f.second_worker().status());
-    assert!(first["worker"] == "BUG-4" && first["branch"] == "w1" && is_alive(guard_pid(&f)), "{first}");
+    assert!(first["worker"] == "BUG-4" && first["branch"] == "w1" && is_alive(f.guard_pid()), "{first}");
     assert!(second["worker"] == "w2" && second["branch"] == "w2" && second["pid"].is_null(), "{second}");
     f.treeguard(["status"]).run().exits(0).prints("BUG-4").prints("w2");
     assert!(f.guarded("treeguard status --json").contains("BUG-4"));
@@ -202,7 +198,7 @@ fn a_worktree_that_is_moved_stays_protected() {
 fn when_its_worktree_is_removed_the_guard_ends_and_never_makes_it_again() {
     in_both_layouts(|f| {
         f.treeguard(["mount"]).ok();
-        let pid = guard_pid(f);
+        let pid = f.guard_pid();
         let worker = waiting_worker(f, r#"fails touch own; fails touch "$MAIN/leak"; fails mkdir "$MAIN/docs/new""#);
         f.in_main(r#"git worktree remove --force "$WT""#);
         f.release("go");

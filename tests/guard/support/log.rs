@@ -46,6 +46,11 @@ impl Fixture {
         }
     }
 
+    #[track_caller]
+    pub fn guard_pid(&self) -> i32 {
+        self.status()["pid"].as_i64().expect("no guard is running") as i32
+    }
+
     /// The entry of `status --json` for this fixture's worktree.
     #[track_caller]
     pub fn status(&self) -> Value {

@@ -1,0 +1,110 @@
+//! What makes the guard fast, and the wrong results that each of those means could bring.
+
+use crate::support::*;
+use std::fs;
+
+/// `asks COMMAND...` prints the requests that a command causes.
+const TRACED: &str = r#"trace=$MAIN/.git/worktrees/w1/treeguard/guard.log
+    asks() { : >"$trace"; treeguard run --quiet -- "$@" >/dev/null; cat "$trace"; }
+    TREEGUARD_TRACE=debug treeguard mount"#;
+
+// The kernel may drop its caches at any moment, so the tests of requests try until they meet a warm one.
+
+#[test]
+fn a_warm_read_costs_an_open_and_no_lookup_or_content() {
+    Fixture::nested().plain(&format!(
+        r#"{TRACED}
+        warm() {{ asked=$(asks cat src/app/__init__.py); [[ $asked = *OPEN* && $asked != *__init__* && $asked != *" READ "* ]]; }}
+        soon warm"#
+    ));
+}
+
+#[test]
+fn after_mount_the_first_git_status_finds_the_files_cached() {
+    Fixture::nested().plain(&format!(
+        r#"mkdir src/many; touch src/many/file-{{1..40}}; git add -A; git commit -qm many
+        {TRACED}
+        first() {{
+            treeguard unmount; TREEGUARD_TRACE=debug treeguard mount; sleep 0.5
+            asked=$(asks git status); [[ $asked = *'"HEAD"'* && $asked != *file-1* ]]
+        }}
+        soon first"#
+    ));
+}
+
+#[test]
+fn an_open_shows_an_edit_from_outside_with_no_delay_even_at_the_same_size_and_time() {
+    let f = Fixture::nested();
+    f.plain(
+        r#"coproc reader { treeguard run --quiet -- bash -c 'while read -r _; do cat README.md; done'; }
+        for n in {100..160}; do
+            if ((n % 2)); then echo $n >README.md; else echo $n >new; mv new README.md; fi
+            touch -d 2020-01-01 README.md
+            ((n % 10 > 1)) || sleep 0.05
+            echo >&"${reader[1]}"; read -r seen <&"${reader[0]}"; same "$seen" $n
+        done"#,
+    );
+}
+
+#[test]
+fn what_answering_no_open_would_break_works() {
+    let f = Fixture::nested();
+    f.guarded(
+        r#"cat README.md >/dev/null; : >README.md; same "$(stat -c %s README.md)" 0
+        (umask 333; echo kept >read-only); same "$(stat -c %a read-only) $(<read-only)" "444 kept"
+        fails bash -c 'exec 3>>"$OTHER/README.md"'"#,
+    );
+}
+
+#[test]
+fn an_old_descriptor_never_writes_into_a_file_that_took_its_name_or_its_inode_number() {
+    let f = Fixture::nested();
+    let script = "exec 3>>README.md; echo holding; await replaced; cat README.md new-* >/dev/null; echo stray >&3";
+    let worker = f.guard(&[], script).spawn().until_it_prints("holding");
+    f.plain("rm README.md; echo new | tee README.md new-{1..20}");
+    f.release("replaced");
+    worker.wait().ok();
+    assert_eq!(f.plain("cat README.md new-* | sort -u"), "new");
+}
+
+#[test]
+fn a_process_keeps_its_working_directory_when_that_is_dropped_from_the_cache() {
+    Fixture::nested().guarded(
+        r#"cd src/app; touch "$MAIN/src" "$MAIN/src/app" "$MAIN/src/app/added"
+        same "$(env pwd -P)" "$WT/src/app"; [ -e added ]"#,
+    );
+}
+
+#[test]
+fn a_call_that_takes_long_holds_up_no_other() {
+    let f = Fixture::nested();
+    write(f.main.join(".env"), "PORT=1");
+    // The guard asks git whether main tracks a file before the worker may inherit it.
+    let git = which::which("git").unwrap();
+    let slow = r#"case "$*" in *ls-files*.env) . "$T/prelude.sh"; : >"$T/stuck"; await git ;; esac"#;
+    f.install("git", &format!("#!/bin/bash\n{slow}\nexec '{}' \"$@\"\n", git.display()));
+    let script = r#"busy() { for n in {1..300}; do read -r line <README.md; done; }
+        busy; cat .env >"$T/inherited" & busy; soon test -e "$T/stuck"; busy; echo served; wait"#;
+    let worker = f.guard(&[], script).spawn().until_it_prints("served");
+    assert_eq!(read(f.top.join("inherited")), "");
+    f.release("git");
+    worker.wait().ok();
+    assert_eq!(read(f.top.join("inherited")), "PORT=1");
+}
+
+#[test]
+fn an_idle_guard_never_wakes() {
+    let f = Fixture::nested();
+    f.plain("treeguard mount; treeguard run -- sh -c 'echo edit >README.md; git commit -qam edit'");
+    let threads = format!("/proc/{}/task", f.guard_pid());
+    let turns = || -> Vec<_> {
+        let tasks = fs::read_dir(&threads).unwrap().flatten();
+        let status: String = tasks.filter_map(|task| fs::read_to_string(task.path().join("status")).ok()).collect();
+        status.lines().filter(|line| line.contains("ctxt_switches")).map(String::from).collect()
+    };
+    eventually("no thread runs for a second", || {
+        let before = turns();
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        !before.is_empty() && before == turns()
+    });
+}
