@@ -15,6 +15,8 @@ mod policy;
 mod repo;
 #[path = "../src/sys/mod.rs"]
 mod sys;
+#[path = "../src/words.rs"]
+mod words;
 
 use criterion::{Criterion, criterion_group, criterion_main};
 use policy::git_table::{self, Disk, Side};

@@ -39,8 +39,3 @@ impl<T, E: Display> Context<T> for std::result::Result<T, E> {
         self.map_err(|cause| Error::new(format!("{step}: {cause}")))
     }
 }
-
-/// The candidate that `word` is most likely a slip for.
-pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    candidates.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(word, candidate))
-}

@@ -11,6 +11,7 @@ mod policy;
 mod repo;
 mod sys;
 mod view;
+mod words;
 mod workspace;
 
 /// Runs the `treeguard` program with this process's arguments. Call it before starting any thread.

@@ -26,7 +26,6 @@ Results = dict[str, str]
 EVERYWHERE = ["worktree", "main's path", "inherited"]
 EXCEPTIONS = {
     "link::link_count_max": (EVERYWHERE, "the C library knows no limit of hard links for a FUSE filesystem"),
-    "utimensat::follow_symlink": (["main's path"], "the guard reads the symlink, which sets its access time"),
     "test.test_os.ChownFileTests.test_chown_without_permission": (
         EVERYWHERE,
         "in a user namespace, chown to another user fails with EINVAL, not EPERM",

@@ -36,10 +36,7 @@ pub fn answer_unguarded(agent: Agent, input: &Input, dir: &Path) -> Result<Optio
 
 /// Adds to what the model reads the worker's escapes, from `since` on, that this conversation has not heard of.
 pub(super) fn tell(
-    input: &Input,
-    repo: &Repo,
-    worktree: &Worktree,
-    since: Option<std::time::SystemTime>,
+    input: &Input, repo: &Repo, worktree: &Worktree, since: Option<std::time::SystemTime>,
 ) -> Result<Option<Value>> {
     let conversation = format!("{}/{}", input.session_id, input.agent_id.as_deref().unwrap_or_default());
     let text = notice::news(repo, worktree, &conversation, since)?;

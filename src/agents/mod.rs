@@ -11,8 +11,8 @@ mod settings_file;
 pub mod setup;
 
 use crate::error::{Context, Result};
+use crate::sys::process::variable;
 use settings_file::SettingsFile;
-use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -94,10 +94,6 @@ fn arguments_of<'c>(names: &[&str], command: &'c [OsString]) -> Option<&'c [OsSt
 fn has_any(args: &[OsString], wanted: &[&str]) -> bool {
     let mut words = args.iter().take_while(|word| *word != "--").filter_map(|word| word.to_str()?.split('=').next());
     words.any(|word| wanted.contains(&word))
-}
-
-fn variable(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
 }
 
 /// The folder that `name` names, or else `usual` in the user's home.

@@ -1,6 +1,7 @@
 //! Tells an agent where its stray writes went. It sees nothing of a redirect and only `EROFS` of a block, and left to
 //! guess it may "repair" the main checkout.
 
+use crate::audit::reader::Reader;
 use crate::audit::{self, Event, Op};
 use crate::error::{Context, Result};
 use crate::policy::{Decision, Rule};
@@ -41,7 +42,7 @@ pub fn news(repo: &Repo, worktree: &Worktree, conversation: &str, since: Option<
     let since = since.and_then(|time| Timestamp::try_from(time).ok()?.checked_sub(SignedDuration::from_millis(1)).ok());
     let catch_up = || -> io::Result<News> {
         files::make_private_dir(&folder)?;
-        let mut file = files::append_to(&folder.join(format!("{:016x}", files::stable_hash(conversation.as_bytes()))))?;
+        let mut file = files::append_to(&folder.join(files::hashed_name(conversation)))?;
         // Tools that run side by side have their hooks run side by side.
         file.lock()?;
         let mut stored = Vec::new();
@@ -49,11 +50,14 @@ pub fn news(repo: &Repo, worktree: &Worktree, conversation: &str, since: Option<
         let known = serde_json::from_slice::<Heard>(&stored).ok();
         let since = since.filter(|_| known.is_none());
         let (mut heard, mut news) = (known.unwrap_or_default(), News::default());
-        let offset = audit::alarms_from(repo, heard.offset, |event| {
+        let mut log = Reader::alarms_from(&audit::log_dir(repo), heard.offset)?;
+        log.catch_up(|event, _| {
             if event.worker == worker && Some(event.time) >= since {
                 news.add(event);
             }
+            Ok(())
         })?;
+        let offset = log.place();
         news.lines.retain(|subject, _| !heard.subjects.contains(subject));
         if offset != heard.offset || stored.is_empty() {
             let room = MOST_REMEMBERED.saturating_sub(heard.subjects.len());

@@ -20,7 +20,7 @@ pub struct Checkouts {
 pub fn note_worktree(repo: &Repo, worktree: &Worktree) -> io::Result<()> {
     let dir = log_dir(repo).join(NOTES);
     files::make_private_dir(&dir)?;
-    let note = dir.join(format!("{:016x}", files::stable_hash(files::bytes(&worktree.path))));
+    let note = dir.join(files::hashed_name(files::bytes(&worktree.path)));
     if note.exists() { Ok(()) } else { files::replace(&note, files::bytes(&worktree.path), 0o600) }
 }
 

@@ -9,15 +9,15 @@ pub mod reader;
 pub mod saved;
 pub mod scan;
 pub mod summary;
-mod tail;
 mod writer;
 
 pub use event::{Event, Op};
-pub use tail::alarms_from;
 pub use writer::Writer;
 
+use crate::error::{Context, Result};
+use crate::policy::{Decision, Rule};
 use crate::repo::Repo;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// Escapes that raise an alarm. Never rotated.
 const ESCAPES: &str = "escapes.jsonl";
@@ -27,4 +27,12 @@ const ROUTINE_OLD: &str = "routine.1.jsonl";
 
 pub fn log_dir(repo: &Repo) -> PathBuf {
     repo.state_dir().join("log")
+}
+
+/// Logs a change that one of treeguard's commands made in a worktree, past its guard.
+pub fn record_own_write(repo: &Repo, worker: &str, op: Op, path: &Path) -> Result<()> {
+    let event = Event::new(worker, op, Decision::Allowed, Rule::WORKTREE.name, path).with_target(Some(path));
+    let log = Writer::open(&log_dir(repo)).context("cannot write the log")?;
+    log.record(&Event { pid: std::process::id(), process: "treeguard".into(), ..event });
+    Ok(())
 }

@@ -42,6 +42,20 @@ impl Reader {
         Self::of(dir, &[ESCAPES])
     }
 
+    /// As `alarms`, from where an earlier reader's `place` was: for a caller that is a new process each time.
+    pub fn alarms_from(dir: &Path, place: u64) -> io::Result<Self> {
+        let mut reader = Self::alarms(dir);
+        reader.open_new_files()?;
+        reader.sources.iter_mut().for_each(|source| source.offset = place);
+        Ok(reader)
+    }
+
+    /// How much of the file of alarms has been taken in.
+    pub fn place(&self) -> u64 {
+        let alarms = self.sources.iter().find(|source| source.holds_alarms);
+        alarms.map_or(0, |source| source.offset - source.unread.len() as u64)
+    }
+
     fn of(dir: &Path, names: &'static [&'static str]) -> Self {
         Self { dir: dir.to_owned(), names, sources: Vec::new(), skipped: Skipped::default() }
     }
@@ -240,6 +254,24 @@ mod tests {
         fs::write(dir.join(ESCAPES), line(3)).unwrap();
         assert_eq!(seconds(&mut reader, false), [3]);
         assert_eq!(reader.skipped, Skipped::default());
+    }
+
+    #[test]
+    fn a_new_reader_goes_on_where_the_last_one_stopped() {
+        let (dir, mut place) = (tempfile::tempdir().unwrap(), 0);
+        let mut news = || {
+            let mut reader = Reader::alarms_from(dir.path(), place).unwrap();
+            let seen = seconds(&mut reader, false);
+            place = reader.place();
+            seen
+        };
+        assert!(news().is_empty());
+        append(dir.path(), ESCAPES, &(line(1) + &line(2)[..50]));
+        assert_eq!(news(), [1]);
+        append(dir.path(), ESCAPES, &line(2)[50..]);
+        assert_eq!(news(), [2]);
+        fs::write(dir.path().join(ESCAPES), line(3)).unwrap();
+        assert_eq!(news(), [3]);
     }
 
     #[test]

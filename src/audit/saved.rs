@@ -103,5 +103,5 @@ fn versions_in(dir: &Path) -> Vec<Version> {
 }
 
 fn hashed(path: &Path) -> String {
-    format!("{:016x}", files::stable_hash(files::bytes(path)))
+    files::hashed_name(files::bytes(path))
 }

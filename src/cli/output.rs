@@ -91,9 +91,3 @@ fn remark(label: &str, style: Style, text: &str) {
     let (style, lines) = (style.bold(), text.lines().map(safe).collect::<Vec<_>>());
     let _ = writeln!(anstream::stderr().lock(), "{style}{label}:{style:#} {}", lines.join("\n  "));
 }
-
-/// `1 file`, `2 files`.
-pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    let number = number.try_into().unwrap_or(u64::MAX);
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}

@@ -4,12 +4,13 @@ use super::git::{self, commit_of};
 use super::record::Record;
 use super::removal::Removal;
 use super::turn::Queue;
-use super::{Fleet, Worker, interrupt, quoted, words};
+use super::{Fleet, Worker, describe, interrupt};
 use crate::error::{Context, Error, Result};
 use crate::policy::settings::Moment;
 use crate::repo::ignored::{Ignored, literal_line};
 use crate::repo::{Git, Place};
 use crate::sys::files;
+use crate::words::quoted;
 use crate::workspace::port;
 use serde::Serialize;
 use std::io::Write;
@@ -29,7 +30,7 @@ pub struct Creation<'a> {
 #[derive(Debug, Serialize)]
 pub struct Created {
     pub worker: String,
-    #[serde(serialize_with = "words::path")]
+    #[serde(serialize_with = "describe::path")]
     pub worktree: PathBuf,
     pub branch: String,
     pub base: String,

@@ -2,16 +2,9 @@
 
 use crate::error::Error;
 use serde::Serializer;
-use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 const MOST_NAMED: usize = 20;
-
-/// A word of a command that a message suggests.
-pub fn quoted(word: impl AsRef<OsStr>) -> String {
-    let word = word.as_ref().to_string_lossy();
-    shlex::try_quote(&word).map_or_else(|_| format!("{word:?}"), Into::into)
-}
 
 /// One path on each line, to follow a colon.
 pub fn listed(paths: &[PathBuf]) -> String {
@@ -23,10 +16,6 @@ pub fn listed(paths: &[PathBuf]) -> String {
 /// An error that is only remarked on.
 pub fn with_hint(error: &Error) -> String {
     error.hint.iter().fold(error.message.clone(), |message, hint| format!("{message}\n{hint}"))
-}
-
-pub fn counted(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Text that is safe in a ref, a file name and a tmux session's name.

@@ -1,7 +1,7 @@
 //! All of a worker's work against its base, committed or not.
 
 use super::git::Draft;
-use super::{Fleet, Worker, words};
+use super::{Fleet, Worker, describe};
 use crate::error::Result;
 use crate::repo::Git;
 use crate::sys::files;
@@ -20,7 +20,7 @@ pub struct Diff {
 
 #[derive(Debug, Serialize)]
 pub struct ChangedFile {
-    #[serde(serialize_with = "words::path")]
+    #[serde(serialize_with = "describe::path")]
     pub path: PathBuf,
     /// Lines; `None` for a binary file.
     pub added: Option<u64>,
@@ -58,7 +58,7 @@ impl Fleet<'_> {
         let mut repositories = draft.uncommitted()?;
         repositories.retain(|path| checkout.path.join(path).join(".git").exists());
         if !repositories.is_empty() {
-            self.user.warn(&format!("work inside these repositories is not shown:{}", words::listed(&repositories)));
+            self.user.warn(&format!("work inside these repositories is not shown:{}", describe::listed(&repositories)));
         }
         let tree = draft.whole_tree()?;
         let differ =

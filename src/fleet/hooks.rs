@@ -1,11 +1,12 @@
 //! The policy's hooks, and the user's approval of those that came with the repository.
 
-use super::{Fleet, Worker, quoted};
+use super::{Fleet, Worker};
 use crate::error::{Context, Error, Result};
 use crate::policy::settings::{Hook, Moment};
 use crate::policy::{Options, Settings};
 use crate::repo::git::LOCATION_VARIABLES;
 use crate::sys::files;
+use crate::words::quoted;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 

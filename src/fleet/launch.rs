@@ -3,9 +3,10 @@
 use super::record::Record;
 use super::removal::Removal;
 use super::turn::Queue;
-use super::{Fleet, Worker, interrupt, quoted, tmux};
+use super::{Fleet, Worker, interrupt, tmux};
 use crate::error::{Context, Error, Result};
 use crate::sys::{files, process};
+use crate::words::quoted;
 use crate::workspace::Control;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -41,7 +42,7 @@ pub struct Screen {
 
 /// The user's shell, for when no command is given.
 pub fn or_shell(command: Vec<OsString>) -> Vec<OsString> {
-    let shell = || std::env::var_os("SHELL").filter(|shell| !shell.is_empty()).unwrap_or("sh".into());
+    let shell = || process::variable("SHELL").unwrap_or("sh".into());
     if command.is_empty() { vec![shell()] } else { command }
 }
 
@@ -125,7 +126,7 @@ impl Fleet<'_> {
                 self.user.note(&format!("removed {}", worker.name));
                 removed.advice.iter().for_each(|line| self.user.note(line));
             }
-            Err(error) => self.user.note(&format!("kept the worktree: {}", super::words::with_hint(&error))),
+            Err(error) => self.user.note(&format!("kept the worktree: {}", super::describe::with_hint(&error))),
         }
     }
 

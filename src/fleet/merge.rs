@@ -4,10 +4,11 @@ use super::git::{self, Author, Checkout, Combined, commit_of};
 use super::record::{Landed, Record};
 use super::standing::Standing;
 use super::turn::Queue;
-use super::{Fleet, Worker, hooks, interrupt, quoted, sync, words};
+use super::{Fleet, Worker, describe, hooks, interrupt, sync};
 use crate::error::{Error, Result};
 use crate::policy::settings::{Hook, Moment};
 use crate::repo::Worktree;
+use crate::words::quoted;
 use serde::Serialize;
 
 #[derive(Default)]
@@ -113,7 +114,7 @@ impl Fleet<'_> {
             return Ok(());
         }
         if order.uncommitted == Uncommitted::Refuse {
-            return Err(Error::refusal(format!("{} has uncommitted files:{}", worker.name, words::listed(&paths)))
+            return Err(Error::refusal(format!("{} has uncommitted files:{}", worker.name, describe::listed(&paths)))
                 .hint("add --commit to commit them first, or --only-commits to merge without them"));
         }
         let message = order.message.map_or_else(|| format!("Work of {}", worker.name), String::from);
@@ -128,11 +129,7 @@ impl Fleet<'_> {
 
     /// `None` if the base moved while the hook ran.
     fn attempt(
-        &self,
-        worker: &Worker,
-        from: &Checkout,
-        order: &Merging,
-        hook: Option<&Hook>,
+        &self, worker: &Worker, from: &Checkout, order: &Merging, hook: Option<&Hook>,
     ) -> Result<Option<Merged>> {
         let standing = self.standing(worker, order.into)?;
         let (base, old, head) = (&standing.base, &standing.base_tip, self.shared_head(worker, &standing)?);
@@ -172,12 +169,7 @@ impl Fleet<'_> {
 
     /// The commit at which the base is to stand.
     fn outcome(
-        &self,
-        worker: &Worker,
-        from: &Checkout,
-        standing: &Standing,
-        head: &str,
-        order: &Merging,
+        &self, worker: &Worker, from: &Checkout, standing: &Standing, head: &str, order: &Merging,
     ) -> Result<(MergeResult, String)> {
         let old = standing.base_tip.as_str();
         if standing.ahead == 0 {
@@ -214,13 +206,7 @@ impl Fleet<'_> {
 
     /// Runs `pre_merge` on the files that the base is about to have: the worker borrows them meanwhile.
     fn try_out(
-        &self,
-        hook: &Hook,
-        worker: &Worker,
-        at: &Checkout,
-        standing: &Standing,
-        head: &str,
-        new: &str,
+        &self, hook: &Hook, worker: &Worker, at: &Checkout, standing: &Standing, head: &str, new: &str,
     ) -> Result<()> {
         let reference = worker.reference();
         let mut trial = head.to_owned();

@@ -3,6 +3,7 @@
 //! `git` holds the steps that know nothing of workers, and `removal` all that deletes.
 
 pub mod create;
+mod describe;
 pub mod diff;
 mod git;
 pub mod hooks;
@@ -16,10 +17,8 @@ pub mod status;
 pub mod sync;
 pub mod tmux;
 mod turn;
-mod words;
 mod worker;
 
-pub use words::quoted;
 pub use worker::Worker;
 
 use crate::error::Result;

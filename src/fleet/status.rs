@@ -1,7 +1,7 @@
 //! What each worker is doing, and where two have changed the same file.
 
 use super::git;
-use super::{Fleet, Worker, tmux, words};
+use super::{Fleet, Worker, describe, tmux};
 use crate::audit::{self, reader::Reader};
 use crate::error::{Context, Result};
 use crate::view::private;
@@ -16,7 +16,7 @@ const THREADS: usize = 8;
 #[derive(Debug, Default, Serialize)]
 pub struct Status {
     pub worker: String,
-    #[serde(serialize_with = "words::path")]
+    #[serde(serialize_with = "describe::path")]
     pub worktree: PathBuf,
     pub branch: Option<String>,
     /// The guard's.
@@ -24,7 +24,7 @@ pub struct Status {
     pub running: bool,
     /// Its workspace stays until `unmount`.
     pub mounted: bool,
-    #[serde(serialize_with = "words::paths")]
+    #[serde(serialize_with = "describe::paths")]
     pub mounted_at: Vec<PathBuf>,
     /// Its folder is no longer where git has it on record.
     pub missing: bool,
@@ -35,7 +35,7 @@ pub struct Status {
     pub base: Option<String>,
     pub ahead: Option<usize>,
     pub behind: Option<usize>,
-    #[serde(serialize_with = "words::paths")]
+    #[serde(serialize_with = "describe::paths")]
     pub uncommitted: Vec<PathBuf>,
     /// The git command that is half done.
     pub in_progress: Option<&'static str>,
@@ -43,7 +43,7 @@ pub struct Status {
     pub escapes: u64,
     pub private_changes: usize,
     /// Those that differ from main's, whose dependencies the worker inherits.
-    #[serde(serialize_with = "words::paths")]
+    #[serde(serialize_with = "describe::paths")]
     pub differing_lockfiles: Vec<PathBuf>,
     pub overlaps: Vec<Overlap>,
     /// What could not be found out. The fields that depend on it are empty.
@@ -56,7 +56,7 @@ pub struct Status {
 #[derive(Debug, Serialize)]
 pub struct Overlap {
     pub worker: String,
-    #[serde(serialize_with = "words::paths")]
+    #[serde(serialize_with = "describe::paths")]
     pub paths: Vec<PathBuf>,
 }
 

@@ -3,8 +3,9 @@
 use super::git::{self, Author, Checkout, Combined};
 use super::standing::Standing;
 use super::turn::Queue;
-use super::{Fleet, Worker, interrupt, quoted, words};
+use super::{Fleet, Worker, describe, interrupt};
 use crate::error::{Error, Result};
+use crate::words::quoted;
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
@@ -62,11 +63,7 @@ impl Fleet<'_> {
     }
 
     fn caught_up(
-        &self,
-        worker: &Worker,
-        checkout: &Checkout,
-        standing: &Standing,
-        head: &str,
+        &self, worker: &Worker, checkout: &Checkout, standing: &Standing, head: &str,
     ) -> Result<(SyncResult, String)> {
         let own =
             |options: &[&str]| git::lines(self.git().arg("rev-list").args(options).arg("--not").args(standing.known()));
@@ -133,6 +130,6 @@ pub(super) fn conflict(worker: &Worker, standing: &Standing, verb: &str, paths: 
         Some(landed) if verb == "rebase" => format!("git rebase --onto {} {landed}", quoted(base)),
         _ => format!("git {verb} {}", quoted(base)),
     };
-    Error::refusal(format!("{name} conflicts with {base}, so nothing was changed:{}", words::listed(paths)))
+    Error::refusal(format!("{name} conflicts with {base}, so nothing was changed:{}", describe::listed(paths)))
         .hint(format!("settle it with `{step}` in the worktree; `treeguard attach {}` takes you there", quoted(name)))
 }

@@ -1,7 +1,7 @@
 //! Workers' terminals, on the user's own tmux server.
 
 use super::record::Session;
-use super::{Worker, words};
+use super::{Worker, describe};
 use crate::error::{Error, Result};
 use crate::repo::Repo;
 use crate::sys::files;
@@ -26,7 +26,8 @@ pub(super) fn session(worker: &Worker) -> Result<Option<Session>> {
 /// Starts `program` in a new session. Its words are treeguard's own: tmux would read a user's as its syntax.
 pub(super) fn start(repo: &Repo, worker: &Worker, program: &[OsString]) -> Result<Session> {
     let hash = files::stable_hash(files::bytes(&worker.worktree.admin)) as u16;
-    let name = format!("{}-{}-{hash:04x}", words::slug(&repo.name().to_string_lossy()), words::slug(&worker.name));
+    let name =
+        format!("{}-{}-{hash:04x}", describe::slug(&repo.name().to_string_lossy()), describe::slug(&worker.name));
     let name = name.trim_start_matches('-').to_owned();
     let mut attempts = 0..20;
     loop {
@@ -41,7 +42,7 @@ pub(super) fn start(repo: &Repo, worker: &Worker, program: &[OsString]) -> Resul
             "-s",
             &name,
             "-n",
-            &words::slug(&worker.name),
+            &describe::slug(&worker.name),
         ]);
         match output(tmux.arg("--").args(program).current_dir(repo.home())) {
             Ok(socket) => return Ok(Session { socket: files::path(socket.trim_ascii_end()).into(), name }),

@@ -2,10 +2,11 @@
 
 use super::git::{self, Checkout};
 use super::record::Record;
-use super::{Fleet, quoted, tmux};
-use crate::error::{Error, Result, nearest};
+use super::{Fleet, tmux};
+use crate::error::{Error, Result};
 use crate::repo::{Git, Worktree};
 use crate::sys::{files, process};
+use crate::words::{nearest, quoted};
 use crate::workspace::{self, ASKED_BY, Control};
 use jiff::Timestamp;
 use std::ffi::OsStr;
@@ -99,7 +100,7 @@ impl Worker {
     }
 
     pub(super) fn created(&self) -> Option<Timestamp> {
-        self.worktree.admin.join("commondir").metadata().ok()?.modified().ok()?.try_into().ok()
+        self.worktree.created()?.try_into().ok()
     }
 
     /// Whether a process is inside its guard, or its tmux session is up.

@@ -1,10 +1,11 @@
 //! One policy file: its keys, and errors that point at the mistake.
 
 use super::settings::{DotGit, Hook, LARGEST_FILE, Moment, OnEscape, POLICY_FILE, Settings};
-use crate::error::{Context, Error, Result, nearest};
+use crate::error::{Context, Error, Result};
 use crate::repo::Repo;
 use crate::sys::files;
 use crate::sys::spot::optional;
+use crate::words::nearest;
 use serde::Deserialize;
 use std::path::{Component, Path, PathBuf};
 use toml::Spanned;

@@ -3,6 +3,7 @@
 use super::config::Config;
 use crate::error::{Context, Error, Result};
 use crate::sys::files::{self, any_path};
+use crate::words::quoted;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -155,6 +156,11 @@ impl Worktree {
         self.admin.file_name().unwrap_or_default()
     }
 
+    /// When git made it.
+    pub fn created(&self) -> Option<std::time::SystemTime> {
+        self.admin.join("commondir").metadata().ok()?.modified().ok()
+    }
+
     pub fn folder_name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
@@ -207,8 +213,6 @@ fn pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
 }
 
 fn damaged(top: &Path, cause: &str) -> Error {
-    let quoted = top.to_string_lossy();
-    let quoted = shlex::try_quote(&quoted).unwrap_or_default();
     Error::new(format!("the gitfile {} is damaged: {cause}", top.join(".git").display()))
-        .hint(format!("run `git worktree repair {quoted}` in the main checkout"))
+        .hint(format!("run `git worktree repair {}` in the main checkout", quoted(top)))
 }

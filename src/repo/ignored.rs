@@ -116,7 +116,7 @@ fn remember<T>(cache: &mut FxHashMap<PathBuf, T>, path: &Path, value: T) {
 }
 
 /// A matcher for relative paths. As in git, a line that is no valid pattern matches nothing.
-pub fn patterns<'a>(lines: impl IntoIterator<Item = &'a str>) -> Gitignore {
+pub(super) fn patterns<'a>(lines: impl IntoIterator<Item = &'a str>) -> Gitignore {
     let mut builder = GitignoreBuilder::new(".");
     for line in lines {
         let _ = builder.add_line(None, line);

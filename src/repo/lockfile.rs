@@ -11,10 +11,7 @@ use std::{fs, io};
 /// The finished draft itself becomes the lock, so the lock is held for three system calls. If the process
 /// dies just then, `recover` can tell that the lock is its own.
 pub fn rewrite(
-    file: &Path,
-    draft: &Path,
-    patience: Duration,
-    edit: impl Fn(&Path) -> io::Result<()>,
+    file: &Path, draft: &Path, patience: Duration, edit: impl Fn(&Path) -> io::Result<()>,
 ) -> io::Result<()> {
     let (file, deadline) = (&files::resolve(file), Instant::now() + patience);
     let lock = lock_of(file);

@@ -6,9 +6,12 @@ mod discover;
 pub mod format;
 pub mod git;
 pub mod ignored;
+pub mod includes;
 pub mod lockfile;
 pub mod packed;
+mod patterns;
 pub mod refs;
 
 pub use discover::{Place, Repo, Worktree};
 pub use git::Git;
+pub use patterns::Patterns;

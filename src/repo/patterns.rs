@@ -1,6 +1,6 @@
-//! The `inherit` patterns. Every request asks them about each folder on its path, so most answers must be quick.
+//! A setting's patterns, in gitignore syntax. Every request asks about its path, so most answers must be quick.
 
-use crate::repo::ignored;
+use super::ignored;
 use crate::sys::files;
 use ignore::Match;
 use ignore::gitignore::Gitignore;
@@ -20,6 +20,10 @@ impl Patterns {
             rules: ignored::patterns(lines.iter().map(String::as_str)),
             words: adding.map(|line| Finder::new(first_word(line)).into_owned()).collect(),
         }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.words.is_empty()
     }
 
     /// False only if no pattern matches the path or a folder above it.

@@ -120,6 +120,11 @@ pub fn stable_hash(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
+/// That hash as a file's name.
+pub fn hashed_name(text: impl AsRef<[u8]>) -> String {
+    format!("{:016x}", stable_hash(text.as_ref()))
+}
+
 /// Serde for a path that need not be UTF-8, in messages between treeguard's own processes.
 pub mod any_path {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};

@@ -7,7 +7,11 @@ use rustix::process::{getegid, geteuid};
 use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::{fs, io};
+
+/// This process's user and group, which its user namespace keeps.
+pub static OWN_IDS: LazyLock<(u32, u32)> = LazyLock::new(|| (geteuid().as_raw(), getegid().as_raw()));
 
 pub fn is_root() -> bool {
     geteuid().is_root()
@@ -15,7 +19,7 @@ pub fn is_root() -> bool {
 
 /// Enters a new user namespace that keeps the uid and gid. The process must have one thread.
 pub fn new_user() -> io::Result<()> {
-    let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+    let (uid, gid) = *OWN_IDS;
     raw::unshare(UnshareFlags::NEWUSER)?;
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;

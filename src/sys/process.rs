@@ -1,11 +1,18 @@
-//! Other processes, as `/proc` shows them, and further copies of this one.
+//! This process, further copies of it, and others as `/proc` shows them.
 
 use super::{files, namespace};
 use rustc_hash::FxHashMap;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
+
+/// The value of an environment variable that is set and not empty.
+pub fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
 
 /// Runs this very program again, even if its file has since been replaced.
 pub fn myself() -> Command {
@@ -23,9 +30,7 @@ pub struct Process {
 
 impl Process {
     pub fn of_thread(thread: u32) -> Option<Self> {
-        let status = fs::read(format!("/proc/{thread}/status")).ok()?;
-        let line = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"Tgid:"))?;
-        let pid = str::from_utf8(line).ok()?.trim().parse().ok()?;
+        let pid = status_number(thread, "Tgid:")?;
         let comm = |id: u32| File::open(format!("/proc/{id}/comm")).ok();
         Some(Self { pid, name: comm(pid)?, thread: if pid == thread { None } else { Some(comm(thread)?) } })
     }
@@ -41,19 +46,40 @@ impl Process {
     }
 }
 
+fn status_number(pid: u32, key: &str) -> Option<u32> {
+    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+    let line = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(key.as_bytes()))?;
+    str::from_utf8(line).ok()?.trim().parse().ok()
+}
+
+fn all() -> impl Iterator<Item = u32> {
+    files::children("/proc".as_ref()).into_iter().filter_map(|dir| dir.file_name()?.to_str()?.parse().ok())
+}
+
+/// This process, its parent, and so on.
+pub fn ancestors() -> Vec<u32> {
+    std::iter::successors(Some(std::process::id()), |&pid| status_number(pid, "PPid:")).collect()
+}
+
+/// The processes whose working directory is in `dir`, each with its name.
+pub fn standing_in(dir: &Path) -> impl Iterator<Item = (u32, String)> {
+    let here = all().filter(move |pid| fs::read_link(format!("/proc/{pid}/cwd")).is_ok_and(|cwd| cwd.starts_with(dir)));
+    here.filter_map(|pid| Some((pid, Process::of_thread(pid)?.name()?)))
+}
+
 /// The processes that see a mount of `device`, in its namespace or in one made from it.
 pub fn seeing_device(device: u64) -> Vec<u32> {
     let namespace_of = |process: &str| fs::metadata(format!("/proc/{process}/ns/mnt")).map(|found| found.ino());
     let mut verdicts: FxHashMap<u64, bool> = namespace_of("self").map(|own| (own, false)).into_iter().collect();
-    let pids = files::children("/proc".as_ref()).into_iter().filter_map(|dir| dir.file_name()?.to_str()?.parse().ok());
-    pids.filter(|pid: &u32| {
-        let pid = pid.to_string();
-        let Ok(id) = namespace_of(&pid) else { return false };
-        if let Some(&verdict) = verdicts.get(&id) {
-            return verdict;
-        }
-        let Ok(mounts) = namespace::mounts(&pid) else { return false };
-        *verdicts.entry(id).or_insert(mounts.iter().any(|mount| mount.device == device))
-    })
-    .collect()
+    all()
+        .filter(|pid| {
+            let pid = pid.to_string();
+            let Ok(id) = namespace_of(&pid) else { return false };
+            if let Some(&verdict) = verdicts.get(&id) {
+                return verdict;
+            }
+            let Ok(mounts) = namespace::mounts(&pid) else { return false };
+            *verdicts.entry(id).or_insert(mounts.iter().any(|mount| mount.device == device))
+        })
+        .collect()
 }

@@ -132,7 +132,7 @@ pub fn open_device() -> Result<File> {
 }
 
 pub fn mount_fuse(device: &File, source: &Path, at: &Path, kind: &str) -> Result<()> {
-    let (uid, gid) = (process::geteuid().as_raw(), process::getegid().as_raw());
+    let (uid, gid) = *namespace::OWN_IDS;
     // What root starts inside may change its user.
     let (others, flags) =
         if uid == 0 { (",allow_other", MountFlags::empty()) } else { ("", MountFlags::NOSUID | MountFlags::NODEV) };
@@ -174,7 +174,7 @@ fn bind(from: &Path, to: &Path, stage: &Path) -> io::Result<Vec<OwnedFd>> {
 }
 
 fn own_copy(path: &Path, stage: &Path) -> io::Result<Vec<OwnedFd>> {
-    let copy = stage.join(format!("copy-{:016x}", files::stable_hash(files::bytes(path))));
+    let copy = stage.join(format!("copy-{}", files::hashed_name(files::bytes(path))));
     files::replace(&copy, &files::read_limited(path, 1 << 20)?, 0o444)?;
     mount::mount_bind(&copy, path)?;
     namespace::make_read_only(path).map(|()| Vec::new())

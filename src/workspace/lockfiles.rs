@@ -1,8 +1,8 @@
 //! Inherited dependencies are main's. They may not be the ones that the worker's lockfile names.
 
 use crate::policy::{Options, Settings};
-use crate::repo::ignored::{self, Ignored};
-use crate::repo::{Repo, Worktree};
+use crate::repo::ignored::Ignored;
+use crate::repo::{Patterns, Repo, Worktree};
 use crate::sys::files;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -26,9 +26,7 @@ pub fn differing(repo: &Repo, worktree: &Worktree) -> Vec<PathBuf> {
     let Some(main) = &repo.main else { return Vec::new() };
     let inherited = |rel: &Path| {
         Settings::load(repo, &Options::default()).is_ok_and(|settings| {
-            let patterns = ignored::patterns(settings.inherit.iter().map(String::as_str));
-            patterns.matched_path_or_any_parents(rel, true).is_ignore()
-                && Ignored::new(main, &repo.common).matches(rel, true)
+            Patterns::new(&settings.inherit).cover(rel, true) && Ignored::new(main, &repo.common).matches(rel, true)
         })
     };
     let mut found = Vec::new();

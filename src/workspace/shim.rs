@@ -42,7 +42,7 @@ pub fn install(programs: &[OsString], options: &Options) -> Result<PathBuf> {
     let text = script(&binary, options)?;
     let mut names: Vec<_> = programs.iter().map(files::bytes).collect();
     names.sort();
-    let name = format!("{:016x}", files::stable_hash(&[text.clone(), names.join(&b'/')].concat()));
+    let name = files::hashed_name([text.clone(), names.join(&b'/')].concat());
     let cure = |error: Error| {
         error.hint("set XDG_DATA_HOME to a writable folder that allows programs, and has no `:` in its path")
     };

@@ -215,3 +215,11 @@ fn the_rest_of_the_disk_is_left_alone() {
         assert!(f.events().is_empty());
     });
 }
+
+#[test]
+fn looking_at_a_symlink_by_mains_path_leaves_its_time_of_access() {
+    let seen = Fixture::nested().guarded(
+        r#"cd "$MAIN"; ln -s README.md link; touch -h -d 2020-01-01 link; stat -c %X link >/dev/null; stat -c %x link"#,
+    );
+    assert!(seen.starts_with("2020-01-01"), "{seen}");
+}

@@ -47,6 +47,7 @@ fn copying_puts_what_the_worker_sees_on_the_disk() {
         let look = "cat .env; find node_modules -type f | sort | xargs";
         assert_eq!(f.plain(look), "PORT=2\nnode_modules/added.js node_modules/pad/lib/util.js");
         assert_eq!(f.guarded(look), f.plain(look));
+        assert_eq!(f.logged("allowed", f.wt.join("node_modules")).process, "treeguard");
         f.guarded("echo PORT=3 >.env");
         assert_eq!(read(f.wt.join(".env")), "PORT=3");
     });

@@ -65,8 +65,7 @@ impl Server {
     }
 
     async fn read<T: Serialize>(
-        &self,
-        work: impl FnOnce(&Fleet, &Path) -> Result<T> + Send + 'static,
+        &self, work: impl FnOnce(&Fleet, &Path) -> Result<T> + Send + 'static,
     ) -> CallToolResult {
         let (call, repo, dir) = (self.calls.clone().read_owned().await, self.repo.clone(), self.dir.clone());
         let answer = tokio::task::spawn_blocking(move || {
@@ -82,8 +81,7 @@ impl Server {
     }
 
     async fn change<T: Serialize>(
-        &self,
-        work: impl FnOnce(&Fleet, &Path) -> Result<T> + Send + 'static,
+        &self, work: impl FnOnce(&Fleet, &Path) -> Result<T> + Send + 'static,
     ) -> CallToolResult {
         if self.only_reads {
             let refusal = Error::refusal("a worker cannot do this from inside its guard");

@@ -92,7 +92,7 @@ struct Remove {
 struct Log {
     /// Only this worker's events. It may have been removed.
     worker: Option<String>,
-    /// Only the writes that strayed from a worktree, and were redirected or blocked.
+    /// Only the writes that strayed from a worktree, and were redirected or blocked. Routine ones are left out.
     #[serde(default)]
     escapes: bool,
     /// How many of the latest events to return: 50 by default, 1000 at most.

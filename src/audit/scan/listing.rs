@@ -188,7 +188,7 @@ pub fn fingerprint(path: &Path) -> Option<String> {
             .flatten()
     };
     let by_time = || Timestamp::try_from(stat.mtime).unwrap_or_default().to_string();
-    let content = content.map_or_else(by_time, |content| format!("{:016x}", files::stable_hash(&content)));
+    let content = content.map_or_else(by_time, files::hashed_name);
     Some(format!("{:o} {} {content}", stat.kind.as_raw_mode() | stat.mode, stat.size))
 }
 

@@ -2,6 +2,7 @@ use super::describe::{self, local_time};
 use crate::audit::scan::{self, Finding, Report};
 use crate::cli::{Context, Reach, output};
 use crate::error::Result;
+use crate::words::count;
 use serde_json::json;
 use std::io::{self, Write};
 
@@ -60,7 +61,7 @@ impl Scan {
             written => output::written(written)?,
         }
         if found > 0 && !self.json {
-            let changes = output::count(found, "change");
+            let changes = count(found, "change");
             output::note(format!("{changes} since {since}; to accept what is there, run `treeguard scan --baseline`"));
         }
         Ok(u8::from(found > 0))

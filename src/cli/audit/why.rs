@@ -6,15 +6,12 @@ use crate::fleet::Fleet;
 use crate::policy::{Decision, Options, Rule, Settings, Verdict};
 use crate::repo::{Repo, Worktree};
 use crate::sys::files;
-use crate::sys::spot::optional;
 use crate::view::Tree;
 use crate::workspace::{self, Control, at};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-/// As in the kernel.
-const MOST_SYMLINKS: u32 = 40;
 const UNGUARDED: Rule = Rule {
     name: "unguarded",
     reason: "it lies outside the repository, where writes are neither guarded nor logged",
@@ -75,7 +72,7 @@ impl Answer {
         let (settings, worker) = (Settings::load(&repo, &options)?, workspace::last_worker(&worktree));
         let tree = Tree::open(repo, worktree, settings, worker.clone())?;
         let step = format!("cannot look at {}", typed.display());
-        let path = resolve(&tree, typed).context(&step)?;
+        let path = tree.resolve(typed).context(&step)?;
         let (verdict, target) = match tree.explain(&path).context(&step)? {
             Some(explanation) => (explanation.verdict, explanation.target),
             None => (Verdict::new(Decision::Allowed, UNGUARDED), Some(path.clone())),
@@ -126,27 +123,6 @@ impl Answer {
         describe::set_path(&mut object, "target", self.target.as_deref());
         object
     }
-}
-
-/// Follows symlinks as the worker sees them, which is not always as they lie on disk.
-fn resolve(tree: &Tree, typed: &Path) -> io::Result<PathBuf> {
-    let names = |path: &Path| path.iter().rev().map(PathBuf::from).collect::<Vec<_>>();
-    let (mut path, mut pending, mut followed) = (PathBuf::new(), names(typed), 0);
-    while let Some(name) = pending.pop() {
-        path = files::normalize(&path.join(name));
-        let link = match optional(tree.locate(&path))? {
-            Some(at) => at.stat.filter(|stat| stat.is_symlink()).map(|_| tree.read_link(&at)).transpose()?,
-            None => fs::read_link(&path).ok(),
-        };
-        let Some(link) = link else { continue };
-        followed += 1;
-        if followed > MOST_SYMLINKS {
-            return Err(rustix::io::Errno::LOOP.into());
-        }
-        path.pop();
-        pending.extend(names(&link));
-    }
-    Ok(path)
 }
 
 fn stand_in(repo: &Repo, top: &Path) -> io::Result<Worktree> {

@@ -1,7 +1,8 @@
 use super::launch::{Launch, become_command};
 use crate::cli::{Context, output};
 use crate::error::{Error, Result};
-use crate::fleet::{Fleet, Worker, quoted};
+use crate::fleet::{Fleet, Worker};
+use crate::words::quoted;
 use std::io::{self, IsTerminal};
 
 /// How much of an ended session's screen is shown again.

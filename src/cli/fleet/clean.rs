@@ -2,6 +2,7 @@ use super::remove;
 use crate::cli::output;
 use crate::error::Result;
 use crate::fleet::Fleet;
+use crate::words::count;
 
 /// Remove the workers that are merged or abandoned and hold no work, and what dead ones have left
 #[derive(Debug, clap::Args)]
@@ -32,7 +33,7 @@ impl Clean {
         }
         cleaned.leftovers.iter().for_each(|path| gone(output::safe_path(path)));
         if !cleaned.anchors.is_empty() {
-            gone(output::count(cleaned.anchors.len(), "spent anchor"));
+            gone(count(cleaned.anchors.len(), "spent anchor"));
         }
         if cleaned.removed.is_empty() && cleaned.leftovers.is_empty() && cleaned.anchors.is_empty() {
             output::note("there is nothing to remove");

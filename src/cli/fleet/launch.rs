@@ -3,8 +3,9 @@
 use crate::cli::output;
 use crate::cli::workspace::run::not_started;
 use crate::error::Result;
-use crate::fleet::{Fleet, Worker, interrupt, launch, quoted, tmux};
+use crate::fleet::{Fleet, Worker, interrupt, launch, tmux};
 use crate::sys::raw::Signals;
+use crate::words::quoted;
 use crate::workspace;
 use std::ffi::OsString;
 use std::io;

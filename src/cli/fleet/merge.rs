@@ -2,6 +2,7 @@ use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::fleet::merge::{MergeResult, Merging, Uncommitted};
+use crate::words::count;
 
 /// Merge a worker into its base, which is usually main
 ///
@@ -48,7 +49,7 @@ impl Merge {
         if self.json {
             return output::json(&merged).map(|()| 0);
         }
-        let (worker, into, commits) = (&merged.worker, &merged.into, output::count(merged.commits, "commit"));
+        let (worker, into, commits) = (&merged.worker, &merged.into, count(merged.commits, "commit"));
         output::note(match merged.result {
             MergeResult::UpToDate => format!("{into} already has all the commits of {worker}"),
             MergeResult::Squashed => format!("squashed {commits} of {worker} into {into}"),

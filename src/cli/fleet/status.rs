@@ -1,6 +1,7 @@
 use crate::cli::output;
 use crate::error::Result;
 use crate::fleet::{Fleet, status};
+use crate::words::count;
 use std::path::PathBuf;
 
 /// How many of a warning's files are named.
@@ -65,7 +66,7 @@ fn remark(it: &status::Status) {
         output::note(format!("{name} is also mounted at {}", named(&it.mounted_at)));
     }
     if it.stashes > 0 {
-        output::note(format!("{name} has {}", output::count(it.stashes, "stashed change")));
+        output::note(format!("{name} has {}", count(it.stashes, "stashed change")));
     }
     if let Some(command) = it.in_progress {
         output::warning(format!("{name} has a `git {command}` in progress"));

@@ -1,3 +1,4 @@
+use crate::audit::{self, Op};
 use crate::cli::audit::describe::set_path;
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
@@ -6,6 +7,7 @@ use crate::repo::{Repo, Worktree};
 use crate::sys::{Spot, files};
 use crate::view::Tree;
 use crate::view::private::{self, PrivateArea, PrivateChange};
+use crate::words::count;
 use crate::workspace::{self, Control};
 use std::path::{Path, PathBuf};
 
@@ -61,8 +63,8 @@ impl Private {
             let done = if self.drop.is_empty() { "copied" } else { "dropped" };
             output::note(format!(
                 "{done} {}, with {}",
-                output::count(named.len(), "path"),
-                output::count(changes.len(), "private change")
+                count(named.len(), "path"),
+                count(changes.len(), "private change")
             ));
         } else if changes.is_empty() {
             output::note("this worker has no private changes");
@@ -106,6 +108,7 @@ impl Private {
             private::copy_out(&tree, &seen, &to).context(format_args!("{step} to {}", to.path().display()))?;
             if self.to.is_none() {
                 discard(worktree, name)?;
+                audit::record_own_write(&tree.repo, &tree.worker, Op::Create, &to.path())?;
             }
         }
         Control::of(worktree).reload()

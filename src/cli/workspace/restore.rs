@@ -1,9 +1,8 @@
 use crate::audit::saved::{self, Saved, Version};
-use crate::audit::{self, Event, Op, Writer};
+use crate::audit::{self, Op};
 use crate::cli::audit::describe::{local_time, set_path};
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
-use crate::policy::{Decision, Rule};
 use crate::repo::{Repo, Worktree};
 use crate::sys::spot::optional;
 use crate::sys::{Spot, files};
@@ -66,7 +65,8 @@ impl Restore {
         put_back(&worktree, &saved, &rel, &content, row.2.mode)
             .context(format_args!("cannot restore {}", file.display()))
             .map_err(|error| error.hint("nothing was changed; `treeguard restore --print` gives the content"))?;
-        announce(&repo, &worktree, &file)?;
+        audit::record_own_write(&repo, &workspace::last_worker(&worktree), Op::Write, &file)?;
+        Control::of(&worktree).reload()?;
         if self.json {
             return output::json(&as_json(&row)).map(|()| 0);
         }
@@ -141,13 +141,4 @@ fn put_back(worktree: &Worktree, saved: &Saved, rel: &Path, content: &[u8], mode
     dir.make_dirs(0o777)?;
     let dir = dir.open(rustix::fs::OFlags::PATH | rustix::fs::OFlags::DIRECTORY, 0)?;
     files::replace(&files::fd_path(&dir).join(rel.file_name().unwrap_or_default()), content, mode)
-}
-
-/// Logs the write, and has a running guard show it before this command returns.
-fn announce(repo: &Repo, worktree: &Worktree, file: &Path) -> Result<()> {
-    let worker = workspace::last_worker(worktree);
-    let event = Event::new(&worker, Op::Write, Decision::Allowed, Rule::WORKTREE.name, file).with_target(Some(file));
-    let log = Writer::open(&audit::log_dir(repo)).context("cannot write the log")?;
-    log.record(&Event { pid: std::process::id(), process: "treeguard".into(), ..event });
-    Control::of(worktree).reload()
 }

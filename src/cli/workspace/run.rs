@@ -4,6 +4,7 @@ use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
 use crate::policy::DotGit;
 use crate::repo::{Repo, Worktree};
+use crate::words::count;
 use crate::workspace::tools::{editable, stores};
 use crate::workspace::{self, Entry, lockfiles};
 use std::ffi::{OsStr, OsString};
@@ -113,14 +114,14 @@ fn summarize(entry: &Entry) {
     if let escapes @ 1.. = now.alarms.saturating_sub(entry.info.alarms) {
         output::note(format!(
             "contained {} by {}; `treeguard log --escapes` lists them",
-            output::count(escapes, "escape"),
+            count(escapes, "escape"),
             now.worker
         ));
     }
     if let lost @ 1.. = now.lost_events.saturating_sub(entry.info.lost_events) {
         output::warning(format!(
             "{} could not be written to the log; the writes were still contained. Is the disk full?",
-            output::count(lost, "event")
+            count(lost, "event")
         ));
     }
 }

@@ -4,7 +4,7 @@
 
 use super::{Checkout, Draft, differences, nul_separated};
 use crate::error::{Context, Error, Result};
-use crate::fleet::{interrupt, words};
+use crate::fleet::{describe, interrupt};
 use crate::repo::Git;
 use crate::sys::files;
 use std::collections::BTreeSet;
@@ -34,7 +34,7 @@ impl Checkout {
         if obstacles.is_empty() {
             return Ok(());
         }
-        let listed = words::listed(&Vec::from_iter(obstacles));
+        let listed = describe::listed(&Vec::from_iter(obstacles));
         Err(Error::refusal(format!("uncommitted changes in {} are in the way:{listed}", self.path.display()))
             .hint("commit them, stash them or move them aside, and try again"))
     }

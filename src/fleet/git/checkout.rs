@@ -1,9 +1,9 @@
 //! The state of one working tree: main's or a worker's.
 
 use crate::error::{Error, Result};
-use crate::fleet::quoted;
 use crate::repo::Git;
 use crate::sys::files;
+use crate::words::quoted;
 use std::path::PathBuf;
 
 pub struct Checkout {

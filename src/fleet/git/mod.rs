@@ -61,10 +61,7 @@ pub fn differences(git: Git, from: &str, to: &str, options: &[&str]) -> Result<V
 
 /// A commit of treeguard's own with the files of `content`. It needs no identity and no signing key.
 pub fn scratch_commit<'a>(
-    git: Git,
-    content: &str,
-    parents: impl IntoIterator<Item = &'a str>,
-    message: &str,
+    git: Git, content: &str, parents: impl IntoIterator<Item = &'a str>, message: &str,
 ) -> Result<String> {
     let git = ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"].into_iter().fold(git, |git, name| git.env(name, "treeguard"));
     let git = ["GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"].into_iter().fold(git, |git, name| git.env(name, ""));

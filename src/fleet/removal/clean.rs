@@ -1,11 +1,12 @@
 //! Removes the workers that are done with, and what dead ones have left.
 
+use super::idle::{Caller, must_be_idle};
 use super::keep::DAYS_KEPT;
 use super::save::SAVED;
-use super::{Caller, Removal, Removed, TRASH_PREFIX, delete, must_be_idle};
+use super::{Removal, Removed, TRASH_PREFIX, delete};
 use crate::error::{Error, Result};
 use crate::fleet::turn::Queue;
-use crate::fleet::{Fleet, Worker, git, interrupt, words};
+use crate::fleet::{Fleet, Worker, describe, git, interrupt};
 use crate::sys::files;
 use crate::view::private;
 use crate::workspace::{Control, at};
@@ -26,7 +27,7 @@ pub struct Cleaned {
     /// Spent anchors, which were deleted.
     pub anchors: Vec<String>,
     /// Folders and dead mounts that were deleted.
-    #[serde(serialize_with = "words::paths")]
+    #[serde(serialize_with = "describe::paths")]
     pub leftovers: Vec<PathBuf>,
     /// Refs that stay, since they hold the work of workers that have gone.
     pub saved: Vec<String>,
@@ -98,7 +99,7 @@ impl Fleet<'_> {
         }
         // Only a hook is likely to refuse now, and the cure for that is worth saying.
         self.remove_in_turn(worker, Removal { force: false, no_hooks })
-            .map_err(|error| Error { message: words::with_hint(&error), ..error })
+            .map_err(|error| Error { message: describe::with_hint(&error), ..error })
     }
 
     fn clean_anchors(&self, cleaned: &mut Cleaned) -> Result<()> {

@@ -3,8 +3,9 @@
 use super::{nested, some};
 use crate::error::{Error, Result};
 use crate::fleet::git::{self, Combined, Draft, commit_of};
-use crate::fleet::words::counted;
-use crate::fleet::{Fleet, Worker, quoted};
+use crate::fleet::{Fleet, Worker};
+use crate::words::count;
+use crate::words::quoted;
 use std::path::PathBuf;
 
 #[derive(Default)]
@@ -119,11 +120,11 @@ impl Holdings {
 
     fn described(&self) -> Vec<String> {
         let kinds = [
-            (self.unmerged > 0).then(|| counted(self.unmerged, "unmerged commit")),
+            (self.unmerged > 0).then(|| count(self.unmerged, "unmerged commit")),
             (!self.uncommitted.is_empty()).then(|| some(&self.uncommitted, "uncommitted file")),
             self.unfinished.map(|command| format!("a `git {command}` in progress")),
-            (!self.stashes.is_empty()).then(|| counted(self.stashes.len(), "stashed change")),
-            (!self.strays.is_empty()).then(|| format!("{} on no branch", counted(self.strays.len(), "commit"))),
+            (!self.stashes.is_empty()).then(|| count(self.stashes.len(), "stashed change")),
+            (!self.strays.is_empty()).then(|| format!("{} on no branch", count(self.strays.len(), "commit"))),
             (!self.repositories.is_empty())
                 .then(|| format!("{} with unpushed work", some(&self.repositories, "inner checkout"))),
         ];

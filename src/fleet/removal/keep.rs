@@ -5,10 +5,10 @@
 use super::holdings::Holdings;
 use super::some;
 use crate::error::{Context, Result};
-use crate::fleet::words::counted;
 use crate::fleet::{Fleet, Worker};
 use crate::sys::{Spot, copy};
 use crate::view::private;
+use crate::words::count;
 use rustix::fs::RenameFlags;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -55,10 +55,10 @@ impl Kept {
             self.contents.push(some(&holdings.repositories, "inner checkout"));
         }
         let changes = private::changes(worktree)?;
-        let count = changes.iter().filter(|change| !change.deleted).count();
-        if count > 0 {
+        let written = changes.iter().filter(|change| !change.deleted).count();
+        if written > 0 {
             self.take(&worktree.state_dir(), "layer".as_ref(), "private".as_ref())?;
-            self.contents.push(counted(count, "private change"));
+            self.contents.push(count(written, "private change"));
         }
         Ok(())
     }

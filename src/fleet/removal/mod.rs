@@ -3,23 +3,24 @@
 mod anchors;
 pub mod clean;
 mod holdings;
+mod idle;
 mod keep;
 mod nested;
 mod save;
 
 use super::record::Record;
 use super::turn::Queue;
-use super::{Fleet, Worker, interrupt, quoted, tmux, words};
+use super::{Fleet, Worker, interrupt};
 use crate::error::{Context, Error, Result};
 use crate::policy::settings::Moment;
 use crate::sys::files;
-use crate::workspace::{self, Control, at};
+use crate::words::{count, quoted};
+use crate::workspace;
+use idle::{Caller, must_be_idle, stop};
 use serde::Serialize;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// How many pauses an agent has in which to end by itself, once its terminal has closed.
-const GRACE: u32 = 300;
 /// A worktree is renamed to this before it is deleted, so that git never sees half of it.
 const TRASH_PREFIX: &str = ".treeguard-trash-";
 
@@ -181,56 +182,6 @@ impl Fleet<'_> {
     }
 }
 
-/// Whether the processes that started this command count as users of the worktree.
-#[derive(PartialEq, Eq)]
-enum Caller {
-    Excused,
-    Counts,
-}
-
-fn must_be_idle(worker: &Worker, caller: Caller) -> Result<()> {
-    let (name, force) = (&worker.name, "or save its work and remove it anyway with --force");
-    if worker.is_running()? {
-        return Err(Error::refusal(format!("{name} is running")).hint(format!("end it first, {force}")));
-    }
-    // An agent that was started without the guard is known only by where it stands.
-    let excused = if caller == Caller::Excused { ancestors() } else { vec![std::process::id()] };
-    for process in files::children("/proc".as_ref()) {
-        let Some(pid) = process.file_name().and_then(|pid| pid.to_str()?.parse::<u32>().ok()) else { continue };
-        if fs::read_link(process.join("cwd")).is_ok_and(|dir| dir.starts_with(&worker.worktree.path))
-            && !excused.contains(&pid)
-            && let Ok(program) = fs::read_to_string(process.join("comm"))
-            && !matches!(program.trim(), "git" | "treeguard" | "exe" | "tmux: server")
-        {
-            return Err(Error::refusal(format!("{name} is in use: {} (pid {pid}) runs in its folder", program.trim()))
-                .hint(format!("end that or leave the folder, {force}")));
-        }
-    }
-    Ok(())
-}
-
-fn ancestors() -> Vec<u32> {
-    let parent = |pid: &u32| {
-        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-        String::from_utf8_lossy(&status).lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
-    };
-    std::iter::successors(Some(std::process::id()), parent).collect()
-}
-
-/// Ends the worker's guard, and with `force` its session. Returns the lock that a guard would need.
-fn stop(worker: &Worker, force: bool) -> Result<fs::File> {
-    if let Some(session) = tmux::session(worker)?.filter(|_| force) {
-        session.kill();
-        let mut rounds = 0..GRACE;
-        while worker.is_running()? && rounds.next().is_some() {
-            interrupt::pause()?;
-        }
-    }
-    Control::of(&worker.worktree).unmount(force)?;
-    at::unmount_all(&worker.worktree)?;
-    workspace::guard::wait_for_predecessor(&worker.worktree.state_dir())
-}
-
 /// Deletes a folder, read-only parts and all.
 fn delete(folder: &Path) -> Result<()> {
     fn open_up(folder: &Path) {
@@ -252,5 +203,5 @@ fn some(paths: &[PathBuf], noun: &str) -> String {
     const SHOWN: usize = 5;
     let mut names: Vec<_> = paths.iter().take(SHOWN).map(quoted).collect();
     names.extend((paths.len() > SHOWN).then(|| "…".into()));
-    format!("{} ({})", words::counted(paths.len(), noun), names.join(", "))
+    format!("{} ({})", count(paths.len(), noun), names.join(", "))
 }

@@ -3,14 +3,15 @@
 use super::holdings::Holdings;
 use crate::error::Result;
 use crate::fleet::git::{self, Draft, commit_of};
-use crate::fleet::{Fleet, Worker, quoted, words};
+use crate::fleet::{Fleet, Worker, describe};
+use crate::words::quoted;
 
 pub const SAVED: &str = "refs/treeguard/saved";
 
 impl Fleet<'_> {
     /// A name for the refs and the folder that outlive the worker. The caller holds the turn of the worktree list.
     pub(super) fn name_for_remains(&self, worker: &Worker) -> Result<String> {
-        let stem = format!("{}-{}", words::slug(&worker.name), jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
+        let stem = format!("{}-{}", describe::slug(&worker.name), jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
         let mut name = stem.clone();
         for number in 2.. {
             if !self.is_saved(&name)? && !self.kept_dir().join(&name).exists() {
@@ -60,7 +61,7 @@ impl Fleet<'_> {
 /// How to get each of the saved refs back.
 pub fn advice(refs: &[String], worker: &str, name_is_taken: bool) -> Vec<String> {
     let name = if name_is_taken || !git::is_branch_name(worker) {
-        format!("{}-saved", words::slug(worker))
+        format!("{}-saved", describe::slug(worker))
     } else {
         quoted(worker)
     };

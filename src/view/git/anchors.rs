@@ -21,7 +21,7 @@ impl GitView {
 
     pub(super) fn anchor_ref(&self, reference: &[u8]) -> io::Result<()> {
         let value = self.layer.git.join(files::path(reference)).read().unwrap_or_default();
-        self.anchor(&format!("refs/{:016x}", files::stable_hash(reference)), [value.trim_ascii()])
+        self.anchor(&format!("refs/{}", files::hashed_name(reference)), [value.trim_ascii()])
     }
 
     /// Makes a group hold anchors of these objects, and no others.

@@ -2,7 +2,8 @@
 
 use super::GitView;
 use super::generated::Generated;
-use crate::repo::config::{self, Config, Entry, MatchedInclude, Values};
+use crate::repo::config::{self, Config, Entry, Values};
+use crate::repo::includes::{MatchedInclude, matched_includes};
 use crate::repo::lockfile;
 use crate::sys::stat::stamp_of;
 use crate::sys::{Errno, files, is};
@@ -21,8 +22,7 @@ impl GitView {
             return Ok(());
         }
         let mut includes = self.includes.lock();
-        let includes =
-            includes.get_or_insert_with(|| config::matched_includes(&self.worktree.path).unwrap_or_default());
+        let includes = includes.get_or_insert_with(|| matched_includes(&self.worktree.path).unwrap_or_default());
         let shared = files::resolve(&self.repo.common.join("config"));
         let mut sources = DefaultHasher::new();
         (stamp_of(&shared), includes.iter().map(|include| &include.file).collect::<Vec<_>>()).hash(&mut sources);

@@ -15,7 +15,7 @@ use super::route::Route;
 use crate::error::{Context, Result};
 use crate::policy::git_table::{MAIN_ENTRY, ref_name};
 use crate::policy::{Change, GitPart, Settings};
-use crate::repo::config::{MatchedInclude, matched_includes};
+use crate::repo::includes::{MatchedInclude, matched_includes};
 use crate::repo::refs::Refs;
 use crate::repo::{Repo, Worktree};
 use crate::sys::{Spot, files};
@@ -46,11 +46,7 @@ pub struct GitView {
 
 impl GitView {
     pub fn open(
-        repo: &Repo,
-        worktree: &Worktree,
-        settings: &Settings,
-        shared: Spot,
-        layer: Arc<Layer>,
+        repo: &Repo, worktree: &Worktree, settings: &Settings, shared: Spot, layer: Arc<Layer>,
     ) -> Result<Self> {
         Ok(Self {
             repo: repo.clone(),

@@ -71,8 +71,7 @@ impl GitView {
             && real.read().is_ok_and(|path| !path.starts_with(b"/"))
             && let Some(other) = real.path().parent().and_then(Worktree::registered_at)
         {
-            let copy =
-                self.layer.generated.join(format!("gitdir-{:016x}", files::stable_hash(files::bytes(&other.path))));
+            let copy = self.layer.generated.join(format!("gitdir-{}", files::hashed_name(files::bytes(&other.path))));
             if !copy.exists() {
                 files::replace(&copy.path(), &[files::bytes(&other.path), b"/.git\n"].concat(), 0o444)?;
             }

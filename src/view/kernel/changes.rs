@@ -16,12 +16,7 @@ use std::sync::Arc;
 
 impl View {
     pub(super) fn make(
-        &self,
-        caller: Caller,
-        parent: Id,
-        name: &OsStr,
-        kind: Kind,
-        stale: &mut Stale,
+        &self, caller: Caller, parent: Id, name: &OsStr, kind: Kind, stale: &mut Stale,
     ) -> io::Result<Entry> {
         let _paths = self.paths.read();
         let mut at = self.locate_in(parent, name)?;
@@ -32,12 +27,7 @@ impl View {
     }
 
     pub(super) fn link(
-        &self,
-        caller: Caller,
-        node: Id,
-        parent: Id,
-        name: &OsStr,
-        stale: &mut Stale,
+        &self, caller: Caller, node: Id, parent: Id, name: &OsStr, stale: &mut Stale,
     ) -> io::Result<Entry> {
         let _paths = self.paths.read();
         let (mut at, side) = (self.locate_in(parent, name)?, self.side(parent)?);
@@ -62,12 +52,7 @@ impl View {
     }
 
     pub(super) fn remove(
-        &self,
-        caller: Caller,
-        parent: Id,
-        name: &OsStr,
-        as_dir: bool,
-        stale: &mut Stale,
+        &self, caller: Caller, parent: Id, name: &OsStr, as_dir: bool, stale: &mut Stale,
     ) -> io::Result<()> {
         let _paths = self.paths.read();
         let mut at = self.locate_in(parent, name)?;
@@ -80,12 +65,7 @@ impl View {
     }
 
     pub(super) fn rename(
-        &self,
-        caller: Caller,
-        from: (Id, &OsStr),
-        to: (Id, &OsStr),
-        flags: RenameFlags,
-        stale: &mut Stale,
+        &self, caller: Caller, from: (Id, &OsStr), to: (Id, &OsStr), flags: RenameFlags, stale: &mut Stale,
     ) -> io::Result<()> {
         let _paths = self.paths.write();
         let (mut source, mut destination) = (self.locate_in(from.0, from.1)?, self.locate_in(to.0, to.1)?);
@@ -105,12 +85,7 @@ impl View {
     }
 
     pub(super) fn set_attributes(
-        &self,
-        caller: Caller,
-        node: Id,
-        handle: Option<u64>,
-        mut wanted: Attributes,
-        stale: &mut Stale,
+        &self, caller: Caller, node: Id, handle: Option<u64>, mut wanted: Attributes, stale: &mut Stale,
     ) -> io::Result<Attr> {
         if let (Some(handle), Some(size)) = (handle, wanted.size) {
             self.truncate(handle, size, stale)?;
@@ -124,11 +99,7 @@ impl View {
     }
 
     pub(super) fn edit(
-        &self,
-        caller: Caller,
-        node: Id,
-        change: (Op, Change),
-        stale: &mut Stale,
+        &self, caller: Caller, node: Id, change: (Op, Change), stale: &mut Stale,
         edit: impl FnOnce(&File) -> io::Result<()>,
     ) -> io::Result<Attr> {
         let _paths = self.paths.read();

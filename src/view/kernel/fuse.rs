@@ -93,11 +93,7 @@ impl Adapter {
     }
 
     fn edit_xattr(
-        &self,
-        request: &Request,
-        ino: INodeNo,
-        reply: ReplyEmpty,
-        edit: impl FnOnce(&Path) -> rustix::io::Result<()>,
+        &self, request: &Request, ino: INodeNo, reply: ReplyEmpty, edit: impl FnOnce(&Path) -> rustix::io::Result<()>,
     ) {
         self.change(reply, |view, stale| {
             view.edit(caller(request), self.node(ino), (Op::Xattr, Change::Edit), stale, |file| {
@@ -108,10 +104,7 @@ impl Adapter {
     }
 
     fn read_xattr(
-        &self,
-        ino: INodeNo,
-        size: u32,
-        reply: ReplyXattr,
+        &self, ino: INodeNo, size: u32, reply: ReplyXattr,
         read: impl FnOnce(&Path, &mut [u8]) -> rustix::io::Result<usize>,
     ) {
         self.answer(reply, |view| {
@@ -174,23 +167,10 @@ impl Filesystem for Adapter {
     }
 
     fn setattr(
-        &self,
-        request: &Request,
-        ino: INodeNo,
-        mode: Option<u32>,
-        uid: Option<u32>,
-        gid: Option<u32>,
-        size: Option<u64>,
-        atime: Option<TimeOrNow>,
-        mtime: Option<TimeOrNow>,
-        _: Option<SystemTime>,
-        handle: Option<FileHandle>,
-        _: Option<SystemTime>,
-        _: Option<SystemTime>,
-        _: Option<SystemTime>,
-        _: Option<BsdFileFlags>,
-        clear_set_id: bool,
-        reply: ReplyAttr,
+        &self, request: &Request, ino: INodeNo, mode: Option<u32>, uid: Option<u32>, gid: Option<u32>,
+        size: Option<u64>, atime: Option<TimeOrNow>, mtime: Option<TimeOrNow>, _: Option<SystemTime>,
+        handle: Option<FileHandle>, _: Option<SystemTime>, _: Option<SystemTime>, _: Option<SystemTime>,
+        _: Option<BsdFileFlags>, clear_set_id: bool, reply: ReplyAttr,
     ) {
         let wanted = Attributes {
             mode: mode.map(|mode| mode & 0o7777),
@@ -219,14 +199,7 @@ impl Filesystem for Adapter {
     }
 
     fn mknod(
-        &self,
-        request: &Request,
-        parent: INodeNo,
-        name: &OsStr,
-        mode: u32,
-        _: u32,
-        rdev: u32,
-        _: Owner,
+        &self, request: &Request, parent: INodeNo, name: &OsStr, mode: u32, _: u32, rdev: u32, _: Owner,
         reply: ReplyEntry,
     ) {
         let device = fs::makedev((rdev >> 8) & 0xfff, (rdev & 0xff) | ((rdev >> 12) & 0xf_ff00));
@@ -256,15 +229,8 @@ impl Filesystem for Adapter {
     }
 
     fn rename(
-        &self,
-        request: &Request,
-        parent: INodeNo,
-        name: &OsStr,
-        to_parent: INodeNo,
-        to_name: &OsStr,
-        flags: RenameFlags,
-        _: Option<Owner>,
-        reply: ReplyEmpty,
+        &self, request: &Request, parent: INodeNo, name: &OsStr, to_parent: INodeNo, to_name: &OsStr,
+        flags: RenameFlags, _: Option<Owner>, reply: ReplyEmpty,
     ) {
         let (from, to, flags) = (
             (self.node(parent), name),
@@ -289,15 +255,7 @@ impl Filesystem for Adapter {
     }
 
     fn create(
-        &self,
-        request: &Request,
-        parent: INodeNo,
-        name: &OsStr,
-        mode: u32,
-        _: u32,
-        flags: i32,
-        _: bool,
-        _: Owner,
+        &self, request: &Request, parent: INodeNo, name: &OsStr, mode: u32, _: u32, flags: i32, _: bool, _: Owner,
         reply: ReplyCreate,
     ) {
         self.change(reply, |view, stale| {
@@ -306,15 +264,7 @@ impl Filesystem for Adapter {
     }
 
     fn tmpfile(
-        &self,
-        request: &Request,
-        parent: INodeNo,
-        mode: u32,
-        _: u32,
-        flags: i32,
-        _: bool,
-        _: Owner,
-        reply: ReplyCreate,
+        &self, request: &Request, parent: INodeNo, mode: u32, _: u32, flags: i32, _: bool, _: Owner, reply: ReplyCreate,
     ) {
         self.answer(reply, |view| {
             view.create_unnamed(caller(request), self.node(parent), open_flags(flags), mode & 0o7777)
@@ -322,14 +272,7 @@ impl Filesystem for Adapter {
     }
 
     fn read(
-        &self,
-        _: &Request,
-        _: INodeNo,
-        handle: FileHandle,
-        offset: u64,
-        size: u32,
-        _: OpenFlags,
-        _: Option<LockOwner>,
+        &self, _: &Request, _: INodeNo, handle: FileHandle, offset: u64, size: u32, _: OpenFlags, _: Option<LockOwner>,
         reply: ReplyData,
     ) {
         thread_local!(static BUFFER: RefCell<Vec<u8>> = RefCell::default());
@@ -345,16 +288,8 @@ impl Filesystem for Adapter {
     }
 
     fn write(
-        &self,
-        _: &Request,
-        ino: INodeNo,
-        handle: FileHandle,
-        offset: u64,
-        data: &[u8],
-        how: WriteFlags,
-        flags: OpenFlags,
-        _: Option<LockOwner>,
-        reply: ReplyWrite,
+        &self, _: &Request, ino: INodeNo, handle: FileHandle, offset: u64, data: &[u8], how: WriteFlags,
+        flags: OpenFlags, _: Option<LockOwner>, reply: ReplyWrite,
     ) {
         // The kernel's idea of the end is stale if someone outside appends too. A mapped page goes to its own place.
         let append = open_flags(flags.0).contains(OFlags::APPEND) && !how.contains(WriteFlags::FUSE_WRITE_CACHE);
@@ -379,14 +314,7 @@ impl Filesystem for Adapter {
     }
 
     fn fallocate(
-        &self,
-        _: &Request,
-        _: INodeNo,
-        handle: FileHandle,
-        offset: u64,
-        length: u64,
-        mode: i32,
-        reply: ReplyEmpty,
+        &self, _: &Request, _: INodeNo, handle: FileHandle, offset: u64, length: u64, mode: i32, reply: ReplyEmpty,
     ) {
         let mode = fs::FallocateFlags::from_bits_retain(mode as u32);
         self.change(reply, |view, stale| {
@@ -395,17 +323,8 @@ impl Filesystem for Adapter {
     }
 
     fn copy_file_range(
-        &self,
-        _: &Request,
-        _: INodeNo,
-        from: FileHandle,
-        mut from_offset: u64,
-        _: INodeNo,
-        to: FileHandle,
-        mut offset: u64,
-        length: u64,
-        _: CopyFileRangeFlags,
-        reply: ReplyWrite,
+        &self, _: &Request, _: INodeNo, from: FileHandle, mut from_offset: u64, _: INodeNo, to: FileHandle,
+        mut offset: u64, length: u64, _: CopyFileRangeFlags, reply: ReplyWrite,
     ) {
         self.change(reply, |view, stale| {
             let (source, length) = (view.handle(from.0)?.file(), length.min(1 << 30) as usize);
@@ -432,13 +351,7 @@ impl Filesystem for Adapter {
     }
 
     fn release(
-        &self,
-        _: &Request,
-        _: INodeNo,
-        handle: FileHandle,
-        _: OpenFlags,
-        _: Option<LockOwner>,
-        _: bool,
+        &self, _: &Request, _: INodeNo, handle: FileHandle, _: OpenFlags, _: Option<LockOwner>, _: bool,
         reply: ReplyEmpty,
     ) {
         self.answer(reply, |view| {
@@ -491,14 +404,7 @@ impl Filesystem for Adapter {
     }
 
     fn setxattr(
-        &self,
-        request: &Request,
-        ino: INodeNo,
-        name: &OsStr,
-        value: &[u8],
-        flags: i32,
-        _: u32,
-        reply: ReplyEmpty,
+        &self, request: &Request, ino: INodeNo, name: &OsStr, value: &[u8], flags: i32, _: u32, reply: ReplyEmpty,
     ) {
         self.edit_xattr(request, ino, reply, |path| {
             fs::setxattr(path, name, value, fs::XattrFlags::from_bits_retain(flags as u32))
@@ -522,16 +428,8 @@ impl Filesystem for Adapter {
     }
 
     fn getlk(
-        &self,
-        _: &Request,
-        _: INodeNo,
-        handle: FileHandle,
-        owner: LockOwner,
-        start: u64,
-        end: u64,
-        kind: i32,
-        pid: u32,
-        reply: ReplyLock,
+        &self, _: &Request, _: INodeNo, handle: FileHandle, owner: LockOwner, start: u64, end: u64, kind: i32,
+        pid: u32, reply: ReplyLock,
     ) {
         match caught(|| self.view.lock_in_the_way(handle.0, owner.0, RangeLock { start, end, kind, pid: pid as i32 })) {
             Ok(lock) => reply.locked(lock.start, lock.end, lock.kind, lock.pid as u32),
@@ -540,17 +438,8 @@ impl Filesystem for Adapter {
     }
 
     fn setlk(
-        &self,
-        request: &Request,
-        _: INodeNo,
-        handle: FileHandle,
-        owner: LockOwner,
-        start: u64,
-        end: u64,
-        kind: i32,
-        pid: u32,
-        sleep: bool,
-        reply: ReplyEmpty,
+        &self, request: &Request, _: INodeNo, handle: FileHandle, owner: LockOwner, start: u64, end: u64, kind: i32,
+        pid: u32, sleep: bool, reply: ReplyEmpty,
     ) {
         self.lock(
             request,
@@ -562,29 +451,14 @@ impl Filesystem for Adapter {
     }
 
     fn flock(
-        &self,
-        request: &Request,
-        _: INodeNo,
-        handle: FileHandle,
-        _: LockOwner,
-        kind: i32,
-        _: u32,
-        sleep: bool,
+        &self, request: &Request, _: INodeNo, handle: FileHandle, _: LockOwner, kind: i32, _: u32, sleep: bool,
         reply: ReplyEmpty,
     ) {
         self.lock(request, handle, Wanted::Whole(kind), sleep, reply);
     }
 
     fn ioctl(
-        &self,
-        _: &Request,
-        _: INodeNo,
-        _: FileHandle,
-        _: IoctlFlags,
-        _: u32,
-        _: &[u8],
-        _: u32,
-        reply: ReplyIoctl,
+        &self, _: &Request, _: INodeNo, _: FileHandle, _: IoctlFlags, _: u32, _: &[u8], _: u32, reply: ReplyIoctl,
     ) {
         self.pace.serve(|| reply.error(Errno::ENOTTY));
     }
@@ -594,14 +468,7 @@ impl Filesystem for Adapter {
     }
 
     fn poll(
-        &self,
-        _: &Request,
-        _: INodeNo,
-        _: FileHandle,
-        _: PollNotifier,
-        _: PollEvents,
-        _: PollFlags,
-        reply: ReplyPoll,
+        &self, _: &Request, _: INodeNo, _: FileHandle, _: PollNotifier, _: PollEvents, _: PollFlags, reply: ReplyPoll,
     ) {
         reply.error(Errno::ENOSYS);
     }

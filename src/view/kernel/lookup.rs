@@ -3,6 +3,7 @@
 use super::View;
 use super::nodes::{Id, Node, Side};
 use crate::policy::{GitPart, Zone};
+use crate::sys::namespace::OWN_IDS;
 use crate::sys::{Errno, Stat, fail, files};
 use crate::view::route::Located;
 use std::ffi::OsStr;
@@ -258,7 +259,7 @@ impl View {
 
 /// What `fstat` shows of a removed folder, pipe or socket, which the guard does not hold open.
 fn removed(node: &Node) -> Option<Stat> {
-    let (now, uid, gid) = (SystemTime::now(), rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    let (now, (uid, gid)) = (SystemTime::now(), *OWN_IDS);
     let (identity, kind, mode) = (node.identity, node.kind, node.mode.into());
     // A file may be on its way to `stat` by a path that now has another, and the kernel then asks again.
     (node.names.is_empty() && !matches!(kind, rustix::fs::FileType::RegularFile | rustix::fs::FileType::Symlink))

@@ -8,6 +8,7 @@ mod listing;
 mod locks;
 mod lookup;
 mod nodes;
+mod open;
 mod outside;
 mod pace;
 mod reply;
@@ -57,9 +58,7 @@ pub struct View {
 impl View {
     /// Starts serving a mounted `/dev/fuse`. The thread ends when the last mount has gone.
     pub fn serve(
-        tree: Tree,
-        device: OwnedFd,
-        on_worktrees: impl Fn() + Send + Sync + 'static,
+        tree: Tree, device: OwnedFd, on_worktrees: impl Fn() + Send + Sync + 'static,
     ) -> io::Result<(Arc<Self>, JoinHandle<()>)> {
         let (queues, receivers) = invalidate::Queues::new();
         let view = Arc::new(Self {

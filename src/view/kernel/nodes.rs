@@ -168,12 +168,7 @@ impl Nodes {
 
     /// Counts one lookup of a name. `same` tells whether the node that has that name is still the file there.
     pub fn remember(
-        &self,
-        parent: Id,
-        name: &OsStr,
-        stat: &Stat,
-        own: bool,
-        same: impl Fn(&Node) -> bool,
+        &self, parent: Id, name: &OsStr, stat: &Stat, own: bool, same: impl Fn(&Node) -> bool,
     ) -> Option<Id> {
         let mut structure = self.structure.lock();
         let side = self.with(parent, |node| node.side)?;

@@ -3,6 +3,7 @@
 use super::files::Opened;
 use super::listing::Page;
 use super::lookup::{Attr, Entry};
+use crate::sys::namespace::OWN_IDS;
 use fuser::{FileAttr, FileHandle, FileType, FopenFlags, Generation, INodeNo};
 use fuser::{
     ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyWrite, ReplyXattr,
@@ -10,7 +11,6 @@ use fuser::{
 use rustix::fs::FileType as Kind;
 use std::ffi::OsStr;
 use std::io;
-use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 pub trait Answer<T>: Send + Sized + 'static {
@@ -97,13 +97,10 @@ fn open_flags(opened: &Opened) -> FopenFlags {
     flags
 }
 
-static OWN: LazyLock<(u32, u32)> =
-    LazyLock::new(|| (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()));
-
 fn file_attr(inode: u64, Attr { stat, .. }: &Attr) -> FileAttr {
     // A user namespace knows one user and one group, and the kernel lets nobody change a file of any other.
     // So all files show as the user's own, and the disk refuses what the user may not do.
-    let (uid, gid) = if OWN.0 == 0 { (stat.uid, stat.gid) } else { *OWN };
+    let (uid, gid) = if OWN_IDS.0 == 0 { (stat.uid, stat.gid) } else { *OWN_IDS };
     let (major, minor) = (rustix::fs::major(stat.rdev), rustix::fs::minor(stat.rdev));
     FileAttr {
         size: stat.size,
@@ -143,8 +140,8 @@ pub fn plain_folder(inode: u64) -> FileAttr {
         kind: FileType::Directory,
         perm: 0o555,
         nlink: 2,
-        uid: OWN.0,
-        gid: OWN.1,
+        uid: OWN_IDS.0,
+        gid: OWN_IDS.1,
         rdev: 0,
         blksize: 4096,
         flags: 0,

@@ -3,6 +3,7 @@
 use super::{Caller, Permit, Tree};
 use crate::audit::Op;
 use crate::policy::{Change, Decision, Zone};
+use crate::sys::namespace::OWN_IDS;
 use crate::sys::{Errno, Spot, Stat, fail, files};
 use crate::view::route::Located;
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT, Uid};
@@ -124,12 +125,7 @@ impl Tree {
     }
 
     fn add<T>(
-        &self,
-        caller: Caller,
-        op: Op,
-        change: Change,
-        at: &Located,
-        make: impl Fn(&Spot) -> io::Result<T>,
+        &self, caller: Caller, op: Op, change: Change, at: &Located, make: impl Fn(&Spot) -> io::Result<T>,
     ) -> io::Result<(T, Permit)> {
         if at.stat.is_some() {
             return fail(Errno::EXIST);
@@ -147,11 +143,7 @@ impl Tree {
 
     /// Opens a file for writing. If that changed nothing yet, the second value is true and the first write is to be recorded.
     pub fn open_to_write(
-        &self,
-        caller: Caller,
-        at: &mut Located,
-        flags: OFlags,
-        known_names: usize,
+        &self, caller: Caller, at: &mut Located, flags: OFlags, known_names: usize,
     ) -> io::Result<(File, Permit, bool)> {
         let untouched = at.in_top && !flags.contains(OFlags::TRUNC);
         let permit = self.make_editable(caller, Op::Write, Change::Edit, at, known_names)?;
@@ -175,11 +167,7 @@ impl Tree {
 
     /// Changes a file's size or metadata through `edit`, which gets it opened with `O_PATH`.
     pub fn edit(
-        &self,
-        caller: Caller,
-        (op, change): (Op, Change),
-        at: &mut Located,
-        known_names: usize,
+        &self, caller: Caller, (op, change): (Op, Change), at: &mut Located, known_names: usize,
         edit: impl FnOnce(&File) -> io::Result<()>,
     ) -> io::Result<()> {
         let permit = self.make_editable(caller, op, change, at, known_names)?;
@@ -191,12 +179,7 @@ impl Tree {
     }
 
     fn make_editable(
-        &self,
-        caller: Caller,
-        op: Op,
-        change: Change,
-        at: &mut Located,
-        known_names: usize,
+        &self, caller: Caller, op: Op, change: Change, at: &mut Located, known_names: usize,
     ) -> io::Result<Permit> {
         let permit = self.admit(caller, op, at, change)?;
         self.copy_up(at)?;
@@ -223,9 +206,7 @@ impl Tree {
 
 /// A guard run by root makes files for other users too.
 fn give_to(caller: Caller, place: &Spot, open: impl FnOnce() -> io::Result<File>) -> io::Result<()> {
-    static OWN: std::sync::LazyLock<(u32, u32)> =
-        std::sync::LazyLock::new(|| (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()));
-    if OWN.0 != 0 || (caller.uid, caller.gid) == *OWN {
+    if OWN_IDS.0 != 0 || (caller.uid, caller.gid) == *OWN_IDS {
         return Ok(());
     }
     let file = open()?;

@@ -2,14 +2,13 @@
 
 use super::Tree;
 use crate::audit::{Event, Op, saved};
-use crate::policy::{Change, Decision, Facts, GitPart, OnEscape, Rule, Verdict, Zone, decide};
-use crate::repo::format;
+use crate::policy::{Change, Decision, GitPart, Verdict, Zone};
 use crate::sys::process::Process;
 use crate::sys::spot::optional;
-use crate::sys::{Errno, Stat, fail, files};
+use crate::sys::{Errno, Stat, fail};
 use crate::view::route::Located;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// Who makes a call.
@@ -44,28 +43,7 @@ impl Permit {
     }
 }
 
-/// What would become of a write.
-pub struct Explanation {
-    pub verdict: Verdict,
-    /// Where it would land.
-    pub target: Option<PathBuf>,
-}
-
 impl Tree {
-    /// `None` for a path that the guard leaves alone.
-    pub fn explain(&self, path: &Path) -> io::Result<Option<Explanation>> {
-        let Some(at) = optional(self.locate(path))? else { return Ok(None) };
-        let main = self.repo.main.as_ref().filter(|_| at.route.zone == Zone::Main || at.route.zone == Zone::Inherited);
-        if let Some(main) = main.filter(|_| self.settings.share.iter().any(|folder| at.route.rel.starts_with(folder))) {
-            return Ok(Some(Explanation {
-                verdict: Verdict::new(Decision::Allowed, Rule::SHARED),
-                target: Some(main.join(&at.route.rel)),
-            }));
-        }
-        let verdict = self.judge(0, &at, if at.stat.is_some() { Change::Edit } else { Change::Create });
-        Ok(Some(Explanation { verdict, target: (verdict.decision != Decision::Blocked).then(|| at.route.top.path()) }))
-    }
-
     /// Gives leave for a change, or logs it as blocked and fails with `EROFS`.
     pub(super) fn admit(&self, caller: Caller, op: Op, at: &Located, change: Change) -> io::Result<Permit> {
         let permit = self.pass(self.ask(caller, op, at, change))?;
@@ -154,10 +132,6 @@ impl Tree {
         kept.inspect_err(|error| tracing::warn!("cannot save {}: {error}", at.path.display()))
     }
 
-    fn judge(&self, pid: u32, at: &Located, change: Change) -> Verdict {
-        decide(at.route.zone, change, &Case { tree: self, at, pid, change })
-    }
-
     fn process_of(&self, thread: u32) -> Option<(u32, String)> {
         let named = |process: Arc<Process>| Some((process.pid, process.name()?));
         self.processes.get(&thread).and_then(named).or_else(|| {
@@ -171,7 +145,7 @@ impl Tree {
         self.maker(at) == Some(permit.pid)
     }
 
-    fn maker(&self, at: &Located) -> Option<u32> {
+    pub(super) fn maker(&self, at: &Located) -> Option<u32> {
         self.makers.get(&at.route.top.path())
     }
 
@@ -187,84 +161,7 @@ impl Tree {
 
 /// Lets a test see what a panic does to a request.
 #[cfg(debug_assertions)]
-fn panic_if_asked(path: &Path) {
+fn panic_if_asked(path: &std::path::Path) {
     let asked = std::env::var_os("TREEGUARD_PANIC_AT").is_some_and(|name| path.ends_with(name));
     assert!(!asked, "TREEGUARD_PANIC_AT names {}", path.display());
-}
-
-struct Case<'a> {
-    tree: &'a Tree,
-    at: &'a Located,
-    pid: u32,
-    change: Change,
-}
-
-impl Facts for Case<'_> {
-    fn on_escape(&self) -> OnEscape {
-        self.tree.settings.on_escape
-    }
-
-    fn exists(&self) -> bool {
-        self.at.stat.is_some()
-    }
-
-    fn is_dir(&self) -> bool {
-        self.at.is_dir()
-    }
-
-    fn is_lock(&self) -> bool {
-        self.at.route.is_lock()
-    }
-
-    fn is_blocklisted(&self) -> bool {
-        let matches = |at: &Located| {
-            let is_dir = at.is_dir() || self.change == Change::MakeDir;
-            !files::bytes(&at.route.rel).is_empty()
-                && self.tree.blocklist.matched_path_or_any_parents(&at.route.rel, is_dir).is_ignore()
-        };
-        // Moving a folder moves what is blocked in it.
-        fn any(tree: &Tree, dir: &Located, test: &impl Fn(&Located) -> bool) -> bool {
-            tree.children(dir).map_or(true, |all| all.iter().any(|child| test(child) || any(tree, child, test)))
-        }
-        !self.tree.blocklist.is_empty()
-            && (matches(self.at) || (self.change == Change::MoveOut && any(self.tree, self.at, &matches)))
-    }
-
-    fn is_ignored(&self) -> bool {
-        self.tree.is_ignored(self.at, false)
-    }
-
-    fn holds_a_checkout(&self) -> bool {
-        let areas = self.tree.areas();
-        self.at.is_dir() && (areas.any_under(&self.at.path) || areas.any_under(&self.at.route.top.path()))
-    }
-
-    fn in_own_worktree(&self) -> bool {
-        let twin = self.at.route.top.path();
-        self.tree.git.own_worktrees().iter().any(|top| self.at.path.starts_with(top) || twin.starts_with(top))
-    }
-
-    fn made_by_this_process(&self) -> bool {
-        self.tree.maker(self.at) == Some(self.pid)
-    }
-
-    fn made_by_this_worker(&self) -> bool {
-        self.tree.maker(self.at).is_some() || self.tree.git.holds(&self.at.route.top)
-    }
-
-    fn is_own_ref(&self) -> bool {
-        self.tree.git.is_own_ref(&self.at.route)
-    }
-
-    fn holds_ref_lock(&self) -> bool {
-        self.tree.git.holds_lock_of(crate::policy::git_table::ref_name(&self.at.route.rel))
-    }
-
-    fn repository_is_shallow(&self) -> bool {
-        format::is_shallow(&self.tree.repo)
-    }
-
-    fn repository_is_partial(&self) -> bool {
-        format::is_partial(&self.tree.repo)
-    }
 }

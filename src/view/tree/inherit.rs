@@ -1,8 +1,8 @@
 //! Which of main's ignored files a worktree inherits.
 
-use super::patterns::Patterns;
 use super::{MainCheckout, Tree};
 use crate::policy::{Area, Settings};
+use crate::repo::Patterns;
 use crate::sys::{Errno, files, is};
 use crate::view::recent::Recent;
 use crate::view::route::Located;
@@ -118,9 +118,9 @@ impl Tree {
         for name in files::prefixes(rel) {
             let claimed = self.layer.claimed.contains(files::bytes(name)) && self.layer.files.join(name).exists();
             // A symlink to its own twin in main would lead back to itself. It stays a symlink in the worktree.
-            if (claimed || meets_a_link) && self.links_to_twin(main, name) {
-                let shows = by_main && (claimed || main.top.join(name).exists());
-                return Ok(if shows { Standing::Inherited(name) } else { Standing::Plain });
+            // Reading a link sets its time of access, so one that has no twin is left alone.
+            if (claimed || (meets_a_link && main.top.join(name).exists())) && self.links_to_twin(main, name) {
+                return Ok(if by_main { Standing::Inherited(name) } else { Standing::Plain });
             }
             if claimed {
                 return Ok(Standing::Inherited(name));

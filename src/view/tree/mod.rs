@@ -2,10 +2,11 @@
 
 mod change;
 mod door;
+mod explain;
+mod facts;
 mod hard_links;
 mod inherit;
 mod layers;
-mod patterns;
 mod read;
 mod rename;
 
@@ -21,11 +22,10 @@ use crate::error::{Context, Error, Result};
 use crate::policy::{Area, Areas, DotGit, Settings};
 use crate::repo::base::Base;
 use crate::repo::format::{self, Format};
-use crate::repo::ignored::{self, Ignored};
-use crate::repo::{Repo, Worktree};
+use crate::repo::ignored::Ignored;
+use crate::repo::{Patterns, Repo, Worktree};
 use crate::sys::process::Process;
 use crate::sys::{Identity, Spot, Stat};
-use ignore::gitignore::Gitignore;
 use inherit::Inheritance;
 use parking_lot::{Mutex, RwLock};
 use std::io;
@@ -49,7 +49,7 @@ pub struct Tree {
     layer: Arc<Layer>,
     git: GitView,
     saved: Saved,
-    blocklist: Gitignore,
+    blocklist: Patterns,
     /// The process that made each file at main's path or in the shared git folder.
     makers: Recent<PathBuf, u32>,
     processes: Recent<u32, Arc<Process>>,
@@ -93,7 +93,7 @@ impl Tree {
             device: top.stat().context("cannot read the worktree")?.identity.device,
             saved: Saved::of(&repo, &worktree),
             state: root(&worktree.state_dir())?,
-            blocklist: ignored::patterns(settings.block.iter().map(String::as_str)),
+            blocklist: Patterns::new(&settings.block),
             warnings: warnings(&repo, format),
             areas: RwLock::new(Arc::new(Areas::new(areas))),
             makers: Recent::new(20_000),

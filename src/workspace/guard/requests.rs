@@ -109,11 +109,7 @@ impl Guard {
 
     /// The command itself refuses what a worker may not do, since it is told who asks.
     fn run_outside(
-        &self,
-        asker: &UnixStream,
-        args: Vec<OsString>,
-        dir: OsString,
-        environment: Vec<(OsString, OsString)>,
+        &self, asker: &UnixStream, args: Vec<OsString>, dir: OsString, environment: Vec<(OsString, OsString)>,
         streams: Vec<OwnedFd>,
     ) -> Result<Reply> {
         let step = "the guard cannot run the command";

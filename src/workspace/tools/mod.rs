@@ -5,12 +5,12 @@ mod python;
 pub mod ssh;
 pub mod stores;
 
-use std::env;
+use crate::sys::process;
 use std::path::PathBuf;
 
 /// The path in a variable that is set and not empty.
 fn path_in(variable: &str) -> Option<PathBuf> {
-    env::var_os(variable).filter(|value| !value.is_empty()).map(Into::into)
+    process::variable(variable).map(Into::into)
 }
 
 /// Writes a file, and makes the folders above it.

@@ -14,6 +14,7 @@ use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
 use crate::policy::Decision;
 use crate::repo::Repo;
+use crate::words::count;
 use crate::workspace;
 use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -109,7 +110,7 @@ impl Log {
             output::note(if seen.events == 0 && !self.alarms { "the log is empty" } else { "no event matches" });
         }
         if self.exit_code && seen.alarms > 0 {
-            return Err(Error::refusal(format!("{} raised an alarm", output::count(seen.alarms, "escape"))));
+            return Err(Error::refusal(format!("{} raised an alarm", count(seen.alarms, "escape"))));
         }
         if self.exit_code && skipped.latest_alarm.is_some_and(|time| self.since.is_none_or(|since| time >= since)) {
             return Err(Error::new("a line that cannot be read may be an escape").hint(format!(
@@ -219,10 +220,10 @@ fn path_filter(context: &Context, checkouts: &Checkouts, typed: &Path, wildcards
 
 fn warn_of(before: Skipped, now: Skipped) {
     if now.damaged > before.damaged {
-        output::warning(format!("skipped {} of the log", output::count(now.damaged - before.damaged, "damaged line")));
+        output::warning(format!("skipped {} of the log", count(now.damaged - before.damaged, "damaged line")));
     }
     if now.newer > before.newer {
-        let events = output::count(now.newer - before.newer, "event");
+        let events = count(now.newer - before.newer, "event");
         output::warning(format!("skipped {events} that a later release of treeguard wrote; upgrade to read them"));
     }
 }

@@ -10,6 +10,7 @@ use crate::cli::output;
 use crate::error::Result;
 use crate::policy::Decision;
 use crate::repo::Repo;
+use crate::words::count;
 use jiff::Timestamp;
 use std::collections::VecDeque;
 use std::path::Path;
@@ -92,7 +93,7 @@ impl Board {
 
     pub fn problem(&self) -> Option<String> {
         let skipped = self.reader.skipped.damaged + self.reader.skipped.newer;
-        let skipped = (skipped > 0).then(|| format!("cannot read {} of the log", output::count(skipped, "line")));
+        let skipped = (skipped > 0).then(|| format!("cannot read {} of the log", count(skipped, "line")));
         self.log_problem.clone().or(self.survey_problem.clone()).or_else(|| self.survey.as_ref()?.problem()).or(skipped)
     }
 }

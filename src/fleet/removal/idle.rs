@@ -1,0 +1,50 @@
+//! Nothing may run in a worktree that is about to go.
+
+use crate::error::{Error, Result};
+use crate::fleet::{Worker, interrupt, tmux};
+use crate::sys::process;
+use crate::workspace::{self, Control, at};
+use std::fs;
+
+/// How many pauses an agent has in which to end by itself, once its terminal has closed.
+const GRACE: u32 = 300;
+
+/// Whether the processes that started this command count as users of the worktree.
+#[derive(PartialEq, Eq)]
+pub enum Caller {
+    Excused,
+    Counts,
+}
+
+pub fn must_be_idle(worker: &Worker, caller: Caller) -> Result<()> {
+    let (name, force) = (&worker.name, "or save its work and remove it anyway with --force");
+    if worker.is_running()? {
+        return Err(Error::refusal(format!("{name} is running")).hint(format!("end it first, {force}")));
+    }
+    // An agent that was started without the guard is known only by where it stands.
+    let excused = if caller == Caller::Excused { process::ancestors() } else { vec![std::process::id()] };
+    let is_a_user = |(pid, program): &(u32, String)| {
+        !excused.contains(pid) && !matches!(program.as_str(), "git" | "treeguard" | "exe" | "tmux: server")
+    };
+    match process::standing_in(&worker.worktree.path).find(is_a_user) {
+        Some((pid, program)) => {
+            Err(Error::refusal(format!("{name} is in use: {program} (pid {pid}) runs in its folder"))
+                .hint(format!("end that or leave the folder, {force}")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Ends the worker's guard, and with `force` its session. Returns the lock that a guard would need.
+pub fn stop(worker: &Worker, force: bool) -> Result<fs::File> {
+    if let Some(session) = tmux::session(worker)?.filter(|_| force) {
+        session.kill();
+        let mut rounds = 0..GRACE;
+        while worker.is_running()? && rounds.next().is_some() {
+            interrupt::pause()?;
+        }
+    }
+    Control::of(&worker.worktree).unmount(force)?;
+    at::unmount_all(&worker.worktree)?;
+    workspace::guard::wait_for_predecessor(&worker.worktree.state_dir())
+}
