@@ -58,7 +58,7 @@ def requests(worktree: Path, works: Sequence[Work]) -> None:
     arm = Arm("treeguard", worktree, worktree, mount(worktree))
     header("FUSE requests", "work", "requests", "most of them")
     for work in works:
-        for script in [work.before, work.script, work.after, work.before, "sleep 0.4"]:
+        for script in [work.before, work.script, work.after] * min(work.repeats, 2) + [work.before, "sleep 0.4"]:
             arm.time(script)
         trace.write_bytes(b"")
         arm.time(work.script)

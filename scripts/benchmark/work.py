@@ -1,6 +1,5 @@
 """The work that is timed, and its targets."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,7 +22,8 @@ class Work:
     arms: Sequence[str] = tuple(name for name in NAMES if name != "gitfile")
 
 
-EMPTY = "rm -rf scratch; mkdir scratch"
+# With `sync`, nobody pays for what another left to be written.
+EMPTY = "rm -rf scratch; mkdir scratch; sync"
 UNPACK = 'tar -xf "$ARCHIVE" -C scratch'
 EDIT = "for file in $(ls kernel/*.c | head -100); do date +%N >>$file; done"
 IMPORT = ".venv/bin/python -c 'import sympy'"
@@ -52,8 +52,6 @@ ALL = [
 
 def once(work: Work, arm: Arm) -> float:
     arm.time(work.before)
-    if work.target == BEAT_PEERS:
-        os.sync()  # so that nobody pays for what another left to be written
     seconds = arm.time(work.script)
     arm.time(work.after)
     return seconds

@@ -123,8 +123,9 @@ class Fleet:
             self.strays.append((worker, token, process.pid))
 
     def tend_main(self) -> None:
+        # Git waits 100 ms for a branch's lock, and on a busy machine its holder may not run again that soon.
         for command in ("fetch", "gc"):
-            done = run("git", command, "-q", cwd=self.world.main)
+            done = run("git", "-c", "core.filesRefLockTimeout=5000", command, "-q", cwd=self.world.main)
             if done.returncode != 0:
                 self.failure(f"{command} in main", done.returncode, done.stderr)
 
