@@ -111,7 +111,7 @@ fn report(error: &Error, failure: u8) -> ExitCode {
 }
 
 fn misused(usage: &clap::Error) -> ExitCode {
-    let _ = usage.print();
+    output::usage(usage);
     let words = <Cli as clap::CommandFactory>::command().ignore_errors(true).try_get_matches();
     let wraps = words.is_ok_and(|words| matches!(words.subcommand_name(), Some("run" | "shim")));
     ExitCode::from(match usage.exit_code() {

@@ -87,6 +87,15 @@ pub fn error(error: &Error) {
     }
 }
 
+/// The help, the version, or a mistake in the arguments, which starts as every other error does.
+pub fn usage(usage: &clap::Error) {
+    if usage.use_stderr() && usage.kind() != clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        let style = AnsiColor::Red.on_default().bold();
+        let _ = write!(anstream::stderr().lock(), "{style}treeguard:{style:#} ");
+    }
+    let _ = usage.print();
+}
+
 fn remark(label: &str, style: Style, text: &str) {
     let (style, lines) = (style.bold(), text.lines().map(safe).collect::<Vec<_>>());
     let _ = writeln!(anstream::stderr().lock(), "{style}{label}:{style:#} {}", lines.join("\n  "));

@@ -75,8 +75,9 @@ impl Place {
     pub fn linked_worktree(&self) -> Result<&Worktree> {
         self.worktree.as_ref().ok_or_else(|| {
             let here = if self.repo.bare { "a bare repository" } else { "the main checkout" };
-            Error::new(format!("this is {here}, and a worker needs a linked worktree of its own"))
-                .hint("make one with `git worktree add ../NAME` or `treeguard new NAME`, and run this there")
+            Error::new(format!("this is {here}, and a worker needs a linked worktree of its own")).hint(
+                "run this in one, or name it with -C DIR; `git worktree add ../NAME` or `treeguard new NAME` makes one",
+            )
         })
     }
 }

@@ -89,3 +89,12 @@ fn doctor_finds_what_is_missing_and_prints_the_cure() {
     f.shell(&format!("{WITHOUT_FUSE} treeguard doctor")).run().exits(1).prints("--device /dev/fuse");
     f.shell(&format!("{WITHOUT_NAMESPACES} treeguard doctor")).run().exits(1).prints("sysctl");
 }
+
+#[test]
+fn a_mistake_in_the_arguments_starts_as_every_other_error_does() {
+    let f = Fixture::nested();
+    for args in [&["stauts"][..], &["log", "--since", "soon"], &["diff", "nobody"]] {
+        let outcome = f.treeguard(args).run().exits(2);
+        assert!(outcome.stderr.starts_with("treeguard: error: "), "{outcome}");
+    }
+}

@@ -233,3 +233,12 @@ fn a_path_too_long_for_a_socket_address_is_no_obstacle() {
         .exits(0)
         .prints("leak");
 }
+
+#[test]
+fn unmount_tells_in_json_whose_workspace_ended() {
+    let f = Fixture::nested();
+    f.plain("treeguard mount --id BUG-1");
+    let ended = || f.treeguard(["unmount", "--json"]).json();
+    assert_eq!(ended(), serde_json::json!({"worker": "BUG-1", "worktree": f.wt}));
+    assert!(ended()["worker"].is_null());
+}

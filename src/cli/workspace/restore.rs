@@ -54,8 +54,9 @@ impl Restore {
         };
         let index = versions.iter().rposition(wanted).ok_or_else(|| {
             let what = self.version.map_or("other content".into(), |number| format!("version {number}"));
-            Error::refusal(format!("no {what} of {} is saved", file.display()))
-                .hint("only files of up to 8 MiB that were changed by the main checkout's path are; `treeguard restore` lists them")
+            Error::refusal(format!("no {what} of {} is saved", file.display())).hint(
+                "`treeguard restore` lists what is: files of up to 8 MiB that were changed by the main checkout's path",
+            )
         })?;
         let row = versions.swap_remove(index);
         let content = fs::read(&row.2.file).context("cannot read the saved content")?;

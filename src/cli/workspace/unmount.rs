@@ -9,6 +9,9 @@ pub struct Unmount {
     /// End it even though something runs inside; that program's reads and writes in the repository then fail
     #[arg(long)]
     force: bool,
+    /// Print as JSON whose workspace ended
+    #[arg(long)]
+    json: bool,
 }
 
 impl Unmount {
@@ -16,6 +19,10 @@ impl Unmount {
         let (_, worktree) = context.worktree()?;
         let ended = Control::of(&worktree).unmount(self.force)?;
         at::unmount_all(&worktree)?;
+        if self.json {
+            let (worker, worktree) = (ended.map(|info| info.worker), worktree.path.to_string_lossy());
+            return output::json(&serde_json::json!({"worker": worker, "worktree": worktree})).map(|()| 0);
+        }
         output::note(ended.map_or("this worktree has no workspace".into(), |info| {
             format!("unmounted the workspace of {}", info.worker)
         }));
