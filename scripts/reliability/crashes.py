@@ -1,7 +1,7 @@
 """Sends SIGKILL at a random moment of a copy-up, a rename, a commit, a stash or a rewrite of packed-refs.
 
-After each kill: the other checkouts can work at once, the next run works and finds every write that was
-acknowledged and no half of one, the log has the escapes, main is unchanged, no lock is left, and git fsck is clean.
+After each kill: no lock is left, the other checkouts can work, the next run works and finds every write that was
+acknowledged and no half of one, the log has the escapes, main is unchanged, and git fsck is clean.
 """
 
 from __future__ import annotations
@@ -26,6 +26,7 @@ from crash_work import KINDS, OPERATIONS
 from world import PATIENCE, World, differences, output, run, write
 
 VICTIMS = ["guard", "wrapper", "process group", "guard and group"]
+LOCKS_GO_WITHIN = 5
 CASES = list(itertools.product(KINDS, VICTIMS))
 FILES = {".gitignore": ".worktrees\n.env.*\nnode_modules\n", "work": "", "notes/.keep": "", "node_modules/.keep": ""}
 
@@ -106,7 +107,11 @@ class Trial:
 
         done = self.crash(kind, victim, number, chance)
 
-        # Before anything has cleared up. Deleting the spare branch takes the locks of packed-refs and the config.
+        # Before the next run. Deleting the spare branch takes the locks of packed-refs and the config.
+        deadline = time.monotonic() + LOCKS_GO_WITHIN
+        while self.world.locks() and time.monotonic() < deadline:
+            time.sleep(0.01)
+        require(self.world.locks(), "locks are left before the next run")
         for command in (["commit", "-qm", "Other", "--allow-empty"], ["branch", "-qD", "spare"], ["pack-refs"]):
             other = run("git", *command, cwd=self.other)
             require(other.returncode and other.stderr, f"git {command[0]} in another checkout")

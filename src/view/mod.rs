@@ -11,5 +11,6 @@ mod recent;
 mod route;
 mod tree;
 
+pub use git::clear_locks;
 pub use kernel::View;
 pub use tree::Tree;

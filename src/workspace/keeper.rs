@@ -3,8 +3,10 @@
 //! The guard stays outside, so no path that it opens can lead to its own filesystem. The keeper also aborts
 //! the connection when the guard dies: a thread caught in a kernel notification would else hang for good.
 
+use super::aftermath::Aftermath;
 use super::protocol::SOCKET;
 use crate::error::{Context, Error, Result};
+use crate::repo::Worktree;
 use crate::sys::files::{self, any_path};
 use crate::sys::raw::{self, Signals};
 use crate::sys::{Stat, message, namespace};
@@ -18,6 +20,7 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// The type of a workspace's mounts. Their source is its stage.
 pub const FILESYSTEM: &str = "fuse.treeguard";
@@ -35,6 +38,8 @@ pub enum Step {
     Walk(#[serde(with = "any_path")] PathBuf),
     /// Covers a file with a copy that belongs to the user.
     OwnCopy(#[serde(with = "any_path")] PathBuf),
+    /// Names the worktree in which to clear up if the guard dies.
+    AnswerFor(Option<Worktree>),
 }
 
 pub struct Keeper {
@@ -61,8 +66,14 @@ impl Keeper {
         done.map(|()| fds)
     }
 
+    /// Tells it that the guard has cleared up by itself.
+    pub fn relieve(&self) {
+        let _ = self.run(&Step::AnswerFor(None));
+    }
+
     /// Lets it end quietly, so that the namespace goes with the last process in it.
     pub fn dismiss(&self) {
+        self.relieve();
         let _ = self.socket.lock().shutdown(std::net::Shutdown::Both);
     }
 }
@@ -72,12 +83,22 @@ fn keep(guard: &UnixStream) -> io::Result<()> {
     rustix::thread::set_name(c"treeguard-mount")?;
     Signals::all().block();
     process::set_parent_process_death_signal(Some(Signal::USR1))?;
+    let aftermath = Arc::new(Aftermath::prepare()?);
+    let _ = obey(guard, &aftermath);
+    aftermath.settle()
+}
+
+fn obey(guard: &UnixStream, aftermath: &Arc<Aftermath>) -> io::Result<()> {
     let mut stage = PathBuf::new();
     loop {
         let done = match message::receive(guard)?.0 {
+            Step::AnswerFor(worktree) => {
+                aftermath.answer_for(worktree);
+                Ok(Vec::new())
+            }
             Step::Begin(path) => {
                 stage = path;
-                begin(&stage)
+                begin(&stage, aftermath.clone())
             }
             Step::Bind(from, to) => {
                 bind(&from, &to, &stage).context(format_args!("cannot mount over {}", to.display()))
@@ -96,7 +117,7 @@ fn keep(guard: &UnixStream) -> io::Result<()> {
     }
 }
 
-fn begin(stage: &Path) -> Result<Vec<OwnedFd>> {
+fn begin(stage: &Path, aftermath: Arc<Aftermath>) -> Result<Vec<OwnedFd>> {
     namespace::new_mount().map_err(|cause| refused("cannot make a mount namespace", &cause))?;
     let device = open_device()?;
     let whole = stage.join(WHOLE);
@@ -109,7 +130,7 @@ fn begin(stage: &Path) -> Result<Vec<OwnedFd>> {
     std::thread::spawn(move || {
         Signals::only(libc::SIGUSR1).wait();
         let _ = mount::unmount(&whole, UnmountFlags::FORCE | UnmountFlags::DETACH);
-        std::process::exit(0)
+        aftermath.settle()
     });
     let kinds: &[&str] = if namespace::is_root() { &["mnt"] } else { &["mnt", "user"] };
     let namespaces =

@@ -1,5 +1,6 @@
 //! A workspace: one worker's mounts, the guard process that serves them, and the way in.
 
+mod aftermath;
 pub mod at;
 mod control;
 pub mod doctor;

@@ -134,6 +134,24 @@ for turn, value in enumerate(sys.argv[1:] * 100_000):
 }
 
 #[test]
+fn a_killed_guard_leaves_no_lock_of_its_own_or_its_workers_and_takes_nobody_elses() {
+    let f = Fixture::nested();
+    let hold = "cd .git; touch index.lock refs/heads/w1.lock; echo ready; await go";
+    let worker = f.guard(&[], hold).spawn().until_it_prints("ready");
+    // The state of a guard in the middle of a rewrite: its finished draft is the lock.
+    f.in_main(
+        r#"cd .git; read -r _ layer <worktrees/w1/treeguard/layer/format; touch refs/heads/main.lock
+        for name in config packed-refs; do touch treeguard/$name-$layer.draft; ln treeguard/$name-$layer.draft $name.lock; done"#,
+    );
+    let locks = || f.in_main("cd .git; find . -name treeguard -prune -o -name '*.lock' -print");
+    assert_eq!(locks().lines().count(), 5);
+    kill_guard(&f);
+    eventually("only main's own lock is left", || locks() == "./refs/heads/main.lock");
+    f.release("go");
+    worker.wait().ok();
+}
+
+#[test]
 fn a_mount_point_shows_the_view_to_every_program() {
     let f = Fixture::apart();
     f.in_main("echo KEY=1 >.env; mkdir ~/view");

@@ -3,12 +3,15 @@
 use super::{GitView, complain};
 use crate::policy::git_table::ref_name;
 use crate::policy::{Change, GitPart};
-use crate::repo::lockfile::lock_of;
+use crate::repo::lockfile::{self, lock_of};
+use crate::repo::{Repo, Worktree};
 use crate::sys::{Errno, Spot, Stat, fail, files, is};
+use crate::view::layer::Layer;
 use crate::view::route::Route;
 use rustix::fs::OFlags;
 use std::fs::File;
 use std::io;
+use std::path::{Path, PathBuf};
 
 /// Tells one file from the next that takes its name.
 pub fn mark_of(file: &Spot) -> io::Result<Vec<u8>> {
@@ -40,7 +43,7 @@ impl GitView {
     }
 
     pub fn holds(&self, lock: &Spot) -> bool {
-        self.layer.locks.get(&self.key_of(lock)).is_some_and(|noted| mark_of(lock).is_ok_and(|mark| mark == noted))
+        is_on_record(&self.layer, &self.key_of(lock), lock)
     }
 
     /// Whether the worker holds the real lock of a shared ref.
@@ -51,7 +54,7 @@ impl GitView {
     pub(super) fn lock_changed(&self, route: &Route, change: Change) -> io::Result<()> {
         let key = self.key_of(&route.top);
         if matches!(change, Change::Create | Change::MoveIn) {
-            if route.rel == std::path::Path::new("packed-refs.lock") {
+            if route.rel == Path::new("packed-refs.lock") {
                 self.begin_packed_rewrite()?;
             }
             return self.layer.locks.set(&key, &mark_of(&route.top)?);
@@ -64,23 +67,46 @@ impl GitView {
         }
     }
 
-    /// Called when no process of the worker is left to release them.
-    pub(super) fn release_locks(&self) {
-        for key in self.layer.locks.keys_starting(b"") {
-            let lock = self.shared.join(files::path(&key));
-            if self.holds(&lock) {
-                complain(lock.unlink());
-            }
-            complain(self.layer.locks.remove(&key));
-        }
-        for name in ["config.lock", "packed-refs.lock", "packed-refs.new"] {
-            complain(self.layer.git.join(name).remove_all());
-        }
-    }
-
     /// The path within the shared git folder, which holds the worktree's own folder and the layer too.
     fn key_of(&self, lock: &Spot) -> Vec<u8> {
         let path = lock.path();
         files::bytes(files::within(&path, &self.repo.common).unwrap_or(&path)).to_vec()
     }
+}
+
+/// Called when no process of the worker can write any more.
+pub fn release(shared: &Spot, layer: &Layer) {
+    for key in layer.locks.keys_starting(b"") {
+        let lock = shared.join(files::path(&key));
+        if is_on_record(layer, &key, &lock) {
+            complain(lock.unlink());
+        }
+        complain(layer.locks.remove(&key));
+    }
+    for name in ["config.lock", "packed-refs.lock", "packed-refs.new"] {
+        complain(layer.git.join(name).remove_all());
+    }
+}
+
+/// As `release`, for the locks of a killed guard's own too. Only the holder of the guard's lock may call it.
+pub fn clear_locks(repo: &Repo, worktree: &Worktree) -> io::Result<()> {
+    let layer = Layer::open(worktree).map_err(io::Error::other)?;
+    recover(repo, &Spot::root(&repo.common)?, &layer);
+    Ok(())
+}
+
+pub fn recover(repo: &Repo, shared: &Spot, layer: &Layer) {
+    for name in ["config", "packed-refs"] {
+        lockfile::recover(&repo.common.join(name), &draft(repo, layer, name));
+    }
+    release(shared, layer);
+}
+
+/// Where a new version of a shared file is prepared. The finished draft becomes that file's lock.
+pub fn draft(repo: &Repo, layer: &Layer, name: &str) -> PathBuf {
+    repo.state_dir().join(format!("{name}-{}.draft", layer.id))
+}
+
+fn is_on_record(layer: &Layer, key: &[u8], lock: &Spot) -> bool {
+    layer.locks.get(key).is_some_and(|noted| mark_of(lock).is_ok_and(|mark| mark == noted))
 }

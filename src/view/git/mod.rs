@@ -10,6 +10,8 @@ mod packed;
 mod private_refs;
 mod route;
 
+pub use locks::clear_locks;
+
 use super::layer::Layer;
 use super::route::Route;
 use crate::error::{Context, Result};
@@ -68,10 +70,7 @@ impl GitView {
 
     /// Makes what every route counts on, and clears up after a guard that was killed.
     pub fn recover(&self) -> io::Result<()> {
-        self.release_locks();
-        for name in ["config", "packed-refs"] {
-            crate::repo::lockfile::recover(&self.repo.common.join(name), &self.draft(name));
-        }
+        locks::recover(&self.repo, &self.shared, &self.layer);
         [&self.config, &self.exclude].into_iter().try_for_each(Generated::recover)?;
         self.make_frames()?;
         let generated = &self.layer.generated;
@@ -93,7 +92,7 @@ impl GitView {
     }
 
     pub fn finish(&self) {
-        self.release_locks();
+        locks::release(&self.shared, &self.layer);
         complain(self.publish_config());
     }
 
@@ -180,9 +179,8 @@ impl GitView {
         route.top.path() == self.shared.join(&route.rel).path()
     }
 
-    /// Where a new version of a shared file is prepared.
     fn draft(&self, name: &str) -> PathBuf {
-        self.repo.state_dir().join(format!("{name}-{}.draft", self.layer.id))
+        locks::draft(&self.repo, &self.layer, name)
     }
 }
 

@@ -3,7 +3,7 @@
 mod requests;
 mod setup;
 
-pub use setup::wait_for_predecessor;
+pub use setup::{take_over, wait_for_predecessor};
 
 use super::keeper::{self, Keeper};
 use super::members::Members;
@@ -145,9 +145,10 @@ impl Guard {
 
     /// As `retire`, but keeps the keeper, which aborts the connection when this process exits.
     fn close(&self, duty: &mut Option<Duty>) {
-        if duty.is_some() {
+        if let Some(duty) = duty {
             let _ = self.view.tree().state().join(SOCKET).unlink();
             self.view.stop();
+            duty.mounts.keeper.relieve();
         }
     }
 }

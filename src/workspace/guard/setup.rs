@@ -64,6 +64,7 @@ pub fn start(keeper: Keeper, launch: Launch, starter: Vec<OwnedFd>) -> Result<(G
             tracing::warn!("{error}");
         }
     }
+    mounts.keeper.run(&Step::AnswerFor(Some(view.tree().worktree.clone())))?;
     let duty = Duty { mounts, members, namespaces: fds.collect(), stays: false, _lock: lock };
     Ok((Guard { view, review, umask, duty: Mutex::new(Some(duty)) }, listener, session))
 }
@@ -79,8 +80,12 @@ fn lift_limits() {
 
 /// Returns the lock that each guard of a worktree holds until it has finished with the private layer.
 pub fn wait_for_predecessor(state: &Path) -> Result<File> {
+    take_over(state, Duration::from_secs(20))
+}
+
+pub fn take_over(state: &Path, patience: Duration) -> Result<File> {
     let lock = files::append_to(&state.join("guard.lock")).context("cannot write in the git folder")?;
-    let deadline = Instant::now() + Duration::from_secs(20);
+    let deadline = Instant::now() + patience;
     while lock.try_lock().is_err() {
         if Instant::now() > deadline {
             return Err(Error::new("an earlier guard of this worktree neither answers nor ends")
