@@ -38,11 +38,14 @@ FILES = {
     "Makefile": "build/app: build/main.o build/token.o\n\t$(CC) -o $@ $^\n"
     "build/%.o: src/%.c\n\tmkdir -p build\n\t$(CC) -c -o $@ $<\n",
 }
+# Git takes a branch for damaged if it is deleted between git's listing and its reading. The guard leaves that race as it is.
+VANISHED = "races with a branch's deletion"
 FAULTS = [
     "changes to main",
     "files in another worktree",
     "steps that met another's work",
     "git lock failures",
+    VANISHED,
     "other failed steps",
     "deadlocks",
     "lost writes",
@@ -94,6 +97,7 @@ class Fleet:
     def failure(self, what: str, status: int, errors: str) -> None:
         about_lock = re.search(r"\.lock|(cannot|could not|unable to) lock", errors, re.IGNORECASE)
         kind = "git lock failures" if about_lock else "other failed steps"
+        kind = VANISHED if "bad object refs/heads/side-" in errors else kind
         self.fault("steps that met another's work" if status == 3 else kind, f"{what}: {errors.strip()}")
 
     def step(self, worker: str, kind: str, number: int) -> None:
@@ -268,7 +272,7 @@ def main() -> int:
         f"{options.workers} workers in each fleet, {rounds} rounds in {minutes:.1f} minutes, pause {options.pause:g} s"
     )
     report(*fleets)
-    return int(any(fleets[0].faults.values()))
+    return int(any(details for kind, details in fleets[0].faults.items() if kind != VANISHED))
 
 
 if __name__ == "__main__":

@@ -36,6 +36,15 @@ pub fn rewrite(
     }
 }
 
+/// Waits until `file` is not locked, or its lock has reached that age.
+pub fn wait_out(file: &Path, age: Duration) {
+    let (lock, deadline) = (lock_of(&files::resolve(file)), Instant::now() + age);
+    let is_young = |lock: Stat| lock.mtime.elapsed().is_ok_and(|since| since < age);
+    while Stat::of_path(&lock).is_ok_and(is_young) && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
 /// Removes the lock that an interrupted `rewrite` left.
 pub fn recover(file: &Path, draft: &Path) {
     let lock = lock_of(&files::resolve(file));

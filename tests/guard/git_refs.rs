@@ -1,6 +1,6 @@
 //! Branches, tags, remote refs and the stash: what is the worker's, and what it can only read.
 
-use crate::support::{Fixture, in_both_layouts};
+use crate::support::*;
 
 #[test]
 fn branches_of_others_stay_put_whether_loose_or_packed() {
@@ -147,4 +147,63 @@ fn fetching_is_private_and_pushing_sets_an_upstream_that_holds_outside() {
         f.in_main("git -C ~/peer commit -q --allow-empty -m newest; git -C ~/peer push -q; git fetch -q");
         assert_eq!(f.guarded("git log -1 --format=%s origin/main"), "newest");
     });
+}
+
+#[test]
+fn a_fetch_in_main_fails_no_fetch_of_the_workers() {
+    for before in
+        [":", "git pack-refs --all", r#"treeguard -C "$WT" run -- git update-ref refs/remotes/origin/news HEAD"#]
+    {
+        let f = Fixture::nested();
+        let push = |names: &str| {
+            f.in_main(&format!(
+                r#"cd "$ORIGIN"; news=$(git commit-tree -m "news $RANDOM" -p $(git rev-parse -q --verify news || echo main) main^{{tree}})
+                for name in {names}; do git update-ref refs/heads/$name $news; done; echo $news"#
+            ))
+        };
+        push("news");
+        f.in_main(&format!("git fetch -q; {before}"));
+        let news = push("news added");
+        // By the time the origin packs objects, the worker's git has read its refs.
+        let hook = f.install("slowly", "#!/bin/bash\n. \"$T/prelude.sh\"; : >\"$T/packing\"; await go; exec \"$@\"\n");
+        let fetch = format!(
+            "git fetch -q --upload-pack 'git -c uploadpack.packObjectsHook={} upload-pack'; git rev-parse origin/{{news,added}} | uniq",
+            hook.display()
+        );
+        let worker = f.guard(&[], &fetch).spawn();
+        eventually("the worker downloads", || f.top.join("packing").exists());
+        f.in_main("git fetch -q");
+        f.release("go");
+        assert_eq!(worker.wait().ok(), news, "after `{before}`");
+        let later = push("news added");
+        f.in_main("git fetch -q");
+        assert_eq!(f.guarded("git rev-parse origin/{news,added} | uniq"), later);
+    }
+}
+
+#[test]
+fn a_branch_stays_deleted_though_main_packs_it_meanwhile() {
+    for packed_before in [":", "git pack-refs --all --no-prune"] {
+        let f = Fixture::nested();
+        f.guarded("git branch side");
+        f.in_main(packed_before);
+        // These are the steps of `git branch -D`, with a stop before the last.
+        let delete = r#"cd .git; : >refs/heads/side.lock; : >packed-refs.lock
+            if grep -qs side packed-refs; then grep -v side packed-refs >packed-refs.new; mv packed-refs.new packed-refs; fi
+            echo ready; await packed; rm refs/heads/side packed-refs.lock refs/heads/side.lock"#;
+        let worker = f.guard(&[], delete).spawn().until_it_prints("ready");
+        f.in_main("git pack-refs --all --no-prune; grep -q side .git/packed-refs");
+        f.release("packed");
+        worker.wait().ok();
+        assert_eq!(f.in_main("git branch --list side"), "", "after `{packed_before}`");
+    }
+}
+
+#[test]
+fn packing_inside_loses_no_branch_that_is_packed_already() {
+    let f = Fixture::nested();
+    f.guarded("git branch side");
+    f.in_main("git pack-refs --all --no-prune");
+    f.guard(&[], "git pack-refs --all || true").ok();
+    f.in_main("git rev-parse --verify side; git rev-parse --verify w1");
 }

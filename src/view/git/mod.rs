@@ -8,6 +8,7 @@ mod generated;
 mod locks;
 mod packed;
 mod private_refs;
+mod readers;
 mod route;
 
 pub use locks::clear_locks;
@@ -42,6 +43,7 @@ pub struct GitView {
     config: Generated,
     exclude: Generated,
     packed: Mutex<packed::State>,
+    readers: readers::Readers,
     /// Held while a lock file is made, so that a second try at it cannot replace the first one's record.
     locking: Mutex<()>,
 }
@@ -62,6 +64,7 @@ impl GitView {
             config: Generated::new(&layer, "config"),
             exclude: Generated::new(&layer, "info/exclude"),
             packed: Mutex::default(),
+            readers: readers::Readers::default(),
             locking: Mutex::default(),
             shared,
             layer,
@@ -163,7 +166,12 @@ impl GitView {
         complain(match part {
             _ if matches!(change, Change::MakeDir | Change::RemoveDir) => Ok(()),
             _ if route.is_lock() => self.lock_changed(route, change),
-            GitPart::Branch if is_ref_file && change != Change::Remove => self.note_moved_branch(reference),
+            GitPart::Branch | GitPart::RemoteRef
+                if is_ref_file && change == Change::Remove && self.is_shared(route) =>
+            {
+                self.keep_deleted(reference)
+            }
+            GitPart::Branch if is_ref_file => self.note_moved_branch(reference),
             GitPart::Stash => self.anchor_stash(),
             GitPart::RemoteRef | GitPart::OtherRef if is_ref_file && !self.is_shared(route) => {
                 self.private_ref_changed(reference)

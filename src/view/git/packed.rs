@@ -12,6 +12,8 @@ use std::{fs, io};
 
 /// As long as git itself waits for this lock.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// An older lock has been left behind.
+const LONGEST_PACKING: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct State {
@@ -20,6 +22,9 @@ pub struct State {
     shown: Arc<PackedRefs>,
     /// What has shown since the worker last took the lock. Git's rewrite starts from one of these.
     since_lock: Vec<Arc<PackedRefs>>,
+    /// What showed when it took the lock, and the worker's own refs that it has dropped since.
+    at_lock: Arc<PackedRefs>,
+    dropped: Vec<Vec<u8>>,
 }
 
 impl GitView {
@@ -55,15 +60,45 @@ impl GitView {
 
     /// Git drops a ref from this file before it deletes the loose one. Only `git pack-refs` leaves it there.
     pub fn is_packed(&self, reference: &[u8]) -> io::Result<bool> {
+        Ok(self.shown_packed()?.get(reference).is_some())
+    }
+
+    pub(super) fn shown_packed(&self) -> io::Result<Arc<PackedRefs>> {
         self.current_packed()?;
-        Ok(self.packed.lock().shown.get(reference).is_some())
+        Ok(self.packed.lock().shown.clone())
     }
 
     pub(super) fn begin_packed_rewrite(&self) -> io::Result<()> {
         self.current_packed()?;
         let mut state = self.packed.lock();
-        state.since_lock = vec![state.shown.clone()];
+        (state.since_lock, state.at_lock, state.dropped) = (vec![state.shown.clone()], state.shown.clone(), Vec::new());
         Ok(())
+    }
+
+    /// Called when the loose file of one of the worker's own refs has gone, while its lock is still held.
+    ///
+    /// Git counts on the lock of `packed-refs` to keep a `git pack-refs` elsewhere from packing that file meanwhile,
+    /// which would bring the ref back. That lock is private, so such a packing is waited for and undone.
+    pub(super) fn keep_deleted(&self, reference: &[u8]) -> io::Result<()> {
+        let state = self.packed.lock();
+        let meant = state.at_lock.get(reference).is_none() || state.dropped.iter().any(|name| name == reference);
+        drop(state);
+        // Git also removes a loose file that it has packed, and the ref must then stay.
+        if !meant || !self.layer.git.join("packed-refs.lock").exists() {
+            return Ok(());
+        }
+        lockfile::wait_out(&self.repo.common.join("packed-refs"), LONGEST_PACKING);
+        match self.refs.packed()?.get(reference) {
+            Some(_) => self.drop_from_shared(&[reference.to_vec()]),
+            None => Ok(()),
+        }
+    }
+
+    fn drop_from_shared(&self, names: &[Vec<u8>]) -> io::Result<()> {
+        lockfile::rewrite(&self.repo.common.join("packed-refs"), &self.draft("packed-refs"), PATIENCE, |draft| {
+            let all = PackedRefs::parse(files::read_limited(draft, packed::LARGEST)?)?;
+            fs::write(draft, all.keeping(|name| !names.iter().any(|dropped| dropped == name)).text())
+        })
     }
 
     /// Takes git's rewrite as the deletions that it stands for. Any other change is blocked.
@@ -86,10 +121,8 @@ impl GitView {
             return Ok(Decision::Blocked);
         }
         if !own.is_empty() {
-            lockfile::rewrite(&self.repo.common.join("packed-refs"), &self.draft("packed-refs"), PATIENCE, |draft| {
-                let all = PackedRefs::parse(files::read_limited(draft, packed::LARGEST)?)?;
-                fs::write(draft, all.keeping(|name| !own.iter().any(|dropped| dropped == name)).text())
-            })?;
+            self.drop_from_shared(&own)?;
+            self.packed.lock().dropped.extend_from_slice(&own);
         }
         for name in &private {
             self.layer.removed_in_git.set(name, b"")?;

@@ -2,6 +2,7 @@
 
 use super::GitView;
 use crate::policy::git_table::branch_name;
+use crate::repo::lockfile::lock_of;
 use crate::sys::files;
 use std::io;
 use std::path::Path;
@@ -21,9 +22,12 @@ impl GitView {
         let Some(branch) = branch_name(reference).filter(|_| !self.layer.remotes.contains(reference)) else {
             return Ok(false);
         };
-        let private_lock = self.layer.git.join(crate::repo::lockfile::lock_of(files::path(reference)));
         Ok(self.holds_lock_of(reference)
-            || (self.is_own_branch(branch)? && !private_lock.exists() && !self.is_folder(reference)))
+            || (self.is_own_branch(branch)? && !self.is_locked_privately(reference) && !self.is_folder(reference)))
+    }
+
+    fn is_locked_privately(&self, reference: &[u8]) -> bool {
+        self.layer.git.join(lock_of(files::path(reference))).exists()
     }
 
     fn is_folder(&self, reference: &[u8]) -> bool {
@@ -33,7 +37,7 @@ impl GitView {
     /// Drops the private version of a remote ref if the shared one has moved since: that is the newer news.
     pub(super) fn give_way(&self, reference: &[u8]) -> io::Result<()> {
         match self.layer.remotes.get(reference) {
-            Some(then) if then != self.refs.value(reference)? => {}
+            Some(then) if then != self.refs.value(reference)? && !self.is_locked_privately(reference) => {}
             _ => return Ok(()),
         }
         for rel in [files::path(reference), &Path::new("logs").join(files::path(reference))] {

@@ -372,11 +372,11 @@ impl Filesystem for Adapter {
         reply.error(Errno::ENOSYS);
     }
 
-    fn readdirplus(&self, _: &Request, ino: INodeNo, _: FileHandle, after: u64, mut reply: ReplyDirectoryPlus) {
+    fn readdirplus(&self, request: &Request, ino: INodeNo, _: FileHandle, after: u64, mut reply: ReplyDirectoryPlus) {
         if self.is_bare_root(ino) {
             return reply.ok();
         }
-        self.pace.serve(|| match caught(|| self.view.list(self.node(ino), after, &mut reply)) {
+        self.pace.serve(|| match caught(|| self.view.list(caller(request), self.node(ino), after, &mut reply)) {
             Ok(()) => reply.ok(),
             Err(error) if is(&error, sys::Errno::STALE) => reply.error(Errno::ENOENT),
             Err(error) => reply.error(errno(&error)),

@@ -4,6 +4,7 @@ use super::View;
 use super::lookup::Entry;
 use super::nodes::{Id, Node};
 use crate::sys::files;
+use crate::view::tree::Caller;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
@@ -28,7 +29,7 @@ pub trait Page {
 }
 
 impl View {
-    pub(super) fn list(&self, dir: Id, after: u64, page: &mut impl Page) -> io::Result<()> {
+    pub(super) fn list(&self, caller: Caller, dir: Id, after: u64, page: &mut impl Page) -> io::Result<()> {
         let _paths = self.paths.read();
         let at = self.locate(dir)?;
         let kept =
@@ -37,7 +38,7 @@ impl View {
             Some(listing) => listing,
             None => {
                 let position = |name: OsString| ((files::stable_hash(files::bytes(&name)) >> 2) + DOTS + 1, name);
-                let mut names: Vec<_> = self.tree.names(&at)?.into_iter().map(position).collect();
+                let mut names: Vec<_> = self.tree.list(caller, &at)?.into_iter().map(position).collect();
                 names.sort_unstable();
                 self.listings.keep(dir, Some(Arc::new(names))).unwrap_or_default()
             }

@@ -37,8 +37,8 @@ impl View {
             (file, Some(permit), unlogged)
         } else {
             (
-                at.spot()
-                    .open(for_disk(flags), 0)
+                self.tree
+                    .open_to_read(caller, &at, for_disk(flags))
                     .map_err(|error| if is(&error, Errno::NOENT) { Errno::STALE.into() } else { error })?,
                 None,
                 false,

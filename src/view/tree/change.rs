@@ -74,6 +74,9 @@ impl Tree {
             true => self.git.create_lock(top, flags, mode),
             false => top.open(flags | OFlags::CREATE | OFlags::EXCL, mode),
         })?;
+        if is_lock && let Err(error) = self.git.hold_as_read(caller.thread, &at.route) {
+            tracing::warn!("cannot hold a remote ref still: {error}");
+        }
         at.now_is(Stat::of(&file)?);
         Ok((file, permit))
     }

@@ -1,7 +1,7 @@
 //! Finds what a path of the view is, and what a folder holds.
 
 use super::inherit::Standing;
-use super::{MainCheckout, Tree};
+use super::{Caller, MainCheckout, Tree};
 use crate::policy::git_table::Side;
 use crate::policy::{Area, DotGit, GitPart, Zone};
 use crate::sys::spot::optional;
@@ -154,7 +154,7 @@ impl Tree {
     }
 
     /// The names that a folder may hold. `locate` tells which of them show.
-    pub fn names(&self, dir: &Located) -> io::Result<Vec<OsString>> {
+    fn names(&self, dir: &Located) -> io::Result<Vec<OsString>> {
         let names_in = |spot: &Spot| io::Result::Ok(spot.list()?.into_iter().map(|entry| entry.name));
         let route = &dir.route;
         let mut names: Vec<OsString> = names_in(&route.top)?.collect();
@@ -179,6 +179,16 @@ impl Tree {
             names.dedup();
         }
         Ok(names)
+    }
+
+    /// As `names`, for a process that lists the folder.
+    pub fn list(&self, caller: Caller, dir: &Located) -> io::Result<Vec<OsString>> {
+        self.git.note_listing(caller.thread, &dir.route)?;
+        self.names(dir)
+    }
+
+    pub fn open_to_read(&self, caller: Caller, at: &Located, flags: OFlags) -> io::Result<File> {
+        at.spot().open(flags, 0).inspect(|file| self.git.note_reading(caller.thread, &at.route, file))
     }
 
     fn claimed_in(&self, dir: &Path) -> Vec<OsString> {
