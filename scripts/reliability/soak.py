@@ -38,14 +38,16 @@ FILES = {
     "Makefile": "build/app: build/main.o build/token.o\n\t$(CC) -o $@ $^\n"
     "build/%.o: src/%.c\n\tmkdir -p build\n\t$(CC) -c -o $@ $<\n",
 }
-# Git takes a branch for damaged if it is deleted between git's listing and its reading. The guard leaves that race as it is.
-VANISHED = "races with a branch's deletion"
+# Branches, and the remote refs of a worker's own, are real. So these two races of git's are as they are without the
+# guard: a branch is deleted while git lists it, and main fetches a branch just as its worker pushes it.
+GITS_OWN = "races over real refs"
+GITS_OWN_SIGNS = r"bad object refs/heads/side-|cannot lock ref 'refs/remotes/origin/w\d+': (is at|reference already)"
 FAULTS = [
     "changes to main",
     "files in another worktree",
     "steps that met another's work",
     "git lock failures",
-    VANISHED,
+    GITS_OWN,
     "other failed steps",
     "deadlocks",
     "lost writes",
@@ -97,7 +99,7 @@ class Fleet:
     def failure(self, what: str, status: int, errors: str) -> None:
         about_lock = re.search(r"\.lock|(cannot|could not|unable to) lock", errors, re.IGNORECASE)
         kind = "git lock failures" if about_lock else "other failed steps"
-        kind = VANISHED if "bad object refs/heads/side-" in errors else kind
+        kind = GITS_OWN if re.search(GITS_OWN_SIGNS, errors) else kind
         self.fault("steps that met another's work" if status == 3 else kind, f"{what}: {errors.strip()}")
 
     def step(self, worker: str, kind: str, number: int) -> None:
@@ -272,7 +274,7 @@ def main() -> int:
         f"{options.workers} workers in each fleet, {rounds} rounds in {minutes:.1f} minutes, pause {options.pause:g} s"
     )
     report(*fleets)
-    return int(any(details for kind, details in fleets[0].faults.items() if kind != VANISHED))
+    return int(any(details for kind, details in fleets[0].faults.items() if kind != GITS_OWN))
 
 
 if __name__ == "__main__":
