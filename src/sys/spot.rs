@@ -101,6 +101,11 @@ impl Spot {
         files::read_up_to(self.open(OFlags::RDONLY | OFlags::NONBLOCK, 0)?, LARGEST_READ)
     }
 
+    /// As `files::replace`.
+    pub fn replace(&self, content: &[u8], mode: u32) -> io::Result<()> {
+        self.at(|dir, name| files::replace(&files::fd_path(dir).join(name), content, mode))
+    }
+
     pub fn read_link(&self) -> io::Result<PathBuf> {
         self.at(|dir, name| Ok(OsString::from_vec(fs::readlinkat(dir, name, Vec::new())?.into_bytes()).into()))
     }
@@ -216,6 +221,7 @@ mod tests {
         root.join("real").make_dir(0o755).unwrap();
         root.join("link").symlink(Path::new("real")).unwrap();
         assert!(root.join("link/file").open(OFlags::CREATE | OFlags::WRONLY, 0o644).is_err());
+        assert!(root.join("link/file").replace(b"text", 0o644).is_err());
         assert!(root.join("link/dir").make_dirs(0o755).is_err());
         assert!(root.join("real").list().unwrap().is_empty());
     }

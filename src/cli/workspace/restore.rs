@@ -138,8 +138,6 @@ fn put_back(worktree: &Worktree, saved: &Saved, rel: &Path, content: &[u8], mode
         saved.keep(rel, &file.read()?, stat.mode)?;
         mode = stat.mode;
     }
-    let dir = file.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    dir.make_dirs(0o777)?;
-    let dir = dir.open(rustix::fs::OFlags::PATH | rustix::fs::OFlags::DIRECTORY, 0)?;
-    files::replace(&files::fd_path(&dir).join(rel.file_name().unwrap_or_default()), content, mode)
+    file.parent().ok_or(io::ErrorKind::InvalidInput)?.make_dirs(0o777)?;
+    file.replace(content, mode)
 }

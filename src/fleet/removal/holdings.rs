@@ -4,8 +4,7 @@ use super::{nested, some};
 use crate::error::{Error, Result};
 use crate::fleet::git::{self, Combined, Draft, commit_of};
 use crate::fleet::{Fleet, Worker};
-use crate::words::count;
-use crate::words::quoted;
+use crate::words::{count, quoted};
 use std::path::PathBuf;
 
 #[derive(Default)]

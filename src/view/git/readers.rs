@@ -87,6 +87,6 @@ impl GitView {
         if read.is_empty() {
             return self.layer.removed_in_git.set(reference, b"");
         }
-        files::replace(&self.layer.git.join(files::path(reference)).path(), &[&read[..], b"\n"].concat(), 0o644)
+        self.layer.git.join(files::path(reference)).replace(&[&read[..], b"\n"].concat(), 0o644)
     }
 }
