@@ -48,7 +48,7 @@ def chart(results: dict[str, Samples]) -> str:
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{height}" font-family="sans-serif"',
         'font-size="12" fill="#24292f"><rect width="100%" height="100%" fill="white"/>',
-        '<text x="8" y="18" font-weight="bold">Time as a multiple of the plain disk\'s (shorter is better)</text>',
+        '<text x="8" y="18" font-weight="bold">Time as a multiple of the plain disk\'s (log scale)</text>',
     ]
     for index, (name, colour) in enumerate(COLOURS.items()):
         x, label = left + 140 * index, "treeguard --native" if name == "native" else name
