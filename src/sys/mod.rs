@@ -4,6 +4,7 @@ pub mod copy;
 pub mod files;
 #[cfg(test)]
 pub mod fuzz;
+pub mod kernel;
 pub mod message;
 pub mod namespace;
 pub mod process;

@@ -35,6 +35,25 @@ fn a_program_can_be_rebuilt_and_run_at_once() {
 }
 
 #[test]
+fn a_reader_follows_a_file_that_is_being_written() {
+    let f = Fixture::nested();
+    let wrong = f.guarded(
+        r#"python3 - <<'PYTHON'
+import os
+wrong = 0
+for flags, step in (os.O_APPEND, 8), (0, 0):
+    writer = os.open(f"file-{step}", os.O_CREAT | os.O_WRONLY | flags)
+    reader = os.open(f"file-{step}", os.O_RDONLY)
+    for number in range(300):
+        os.pwrite(writer, b"%08d" % number, number * step)
+        wrong += os.pread(reader, 8, number * step) != b"%08d" % number
+print(wrong)
+PYTHON"#,
+    );
+    assert_eq!(wrong, "0");
+}
+
+#[test]
 fn mapped_memory_reaches_the_disk() {
     let f = Fixture::nested();
     f.guarded(

@@ -4,7 +4,7 @@ use super::View;
 use super::invalidate::Stale;
 use super::nodes::Id;
 use crate::policy::Decision;
-use crate::sys::{Errno, Stat, fail};
+use crate::sys::{Errno, Stat, fail, kernel};
 use crate::view::route::Located;
 use crate::view::tree::{Attributes, Permit};
 use dashmap::DashMap;
@@ -40,6 +40,9 @@ pub struct Handles {
 /// The rest of the descriptors are kept for the guard's own looks at the disk: one that failed could pass for "no such file".
 static MOST_OPEN: LazyLock<u64> =
     LazyLock::new(|| getrlimit(Resource::Nofile).current.map_or(u64::MAX, |limit| limit - limit / 8));
+
+/// On an older kernel, a direct write can leave a reader's cached page as it was, and the reader gets NUL bytes.
+const DIRECT_WRITES_SINCE: (u32, u32) = (6, 19);
 
 pub struct Opened {
     pub handle: u64,
@@ -118,7 +121,8 @@ impl View {
         self.handles.table.insert(id, Arc::new(handle));
         self.handles.count.fetch_add(1, Relaxed);
         self.nodes.update(node, |node| node.handles.push(id));
-        Opened { handle: id, keep_cache: false, flush, direct: flags & OFlags::ACCMODE == OFlags::WRONLY }
+        let direct = flags & OFlags::ACCMODE == OFlags::WRONLY && *kernel::VERSION >= DIRECT_WRITES_SINCE;
+        Opened { handle: id, keep_cache: false, flush, direct }
     }
 
     /// Fills the buffer unless the file ends first: the kernel takes a short reply for the end.
