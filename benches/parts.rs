@@ -36,7 +36,7 @@ impl Facts for Nothing {
         OnEscape::Redirect
     }
     no!(exists is_dir is_lock is_blocklisted is_ignored holds_a_checkout in_own_worktree made_by_this_process);
-    no!(made_by_this_worker is_own_ref holds_ref_lock repository_is_shallow repository_is_partial);
+    no!(is_tracked_now made_by_this_worker is_own_ref holds_ref_lock repository_is_shallow repository_is_partial);
 }
 
 impl Disk for Nothing {

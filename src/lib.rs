@@ -7,6 +7,7 @@ mod audit;
 mod cli;
 mod error;
 mod fleet;
+mod inherit;
 mod policy;
 mod repo;
 mod sys;

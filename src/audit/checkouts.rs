@@ -24,6 +24,10 @@ pub fn note_worktree(repo: &Repo, worktree: &Worktree) -> io::Result<()> {
     if note.exists() { Ok(()) } else { files::replace(&note, files::bytes(&worktree.path), 0o600) }
 }
 
+pub fn forget_worktree(repo: &Repo, worktree: &Worktree) -> io::Result<()> {
+    files::remove_tree(&log_dir(repo).join(NOTES).join(files::hashed_name(files::bytes(&worktree.path))))
+}
+
 impl Checkouts {
     pub fn of(repo: &Repo) -> Self {
         let noted = files::children(&log_dir(repo).join(NOTES)).into_iter();

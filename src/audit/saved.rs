@@ -80,6 +80,10 @@ impl Saved {
         paths
     }
 
+    pub fn clear(&self) -> io::Result<()> {
+        files::remove_tree(&self.dir)
+    }
+
     fn all(&self) -> Vec<Version> {
         let mut all: Vec<_> = files::children(&self.dir).iter().flat_map(|dir| versions_in(dir)).collect();
         all.sort_by_key(|version| version.time);

@@ -14,6 +14,8 @@ pub enum Reach {
     Here,
     /// The guard runs it outside, where the log and the other workers can be seen.
     AsksTheGuard,
+    /// The same, for a command that starts a program in another workspace, with the asker's environment.
+    RunsBeside,
     /// It is refused.
     Outside,
 }

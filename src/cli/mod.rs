@@ -97,7 +97,9 @@ fn dispatch(dir: Option<PathBuf>, command: Box<dyn Group>) -> Result<u8> {
             Err(Error::refusal("a worker cannot do this from inside its guard")
                 .hint("run the command outside, in a shell of your own"))
         }
-        (Reach::AsksTheGuard, Some(inside)) => inside.ask(std::env::args_os().skip(1).collect(), &context.dir),
+        (reach @ (Reach::AsksTheGuard | Reach::RunsBeside), Some(inside)) => {
+            inside.ask(std::env::args_os().skip(1).collect(), &context.dir, reach == Reach::RunsBeside)
+        }
         (Reach::Here, _) if context.asked_by.is_some() => {
             Err(Error::refusal("the guard does not run this command for a worker"))
         }
@@ -113,7 +115,7 @@ fn report(error: &Error, failure: u8) -> ExitCode {
 fn misused(usage: &clap::Error) -> ExitCode {
     output::usage(usage);
     let words = <Cli as clap::CommandFactory>::command().ignore_errors(true).try_get_matches();
-    let wraps = words.is_ok_and(|words| matches!(words.subcommand_name(), Some("run" | "shim")));
+    let wraps = words.is_ok_and(|words| matches!(words.subcommand_name(), Some("run" | "shim" | "try")));
     ExitCode::from(match usage.exit_code() {
         0 => 0,
         _ if wraps => CANNOT_GUARD,

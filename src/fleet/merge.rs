@@ -1,6 +1,6 @@
 //! The one way into main. The result is made aside, and the base moves only once nothing can refuse it.
 
-use super::git::{self, Author, Checkout, Combined, commit_of};
+use super::git::{self, Author, Checkout, Combined, Draft, commit_of};
 use super::record::{Landed, Record};
 use super::standing::Standing;
 use super::turn::Queue;
@@ -118,9 +118,21 @@ impl Fleet<'_> {
                 .hint("add --commit to commit them first, or --only-commits to merge without them"));
         }
         let message = order.message.map_or_else(|| format!("Work of {}", worker.name), String::from);
-        // Guarded, since the repository's commit hooks may need what the worker inherits.
-        let script = ["sh", "-c", r#"git add --all && git commit --quiet --message="$1""#, "sh", &message];
-        if self.show(&mut worker.guarded(true, script))? {
+        let shown = Draft::of(checkout)?.whole_tree()?;
+        // Guarded, since the repository's filters and hooks are programs that the worker may have changed.
+        let staged = self.show(&mut worker.guarded(true, ["git", "add", "--all"]))?;
+        let surprises = if staged { checkout.unstage_all_but(&shown)? } else { Vec::new() };
+        if !surprises.is_empty() {
+            let listed = describe::listed(&surprises);
+            return Err(Error::refusal(format!(
+                "git inside {} staged other changes than `diff` shows:{listed}",
+                worker.name
+            ))
+            .hint("look at them with `git diff --cached` in its worktree, and commit them yourself"));
+        }
+        if staged
+            && self.show(&mut worker.guarded(true, ["git", "commit", "--quiet", &format!("--message={message}")]))?
+        {
             return Ok(());
         }
         Err(Error::refusal(format!("cannot commit the files of {}", worker.name))

@@ -16,6 +16,7 @@ mod standing;
 pub mod status;
 pub mod sync;
 pub mod tmux;
+pub mod trial;
 mod turn;
 mod worker;
 

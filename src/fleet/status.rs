@@ -4,8 +4,9 @@ use super::git;
 use super::{Fleet, Worker, describe, tmux};
 use crate::audit::{self, reader::Reader};
 use crate::error::{Context, Result};
+use crate::inherit::{Record, lockfiles};
 use crate::view::private;
-use crate::workspace::{Control, at, lockfiles, port};
+use crate::workspace::{Control, at, port};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -42,7 +43,7 @@ pub struct Status {
     pub stashes: usize,
     pub escapes: u64,
     pub private_changes: usize,
-    /// Those that differ from main's, whose dependencies the worker inherits.
+    /// Those that the inherited dependencies were not installed from.
     #[serde(serialize_with = "describe::paths")]
     pub differing_lockfiles: Vec<PathBuf>,
     pub overlaps: Vec<Overlap>,
@@ -109,12 +110,13 @@ impl Fleet<'_> {
     }
 
     fn describe_files(&self, worker: &Worker, status: &mut Status) -> Result<()> {
+        let inherited = Record::read(&worker.worktree)?;
         if let Ok(checkout) = worker.checkout() {
             (status.uncommitted, status.in_progress) = (checkout.uncommitted()?, checkout.unfinished());
             status.changed.extend(status.uncommitted.iter().cloned());
-            status.differing_lockfiles = lockfiles::differing(&self.repo, &worker.worktree);
+            status.differing_lockfiles = lockfiles::differing(&self.repo, &worker.worktree, &inherited);
         }
-        status.private_changes = private::changes(&worker.worktree).context("cannot read the private layer")?.len();
+        status.private_changes = private::changes(&worker.worktree, &inherited)?.len();
         Ok(())
     }
 

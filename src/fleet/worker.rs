@@ -2,7 +2,7 @@
 
 use super::git::{self, Checkout};
 use super::record::Record;
-use super::{Fleet, tmux};
+use super::{Fleet, tmux, trial};
 use crate::error::{Error, Result};
 use crate::repo::{Git, Worktree};
 use crate::sys::{files, process};
@@ -21,7 +21,8 @@ pub struct Worker {
 
 impl Fleet<'_> {
     pub fn workers(&self) -> Vec<Worker> {
-        let mut workers: Vec<_> = self.repo.worktrees().into_iter().map(Worker::of).collect();
+        let mut workers: Vec<_> =
+            self.repo.worktrees().into_iter().filter(|it| !trial::is_throwaway(it)).map(Worker::of).collect();
         workers.sort_by(|a, b| a.name.cmp(&b.name));
         workers
     }

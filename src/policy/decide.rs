@@ -7,7 +7,12 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Zone {
     Worktree,
+    /// An inherited file, by the worktree's path.
     Inherited,
+    /// The same, by the main checkout's path.
+    InheritedAtMain,
+    /// A path in main that the worktree has only a symlink to.
+    Linked,
     PrivateFolder,
     /// The main checkout's path.
     Main,
@@ -15,6 +20,23 @@ pub enum Zone {
     /// A checkout's `.git` file, or a repository nested in main.
     GitLink,
     Git(GitPart),
+}
+
+impl Zone {
+    /// Whether the path is the worktree's, and leads straight to the same path on disk.
+    pub fn is_in_worktree(self) -> bool {
+        matches!(self, Self::Worktree | Self::Inherited)
+    }
+
+    /// Whether a change there lands in the worktree, by either checkout's path.
+    pub fn lands_in_worktree(self) -> bool {
+        self.is_in_worktree() || matches!(self, Self::Main | Self::InheritedAtMain)
+    }
+
+    /// Whether a change there lands in a file that is the worker's alone, and not git's.
+    pub fn is_workers(self) -> bool {
+        self.lands_in_worktree() || matches!(self, Self::Linked | Self::PrivateFolder)
+    }
 }
 
 /// What a call would do to one path.
@@ -43,6 +65,8 @@ pub trait Facts {
     /// The `block` setting matches it.
     fn is_blocklisted(&self) -> bool;
     fn is_ignored(&self) -> bool;
+    /// It was inherited, and git has since come to track it.
+    fn is_tracked_now(&self) -> bool;
     /// A checkout lies at or beneath it.
     fn holds_a_checkout(&self) -> bool;
     /// It lies in a worktree that the worker made.
@@ -100,7 +124,7 @@ macro_rules! rules {
 
 rules! {
     WORKTREE "worktree" None, "it lies in the worker's own worktree";
-    INHERITED "inherited" Some("inherit"), "it is inherited from the main checkout, so the worker changes a private copy";
+    INHERITED "inherited" Some("inherit"), "it is inherited from the main checkout, so the worker changes a copy of its own";
     PRIVATE_FOLDER "private-folder" Some("private"), "it lies in a private folder, so the worker changes a private copy";
     SHARED "shared-folder" Some("share"), "it lies in a folder that all workers share, which is not logged";
     MAIN "main-checkout" Some("on_escape"), "it lies in the main checkout, which no worker may change";
@@ -159,7 +183,10 @@ pub fn decide(zone: Zone, change: Change, facts: &impl Facts) -> Verdict {
             blocked(Rule::CHECKOUT)
         }
         Zone::Worktree => allowed(Rule::WORKTREE),
-        Zone::Inherited => private(Rule::INHERITED),
+        Zone::Inherited if facts.is_tracked_now() => allowed(Rule::WORKTREE),
+        // The last step of `mv MAIN/.env .env`.
+        Zone::InheritedAtMain if change == Change::Remove && facts.made_by_this_process() => blocked(Rule::MAIN_UNLINK),
+        Zone::Inherited | Zone::InheritedAtMain | Zone::Linked => private(Rule::INHERITED),
         Zone::PrivateFolder => private(Rule::PRIVATE_FOLDER),
         Zone::Main => at_main(change, facts),
     }

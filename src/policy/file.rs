@@ -20,6 +20,7 @@ struct Keys {
     block: List,
     own: List,
     inherit: List,
+    inherit_links: Option<bool>,
     share: List,
     native: List,
     private: List,
@@ -62,6 +63,7 @@ impl PolicyFile {
     pub fn apply(&self, settings: &mut Settings, repo: &Repo) -> Result<()> {
         let keys = &self.keys;
         settings.on_escape = keys.on_escape.unwrap_or(settings.on_escape);
+        settings.inherit_links = keys.inherit_links.unwrap_or(settings.inherit_links);
         settings.dot_git = keys.dot_git.unwrap_or(settings.dot_git);
         for (list, patterns) in
             [(&keys.block, &mut settings.block), (&keys.own, &mut settings.own), (&keys.inherit, &mut settings.inherit)]

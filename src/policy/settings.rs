@@ -98,6 +98,8 @@ pub struct Settings {
     pub block: Vec<String>,
     pub own: Vec<String>,
     pub inherit: Vec<String>,
+    /// Inherited dependencies are hard links to main's.
+    pub inherit_links: bool,
     pub share: Vec<PathBuf>,
     pub native: Vec<PathBuf>,
     pub private: Vec<PathBuf>,

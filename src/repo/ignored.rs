@@ -16,7 +16,6 @@ pub struct Ignored {
     exclude: PathBuf,
     global: OnceLock<Option<PathBuf>>,
     rules: Mutex<FxHashMap<PathBuf, (u64, Arc<Gitignore>)>>,
-    tracked: Mutex<FxHashMap<PathBuf, bool>>,
 }
 
 impl Ignored {
@@ -26,7 +25,6 @@ impl Ignored {
             exclude: common.join("info/exclude"),
             global: OnceLock::new(),
             rules: Mutex::default(),
-            tracked: Mutex::default(),
         }
     }
 
@@ -48,38 +46,12 @@ impl Ignored {
         is_dir && self.ignores_itself(rel)
     }
 
-    /// Whether git ignores the path, and tracks nothing at or beneath it.
-    pub fn contains(&self, rel: &Path, is_dir: bool) -> bool {
-        self.matches(rel, is_dir) && !self.is_tracked(rel)
-    }
-
-    /// Asks git afresh what it tracks.
-    pub fn refresh(&self) {
-        self.tracked.lock().clear();
-    }
-
     /// As a virtual environment does, with a `.gitignore` of `*`.
     fn ignores_itself(&self, dir: &Path) -> bool {
         self.rules(&self.checkout.join(dir).join(".gitignore")).is_some_and(|rules| {
             rules.num_whitelists() == 0
                 && [".gitignore", "any name"].iter().all(|name| rules.matched(name, false).is_ignore())
         })
-    }
-
-    fn is_tracked(&self, rel: &Path) -> bool {
-        // One call of git answers for all that lies in an ignored folder.
-        let outermost = files::prefixes(rel).find(|&dir| dir != rel && self.matches(dir, true));
-        outermost.is_none_or(|dir| self.git_tracks(dir)) && self.git_tracks(rel)
-    }
-
-    fn git_tracks(&self, rel: &Path) -> bool {
-        if let Some(&tracked) = self.tracked.lock().get(rel) {
-            return tracked;
-        }
-        // Where git cannot say, the path counts as tracked: it is then neither inherited nor removable.
-        let Ok(listed) = Git::at(&self.checkout).args(["ls-files", "-z", "--"]).arg(rel).run() else { return true };
-        remember(&mut self.tracked.lock(), rel, !listed.is_empty());
-        !listed.is_empty()
     }
 
     fn global_file(&self) -> Option<PathBuf> {
@@ -103,16 +75,13 @@ impl Ignored {
         }
         let text = files::read_limited(file, 100 << 20).ok()?;
         let rules = Arc::new(patterns(String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines()));
-        remember(&mut self.rules.lock(), file, (stamp, rules.clone()));
+        let mut cache = self.rules.lock();
+        if cache.len() >= MOST_CACHED {
+            cache.clear();
+        }
+        cache.insert(file.to_owned(), (stamp, rules.clone()));
         Some(rules)
     }
-}
-
-fn remember<T>(cache: &mut FxHashMap<PathBuf, T>, path: &Path, value: T) {
-    if cache.len() >= MOST_CACHED {
-        cache.clear();
-    }
-    cache.insert(path.to_owned(), value);
 }
 
 /// A matcher for relative paths. As in git, a line that is no valid pattern matches nothing.

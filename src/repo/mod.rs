@@ -11,7 +11,9 @@ pub mod lockfile;
 pub mod packed;
 mod patterns;
 pub mod refs;
+mod tracked;
 
 pub use discover::{Place, Repo, Worktree};
 pub use git::Git;
 pub use patterns::Patterns;
+pub use tracked::Tracked;

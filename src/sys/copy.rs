@@ -72,7 +72,7 @@ pub fn random_name() -> io::Result<String> {
 }
 
 /// Shares the blocks where the disk can, and otherwise copies all but the holes.
-fn content(mut source: &File, mut copy: &File, size: u64) -> io::Result<()> {
+pub fn content(mut source: &File, mut copy: &File, size: u64) -> io::Result<()> {
     if fs::ioctl_ficlone(copy, source).is_ok() {
         return Ok(());
     }

@@ -115,6 +115,25 @@ pub fn children(dir: &Path) -> Vec<PathBuf> {
     paths
 }
 
+/// Removes a file or a folder, read-only parts and all. It need not exist.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    fn open_up(folder: &Path) {
+        if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
+            children(folder).iter().for_each(|child| open_up(child));
+        }
+    }
+    let attempt = || match super::spot::optional(path.symlink_metadata())? {
+        Some(found) if found.is_dir() => super::spot::optional(fs::remove_dir_all(path)).map(drop),
+        Some(_) => fs::remove_file(path),
+        None => Ok(()),
+    };
+    attempt().or_else(|_| {
+        open_up(path);
+        attempt()
+    })
+}
+
 /// A hash that every release computes alike, for use in stored names (FNV-1a).
 pub fn stable_hash(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))

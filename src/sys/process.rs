@@ -2,6 +2,7 @@
 
 use super::{files, namespace};
 use rustc_hash::FxHashMap;
+use rustix::process::{Pid, Signal, WaitOptions};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -19,6 +20,14 @@ pub fn myself() -> Command {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("treeguard");
     command
+}
+
+/// The kernel counts a thread for a moment after it was joined, and lets no process with two enter a namespace.
+pub fn await_lone_thread() {
+    let is_alone = || fs::read_dir("/proc/self/task").map_or(true, |threads| threads.count() <= 1);
+    for _ in (0..1000).take_while(|_| !is_alone()) {
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
 }
 
 /// The process behind a thread. The open file follows an `exec`, and fails once the process has gone.
@@ -59,6 +68,35 @@ fn all() -> impl Iterator<Item = u32> {
 /// This process, its parent, and so on.
 pub fn ancestors() -> Vec<u32> {
     std::iter::successors(Some(std::process::id()), |&pid| status_number(pid, "PPid:")).collect()
+}
+
+/// Makes this process the parent of each descendant that loses its own.
+pub fn adopt_orphans() -> std::io::Result<()> {
+    Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
+}
+
+/// Asks the children of this process to end, and kills those that take over a second.
+pub fn end_children() {
+    for round in 0..500 {
+        while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
+        let children: Vec<_> = all().filter(|&pid| status_number(pid, "PPid:") == Some(std::process::id())).collect();
+        if children.is_empty() {
+            return;
+        }
+        for child in children.into_iter().filter_map(|pid| Pid::from_raw(pid as i32)) {
+            let _ = rustix::process::kill_process(child, if round < 100 { Signal::TERM } else { Signal::KILL });
+        }
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+}
+
+/// False where one has entered a sandbox since: each kind needs a mount namespace, or "no new privileges".
+pub fn are_confined_alike(one: Pid, other: Pid) -> bool {
+    let confinement = |pid: Pid| {
+        let pid = pid.as_raw_pid() as u32;
+        Some((fs::metadata(format!("/proc/{pid}/ns/mnt")).ok()?.ino(), status_number(pid, "NoNewPrivs:")))
+    };
+    confinement(one).is_some_and(|one| Some(one) == confinement(other))
 }
 
 /// The processes whose working directory is in `dir`, each with its name.

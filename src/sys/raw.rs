@@ -134,10 +134,26 @@ impl Signals {
     }
 
     pub fn only(signal: i32) -> Self {
+        Self::of([signal])
+    }
+
+    pub fn of(signals: impl IntoIterator<Item = i32>) -> Self {
         let mut set = Self::none();
-        // SAFETY: the pointer is to a valid set.
-        unsafe { libc::sigaddset(&mut set.0, signal) };
+        for signal in signals {
+            // SAFETY: the pointer is to a valid set.
+            unsafe { libc::sigaddset(&mut set.0, signal) };
+        }
         set
+    }
+
+    /// Whether one of these signals, which must be blocked, has come. It stays pending.
+    pub fn any_pending(&self) -> bool {
+        let mut pending = Self::none();
+        // SAFETY: all pointers are to valid sets.
+        unsafe {
+            libc::sigpending(&mut pending.0);
+            (1..32).any(|signal| libc::sigismember(&pending.0, signal) == 1 && libc::sigismember(&self.0, signal) == 1)
+        }
     }
 
     /// Returns the mask as it was.

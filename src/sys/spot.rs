@@ -4,7 +4,7 @@ use super::{Errno, Stat, files, is};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RawDir, RenameFlags, ResolveFlags};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io;
+use std::io::{self, BufRead};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -108,6 +108,32 @@ impl Spot {
 
     pub fn read_link(&self) -> io::Result<PathBuf> {
         self.at(|dir, name| Ok(OsString::from_vec(fs::readlinkat(dir, name, Vec::new())?.into_bytes()).into()))
+    }
+
+    /// Whether this is a symlink that names `other`, by whichever way to that one's folder.
+    pub fn leads_to(&self, other: &Self) -> bool {
+        let Ok(target) = self.read_link() else { return false };
+        let (target, other) = (files::normalize(&self.path().with_file_name("").join(target)), other.path());
+        target == other
+            || (target.file_name() == other.file_name()
+                && target.parent().map(files::resolve).as_deref() == other.parent())
+    }
+
+    /// False too if either cannot be read.
+    pub fn has_same_content(&self, other: &Self) -> bool {
+        let compare = || {
+            let open = |spot: &Self| spot.open(OFlags::RDONLY | OFlags::NONBLOCK, 0).map(io::BufReader::new);
+            let (mut one, mut other) = (open(self)?, open(other)?);
+            loop {
+                let (left, right) = (one.fill_buf()?, other.fill_buf()?);
+                let length = left.len().min(right.len());
+                if length == 0 || left[..length] != right[..length] {
+                    return io::Result::Ok(left.is_empty() && right.is_empty());
+                }
+                [&mut one, &mut other].into_iter().for_each(|reader| reader.consume(length));
+            }
+        };
+        compare().unwrap_or(false)
     }
 
     /// The folder's entries, or none if it is not a folder.

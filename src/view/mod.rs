@@ -13,4 +13,5 @@ mod tree;
 
 pub use git::clear_locks;
 pub use kernel::View;
+pub use kernel::echo::helper as echo_helper;
 pub use tree::Tree;

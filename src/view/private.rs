@@ -1,7 +1,9 @@
-//! What exists only in a worker's private layer: lists it, drops it, or copies it to disk.
+//! What a worker has changed out of git's sight: in its private layer, and in the files that it inherited.
 
 use super::Tree;
 use super::layer::{self, Layer};
+use crate::error::{Context, Result};
+use crate::inherit::{self, Record};
 use crate::policy::Zone;
 use crate::repo::Worktree;
 use crate::sys::{Errno, Spot, copy, fail, files};
@@ -9,6 +11,8 @@ use rustix::fs::{FileType, RenameFlags};
 use serde::Serialize;
 use std::io;
 use std::path::{Path, PathBuf};
+
+pub use super::layer::upgrade::upgrade;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,14 +30,34 @@ pub struct PrivateChange {
     pub area: PrivateArea,
     pub path: PathBuf,
     pub deleted: bool,
+    /// Otherwise it lies in the worktree.
+    pub in_layer: bool,
 }
 
 pub fn layer_id(worktree: &Worktree) -> Option<String> {
     layer::read_format(&Layer::dir(worktree)).ok().map(|(_, id)| id)
 }
 
-/// The files that the worker has its own copy of, and the paths that it removed.
-pub fn changes(worktree: &Worktree) -> io::Result<Vec<PrivateChange>> {
+/// Whether the layer is of an earlier format, which only `upgrade` changes.
+pub fn is_old(worktree: &Worktree) -> bool {
+    layer::read_format(&Layer::dir(worktree)).is_ok_and(|(format, _)| format < layer::FORMAT)
+}
+
+/// The files that the worker wrote, and the paths that it removed.
+pub fn changes(worktree: &Worktree, record: &Record) -> Result<Vec<PrivateChange>> {
+    let on_disk = |inherit::Change { path, deleted }| PrivateChange {
+        area: PrivateArea::Inherited,
+        path,
+        deleted,
+        in_layer: false,
+    };
+    let mut all = in_layer(worktree).context("cannot read the private layer")?;
+    all.extend(inherit::changes(worktree, record)?.into_iter().map(on_disk));
+    all.sort();
+    Ok(all)
+}
+
+fn in_layer(worktree: &Worktree) -> io::Result<Vec<PrivateChange>> {
     if !Layer::dir(worktree).exists() {
         return Ok(Vec::new());
     }
@@ -47,7 +71,7 @@ pub fn changes(worktree: &Worktree) -> io::Result<Vec<PrivateChange>> {
     for (area, top, start) in copies {
         each_file(top, Path::new(start), &mut |path| {
             if area != PrivateArea::Git || super::git::is_workers_own(&layer, &path) {
-                changes.push(PrivateChange { area, path, deleted: false });
+                changes.push(PrivateChange { area, path, deleted: false, in_layer: true });
             }
         })?;
     }
@@ -60,11 +84,10 @@ pub fn changes(worktree: &Worktree) -> io::Result<Vec<PrivateChange>> {
                 false => (PrivateArea::Inherited, layer.files.join(path)),
             };
             if !copy.exists() {
-                changes.push(PrivateChange { area, path: path.to_owned(), deleted: true });
+                changes.push(PrivateChange { area, path: path.to_owned(), deleted: true, in_layer: true });
             }
         }
     }
-    changes.sort();
     Ok(changes)
 }
 
@@ -78,11 +101,11 @@ fn each_file(dir: &Spot, path: &Path, visit: &mut impl FnMut(PathBuf)) -> io::Re
     Ok(())
 }
 
-/// Forgets the worker's changes at and beneath a path, so that the shared files show again.
+/// Forgets what the layer has at and beneath a path, so that the shared files show again.
 pub fn discard(worktree: &Worktree, area: PrivateArea, path: &Path) -> io::Result<()> {
     let layer = Layer::open(worktree).map_err(io::Error::other)?;
     let (copy, journals) = match area {
-        PrivateArea::Inherited => (layer.files.join(path), vec![&layer.removed, &layer.hidden, &layer.claimed]),
+        PrivateArea::Inherited => (layer.files.join(path), vec![&layer.removed, &layer.hidden]),
         PrivateArea::Outside => (layer.outside_copy(path), vec![&layer.removed]),
         PrivateArea::Git => (layer.git.join(path), vec![&layer.removed_in_git, &layer.remotes]),
     };
@@ -105,9 +128,11 @@ pub fn copy_out(tree: &Tree, path: &Path, to: &Spot) -> io::Result<()> {
     copied.inspect_err(|_| drop(draft.remove_all()))
 }
 
-/// The inherited file or folder that `path` is or lies in, relative to the worktree.
-pub fn inherited_root(tree: &Tree, path: &Path) -> Option<PathBuf> {
-    tree.locate(path).ok().filter(|at| at.route.zone == Zone::Inherited)?.route.inherited_root
+/// The path by which the view shows the worker's version of an inherited file.
+pub fn way_to(tree: &Tree, rel: &Path) -> PathBuf {
+    let (ours, mains) = (tree.worktree.path.join(rel), tree.repo.home().join(rel));
+    let is_in_layer = tree.locate(&mains).is_ok_and(|at| at.route.zone == Zone::Linked);
+    if is_in_layer || (is_old(&tree.worktree) && ours.symlink_metadata().is_err()) { mains } else { ours }
 }
 
 fn copy_seen(tree: &Tree, path: &Path, to: &Spot) -> io::Result<()> {

@@ -13,8 +13,8 @@ pub struct Route {
     pub top: Spot,
     /// What shows where the top has nothing. It is never changed.
     pub lower: Option<(Spot, Veil)>,
-    /// The inherited file or folder that the path is, or lies in.
-    pub inherited_root: Option<PathBuf>,
+    /// A symlink in the worktree leads to this very path.
+    pub is_link_target: bool,
 }
 
 /// What keeps the lower layer from showing.
@@ -27,15 +27,15 @@ pub enum Veil {
     RemovedInGit,
     /// The worker removed this very ref. A removed folder shows again for the refs that others add to it.
     RemovedRef,
-    /// In the worktree, main shows only the folders that lead to something inherited.
-    AllButCarriers,
     /// At main's path, main shows all that the worker never had.
     WorkersDeletions,
+    /// At main's path, an inherited file is main's until the worker changes it. It shows even over the top layer.
+    WorkersChanges,
 }
 
 impl Route {
     pub fn plain(zone: Zone, rel: impl Into<PathBuf>, top: Spot) -> Self {
-        Self { zone, rel: rel.into(), top, lower: None, inherited_root: None }
+        Self { zone, rel: rel.into(), top, lower: None, is_link_target: false }
     }
 
     pub fn over(self, lower: Spot, veil: Veil) -> Self {

@@ -3,7 +3,7 @@
 use super::{Control, Info, port};
 use crate::error::{Context, Error, Result};
 use crate::repo::Worktree;
-use crate::sys::{files, namespace, raw};
+use crate::sys::{files, namespace, process, raw};
 use std::env;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
@@ -25,6 +25,7 @@ impl Entry {
         command.env("TREEGUARD_PORT", port::assign(&self.info.worktree).to_string());
         let mut namespaces = std::mem::take(&mut self.namespaces).into_iter();
         let mount = namespaces.next().ok_or_else(|| Error::new("the guard sent no namespace"))?;
+        process::await_lone_thread();
         namespace::enter(namespaces.next(), mount).context("cannot enter the workspace").map_err(|error| {
             error.hint("it was started in another sandbox or container: start this command there, or end it with `treeguard unmount`")
         })?;

@@ -1,5 +1,6 @@
 //! Commands started inside a workspace, where treeguard's own records are hidden.
 
+use super::asker::PASSED_ON;
 use super::protocol::{Reply, Request};
 use super::{Control, keeper};
 use crate::error::{Context, Error, Result};
@@ -9,12 +10,6 @@ use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
-
-/// Set for a command that a guard runs on a worker's behalf: the worker's ID, and its working directory.
-pub const ASKED_BY: &str = "TREEGUARD_ASKED_BY";
-pub const ASKED_FROM: &str = "TREEGUARD_ASKED_FROM";
-/// What such a command takes from the asker's environment.
-pub(super) const PASSED_ON: [&str; 7] = ["TERM", "NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "COLUMNS", "LINES", "TZ"];
 
 pub struct Inside {
     /// The workspace's own folder, which holds its control socket.
@@ -48,10 +43,11 @@ impl Inside {
     }
 
     /// Has the guard run `treeguard ARGS` outside, on this process's streams. Returns its exit status.
-    pub fn ask(&self, args: Vec<OsString>, dir: &Path) -> Result<u8> {
+    pub fn ask(&self, args: Vec<OsString>, dir: &Path, with_environment: bool) -> Result<u8> {
         let step = "cannot pass this command's streams to the guard";
-        let environment =
-            std::env::vars_os().filter(|(name, _)| PASSED_ON.iter().any(|passed| name == passed)).collect();
+        let environment = std::env::vars_os()
+            .filter(|(name, _)| with_environment || PASSED_ON.iter().any(|passed| name == passed))
+            .collect();
         let input = incoming().context(step)?;
         let (output, output_copier) = outgoing(io::stdout()).context(step)?;
         let (errors, errors_copier) = outgoing(io::stderr()).context(step)?;

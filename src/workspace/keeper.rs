@@ -36,6 +36,8 @@ pub enum Step {
     ReadOnly(#[serde(with = "any_path")] PathBuf),
     /// Starts looking at each file of a checkout that git does not ignore.
     Walk(#[serde(with = "any_path")] PathBuf),
+    /// Starts the thread that repeats outside changes for watchers. The reply has the socket to it.
+    Echo,
     /// Covers a file with a copy that belongs to the user.
     OwnCopy(#[serde(with = "any_path")] PathBuf),
     /// Names the worktree in which to clear up if the guard dies.
@@ -110,6 +112,7 @@ fn obey(guard: &UnixStream, aftermath: &Arc<Aftermath>) -> io::Result<()> {
                 .spawn(move || super::warm::walk(&top))
                 .map(|_| Vec::new())
                 .context("cannot start a thread"),
+            Step::Echo => start_echo(stage.join(WHOLE)).context("cannot start a thread"),
             Step::OwnCopy(path) => own_copy(&path, &stage).context(format_args!("cannot cover {}", path.display())),
         };
         let fds: Vec<_> = done.iter().flatten().map(AsFd::as_fd).collect();
@@ -192,6 +195,12 @@ fn bind(from: &Path, to: &Path, stage: &Path) -> io::Result<Vec<OwnedFd>> {
     mount::mount_bind_recursive(from, to)?;
     // Until its first `stat`, the kernel knows neither the owner nor the real inode number of a mount's top.
     Stat::of_path(to).map(|_| Vec::new())
+}
+
+fn start_echo(whole: PathBuf) -> io::Result<Vec<OwnedFd>> {
+    let (socket, theirs) = UnixStream::pair()?;
+    std::thread::Builder::new().name("echo".into()).spawn(move || crate::view::echo_helper::serve(&whole, &socket))?;
+    Ok(vec![theirs.into()])
 }
 
 fn own_copy(path: &Path, stage: &Path) -> io::Result<Vec<OwnedFd>> {

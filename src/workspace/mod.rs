@@ -1,14 +1,15 @@
 //! A workspace: one worker's mounts, the guard process that serves them, and the way in.
 
 mod aftermath;
+pub mod asker;
 pub mod at;
 mod control;
 pub mod doctor;
 mod enter;
 pub mod guard;
+pub mod inheritance;
 mod inside;
 mod keeper;
-pub mod lockfiles;
 mod members;
 mod mounts;
 pub mod port;
@@ -19,9 +20,10 @@ mod supervise;
 pub mod tools;
 mod warm;
 
+pub use asker::{ASKED_BY, ASKED_FROM};
 pub use control::Control;
 pub use enter::{Entry, exec};
-pub use inside::{ASKED_BY, ASKED_FROM, Inside};
+pub use inside::Inside;
 pub use protocol::{Info, Wishes};
 pub use start::{hold_starts, join};
 pub use supervise::{die_like, supervise};

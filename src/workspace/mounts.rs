@@ -141,7 +141,7 @@ fn real_folders(tree: &Tree) -> Result<Vec<(PathBuf, Vec<PathBuf>)>> {
     if let Some(main) = &tree.repo.main {
         for rel in &settings.share {
             let real = prepare(main, rel, "share")?;
-            let twin = Some(worktree.join(rel)).filter(|_| !settings.native_worktree && tree.is_inherited(rel));
+            let twin = tree.shows_shared(rel).then(|| prepare(worktree, rel, "share")).transpose()?;
             folders.push((real.clone(), [real].into_iter().chain(twin).collect()));
         }
     }

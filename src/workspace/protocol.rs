@@ -4,6 +4,7 @@ use crate::policy::{DotGit, OnEscape, Options};
 use crate::repo::Worktree;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
+use std::path::Path;
 
 pub const SOCKET: &str = "control";
 
@@ -93,6 +94,23 @@ impl Info {
             native: self.native,
             private: self.private.clone(),
         }
+    }
+
+    /// The same as flags of `run`, for another worktree.
+    pub fn flags(&self) -> Vec<OsString> {
+        let on_escape = if self.on_escape == OnEscape::Block { "--on-escape=block" } else { "--on-escape=redirect" };
+        let dot_git = if self.dot_git == DotGit::File { "--dot-git=file" } else { "--dot-git=directory" };
+        let private = self
+            .private
+            .iter()
+            .filter(|folder| Path::new(folder).is_dir())
+            .flat_map(|folder| ["--private".into(), folder.clone()]);
+        [on_escape, dot_git]
+            .into_iter()
+            .chain(self.native.then_some("--native"))
+            .map(Into::into)
+            .chain(private)
+            .collect()
     }
 
     /// The first explicit option that this workspace does not meet.

@@ -2,10 +2,12 @@
 
 use super::protocol::{Launch, Reply, Request, Wishes};
 use super::tools::ssh;
-use super::{Control, Entry, at, guard};
+use super::{Control, Entry, at, guard, inheritance};
 use crate::error::{Context, Error, Result};
-use crate::repo::Worktree;
+use crate::inherit::Reporter;
+use crate::repo::{Repo, Worktree};
 use crate::sys::{files, message, process, raw};
+use crate::view::private;
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -15,8 +17,7 @@ use std::process::Stdio;
 const LARGEST_DIAGNOSTICS: u64 = 1 << 20;
 
 /// The workspace lasts at least as long as this process.
-pub fn join(worktree: &Worktree, wishes: &Wishes) -> Result<Entry> {
-    worktree.make_state_dir()?;
+pub fn join(repo: &Repo, worktree: &Worktree, wishes: &Wishes, reporter: &dyn Reporter) -> Result<Entry> {
     let me = pidfd_open(getpid(), PidfdFlags::empty())
         .context("cannot open a pidfd")
         .map_err(|error| error.hint("treeguard needs Linux 5.11 or later"))?;
@@ -27,11 +28,15 @@ pub fn join(worktree: &Worktree, wishes: &Wishes) -> Result<Entry> {
             _ => None,
         })
     };
-    if let Some(entry) = attempt()? {
+    // Of commands that start at the same moment, one inherits and starts the guard, and the others then find it.
+    let _turn = hold_starts(worktree)?;
+    // A guard of an earlier release shows the inherited files by itself.
+    if private::is_old(worktree)
+        && let Some(entry) = attempt()?
+    {
         return Ok(entry);
     }
-    // Of commands that start at the same moment, one starts the guard and the others then find it.
-    let _turn = hold_starts(worktree)?;
+    inheritance::update(repo, worktree, &wishes.options, reporter)?;
     if let Some(entry) = attempt()? {
         return Ok(entry);
     }

@@ -79,12 +79,13 @@ fn a_process_keeps_its_working_directory_when_that_is_dropped_from_the_cache() {
 fn a_call_that_takes_long_holds_up_no_other() {
     let f = Fixture::nested();
     write(f.main.join(".env"), "PORT=1");
-    // The guard asks git whether main tracks a file before the worker may inherit it.
+    f.guarded("true");
+    // The guard asks git whether an inherited file is tracked by now, before it shows that at main's path.
     let git = which::which("git").unwrap();
-    let slow = r#"case "$*" in *ls-files*.env) . "$T/prelude.sh"; : >"$T/stuck"; await git ;; esac"#;
+    let slow = r#"case "$*" in *ls-files*) . "$T/prelude.sh"; : >"$T/stuck"; await git ;; esac"#;
     f.install("git", &format!("#!/bin/bash\n{slow}\nexec '{}' \"$@\"\n", git.display()));
     let script = r#"busy() { for n in {1..300}; do read -r line <README.md; done; }
-        busy; cat .env >"$T/inherited" & busy; soon test -e "$T/stuck"; busy; echo served; wait"#;
+        busy; cat "$MAIN/.env" >"$T/inherited" & busy; soon test -e "$T/stuck"; busy; echo served; wait"#;
     let worker = f.guard(&[], script).spawn().until_it_prints("served");
     assert_eq!(read(f.top.join("inherited")), "");
     f.release("git");

@@ -38,15 +38,17 @@ fn on_a_full_disk_changes_fail_whole_and_nothing_is_lost() {
     on_a_full_disk(
         r#"inside 'echo kept >work; git add work; git commit -qm kept; echo stashed >work; git stash -q
             echo private >node_modules/mine; echo edited >work; git config my.key kept'
-        look='find node_modules -type f | sort | xargs cksum; git log --oneline; git stash list; git config my.key; cat work'
+        seq 5000 >"$MAIN/untracked"
+        look='find node_modules "$MAIN/untracked" -type f | sort | xargs cksum; git log --oneline; git stash list; git config my.key; cat work'
         before=$(inside "$look")
         $fill
-        inside 'fails bash -c "echo more >>node_modules/pad/big"; fails mv node_modules moved; [ ! -e moved ]
+        inside 'fails bash -c "echo more >>\"$MAIN/untracked\""; [ ! -e untracked ]
             fails git commit -qam refused; fails git stash -q; fails git config my.key lost; fails git tag new'
         same "$(inside "$look")" "$before"
         rm -r "$MAIN/.git/filling"
         same "$(inside "$look")" "$before"
-        inside 'git commit -qam accepted; echo more >>node_modules/pad/big; git stash show -p | grep -q stashed'
+        inside 'git commit -qam accepted; echo more >>"$MAIN/untracked"; rm untracked; git stash show -p | grep -q stashed'
+        rm "$MAIN/untracked"
         same "$(find "$MAIN" -name '*.lock' ! -path '*/treeguard/*' -o -name '.treeguard-*' -o -name '.tmp*')" """#,
     );
 }
@@ -122,10 +124,10 @@ fn edits_whose_events_were_lost_to_an_overflow_still_show() {
     }
     f.plain(
         r#"echo longer >>README.md; touch docs/new; rm issues/BUG-1.md; mv src/app src/old; mkdir src/app
-        echo longer >>"$MAIN/node_modules/pad/index.js"; touch "$MAIN/node_modules/pad/new.js""#,
+        echo longer >>node_modules/pad/index.js; touch node_modules/pad/new.js"#,
     );
     kill_process(guard, Signal::CONT).unwrap();
-    let truth = format!(r#"cp -a . "$T/plain"; cp -a "$MAIN/node_modules" "$T/plain"; cd "$T/plain"; MAIN=.; {look}"#);
+    let truth = format!(r#"cp -a . "$T/plain"; cd "$T/plain"; MAIN=.; {look}"#);
     write(f.top.join("truth"), f.plain(&truth));
     f.release("edited");
     let worker = worker.until_it_prints("current");

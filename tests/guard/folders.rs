@@ -1,6 +1,6 @@
 //! Folders with a treatment of their own: `private`, `share` and `native`.
 
-use crate::support::{Fixture, assert_absent, in_both_layouts, read, text, write};
+use crate::support::{Fixture, in_both_layouts, read, text, write};
 
 const FILESYSTEM: &str = "stat -f -c %T";
 
@@ -33,7 +33,7 @@ fn a_shared_folder_is_the_real_one_by_both_paths() {
             .ok();
         f.second_worker().guard(&[], "echo three >>.queue/jobs").ok();
         assert_eq!(read(f.main.join(".queue/jobs")), "one\ntwo\nthree");
-        assert_absent(f.wt.join(".queue"));
+        assert_eq!(f.plain("ls -A .queue; git status --porcelain"), "");
         f.guarded(r#"touch "$MAIN/beside""#);
     });
 }

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 static LOG: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-1/log");
 static LAYER: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-1/layer");
 static SAVED: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-1/saved");
+static LAYER_2: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/layer");
+static INHERITED: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/inherited");
 
 fn unpack(sample: &Dir, to: PathBuf) -> PathBuf {
     fs::create_dir_all(&to).unwrap();
@@ -61,6 +63,84 @@ fn a_private_layer_of_format_1_is_shown_and_takes_more() {
 }
 
 #[test]
+fn an_upgrade_puts_the_layers_files_on_the_disk_and_keeps_what_they_hid() {
+    let f = sample_repository();
+    let layer = layer_of(&f);
+    write(f.wt.join(".env"), "ON_DISK=1");
+    let before = f.treeguard(["private", "--json"]).ok();
+    f.guard(&[], "true").run().exits(0).says("treeguard/displaced/283d4321bf36/.env");
+    assert_eq!(read(f.common.join("treeguard/displaced/283d4321bf36/.env")), "ON_DISK=1");
+    let look = "cat .env; find node_modules -type f | sort | xargs";
+    assert_eq!(f.plain(look), "PORT=2\nnode_modules/added.js node_modules/pad/index.js");
+    assert_eq!(f.treeguard(["private", "--json"]).ok(), before);
+    assert_eq!(
+        (read(layer.join("format")), fs::read_dir(layer.join("files")).unwrap().count()),
+        ("2 283d4321bf36".into(), 0)
+    );
+    f.treeguard(["private", "--drop", "node_modules/pad"]).ok();
+    assert_eq!(f.plain("ls node_modules/pad | xargs"), "gone.js index.js");
+}
+
+#[test]
+fn an_upgrade_that_was_cut_short_is_done_again() {
+    let f = sample_repository();
+    layer_of(&f);
+    f.guarded("true");
+    f.plain("rm node_modules/added.js; echo main >node_modules/pad/gone.js");
+    layer_of(&f);
+    assert_eq!(f.guard(&[], "find .env node_modules -type f | sort | xargs").run().exits(0).stderr, "");
+    assert_eq!(f.plain("find node_modules -type f | sort | xargs"), "node_modules/added.js node_modules/pad/index.js");
+}
+
+#[test]
+fn an_upgrade_keeps_what_main_has_lost_what_was_removed_and_what_lies_behind_a_symlink() {
+    let f = sample_repository();
+    let layer = layer_of(&f);
+    f.in_main("rm .env; echo x >.envrc; echo .envrc >>.git/info/exclude");
+    f.plain(r#"ln -s "$MAIN/node_modules" ."#);
+    write(
+        layer.join("removed.journal"),
+        [fs::read(layer.join("removed.journal")).unwrap(), b"+.envrc\0\0".into()].concat(),
+    );
+    let seen = f.guarded("cat .env; fails test -e .envrc; find node_modules/ -type f | sort | xargs");
+    assert_eq!(seen, "PORT=2\nnode_modules/added.js node_modules/pad/index.js");
+    f.treeguard(["private", "--drop", ".envrc"]).ok();
+    assert_eq!(read(f.wt.join(".envrc")), "x");
+}
+
+#[test]
+fn before_its_upgrade_a_layer_of_format_1_can_be_dropped_from_copied_from_and_removed() {
+    let f = sample_repository();
+    layer_of(&f);
+    f.treeguard(["private", "--drop", ".env"]).ok();
+    let removed = f.treeguard(["remove", "w1", "--force", "--json"]).dir(&f.main).json();
+    assert!(Path::new(removed["kept"].as_str().unwrap()).join("private/files/node_modules/added.js").exists());
+
+    let f = sample_repository();
+    layer_of(&f);
+    f.treeguard(["private", "--drop", ".env"]).ok();
+    f.treeguard(["private", "--copy", "node_modules"]).ok();
+    assert_eq!(
+        f.plain("cat .env; ls node_modules node_modules/pad | xargs"),
+        "main\nnode_modules: added.js pad node_modules/pad: index.js"
+    );
+}
+
+#[test]
+fn a_record_of_inherited_files_and_a_layer_of_format_2_are_read() {
+    let f = sample_repository();
+    let state = f.common.join("worktrees/w1/treeguard");
+    unpack(&LAYER_2, state.join("layer"));
+    unpack(&INHERITED, state.join("inherited"));
+    f.plain("mkdir -p node_modules/pad; : >.env; echo own >.env.local; touch node_modules/{.package-lock.json,pad/index.js}");
+    let changes = f.treeguard(["private", "--json"]).json();
+    let removed = changes.as_array().unwrap().iter().filter(|change| change["change"] == "removed");
+    assert_eq!(Vec::from_iter(removed.map(|change| &change["path"])), ["node_modules/pad/gone.js"]);
+    assert!(!changes.to_string().contains(".env.local"), "{changes}");
+    assert_eq!(f.guarded(r#"cat "$MAIN/.env"; ls node_modules/pad"#), "index.js");
+}
+
+#[test]
 fn saved_content_of_format_1_is_restored() {
     let f = sample_repository();
     let fnv = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
@@ -75,7 +155,7 @@ fn saved_content_of_format_1_is_restored() {
 fn a_private_layer_that_is_newer_or_damaged_is_refused_and_left_alone() {
     let f = sample_repository();
     for (name, content, words) in
-        [("format", "2 283d4321bf36", "upgrade"), ("removed.journal", "?+a", "move that file")]
+        [("format", "3 283d4321bf36", "upgrade"), ("removed.journal", "?+a", "move that file")]
     {
         let file = layer_of(&f).join(name);
         write(&file, content);

@@ -36,6 +36,7 @@ mod signals;
 mod system_calls;
 mod tools;
 mod watch;
+mod watchers;
 mod why;
 mod workspaces;
 mod write_log;

@@ -105,3 +105,36 @@ fn restoring_a_path_that_was_never_saved_says_so() {
     f.treeguard(["restore", "README.md"]).run().exits(1).says("README.md");
     assert_eq!(read(f.wt.join("README.md")), "readme");
 }
+
+#[test]
+fn a_folder_of_dependencies_is_one_row_and_caches_are_no_change() {
+    let f = with_private_changes();
+    f.plain("cd node_modules; echo outside >>pad/lib/util.js; mkdir .cache pad/__pycache__; touch .cache/x pad/__pycache__/a.pyc");
+    let table = f.treeguard(["private"]).ok();
+    let rows: Vec<_> = table.lines().skip(1).map(|row| Vec::from_iter(row.split_whitespace()).join(" ")).collect();
+    assert_eq!(rows, ["written .env", "changed node_modules/ (2 written, 1 removed)"]);
+    assert_eq!(f.treeguard(["private", "--json"]).json().as_array().map(Vec::len), Some(4));
+    assert_eq!(f.status()["private_changes"], 4);
+}
+
+#[test]
+fn what_is_dropped_can_be_brought_back_and_the_rest_stays() {
+    stopped_and_mounted(|f| {
+        f.treeguard(["private", "--drop", ".env", "node_modules/pad"]).ok();
+        assert_eq!(f.guarded("cat .env node_modules/pad/index.js node_modules/added.js | xargs"), "PORT=1 pad added");
+        assert_eq!(f.treeguard(["restore", ".env", "--print"]).ok(), "PORT=2");
+        f.treeguard(["private", "--drop", "node_modules"]).run().exits(0).says("inherited/replaced/node_modules");
+        assert_eq!(read(f.common.join("worktrees/w1/treeguard/inherited/replaced/node_modules/added.js")), "added");
+        f.guarded("rm -r src/node_modules");
+        f.treeguard(["private", "--drop", "src"]).ok();
+        assert_eq!(f.plain("cat src/node_modules/inner/index.js; treeguard private --json"), "inner\n[]");
+    });
+}
+
+#[test]
+fn copying_elsewhere_changes_nothing_here() {
+    let f = with_private_changes();
+    let before = f.treeguard(["private", "--json"]).ok();
+    f.plain(r#"mkdir "$T/out"; treeguard private --copy node_modules .env --to "$T/out"; diff -r node_modules "$T/out/node_modules""#);
+    assert_eq!((read(f.top.join("out/.env")), f.treeguard(["private", "--json"]).ok()), ("PORT=2".into(), before));
+}

@@ -18,7 +18,7 @@ fn a_folder_that_keeps_turning_into_a_symlink_leads_no_write_out() {
     write(f.main.join("node_modules/index.js"), "main's");
     f.guarded("mkdir swapped node_modules/swapped .git/hooks/swapped");
     let layer = f.common.join("worktrees/w1/treeguard/layer");
-    let parents = [f.wt.clone(), layer.join("files/node_modules"), layer.join("git/hooks")];
+    let parents = [f.wt.clone(), f.wt.join("node_modules"), layer.join("git/hooks")];
     for (parent, victim) in parents.iter().zip([&f.main, &f.other, &f.main]) {
         symlink(victim.join("docs"), parent.join("spare")).unwrap();
     }
@@ -105,10 +105,11 @@ fn a_renamed_folder_carries_off_nothing_that_is_not_the_workers() {
 }
 
 #[test]
-fn an_inherited_folder_that_main_replaces_shows_anew_by_both_paths() {
+fn a_linked_folder_that_main_replaces_shows_anew_by_both_paths() {
     for clear in ["rm -r node_modules", "mv node_modules old"] {
         let f = Fixture::apart();
         write(f.main.join("node_modules/old.js"), "");
+        f.plain(r#"ln -s "$MAIN/node_modules" ."#);
         f.treeguard(["mount"]).ok();
         // By name, since the kernel remembers that a name is absent.
         let look =

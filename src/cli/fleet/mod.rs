@@ -12,6 +12,7 @@ mod remove;
 mod status;
 mod sync;
 pub mod terminal;
+mod trial;
 
 use super::{CANNOT_GUARD, Context, Group, Reach};
 use crate::error::Result;
@@ -23,6 +24,7 @@ pub enum Command {
     Attach(attach::Attach),
     Status(status::Status),
     Diff(diff::Diff),
+    Try(trial::Try),
     Sync(sync::Sync),
     Merge(merge::Merge),
     Remove(remove::Remove),
@@ -37,6 +39,7 @@ impl Group for Command {
     fn reach(&self) -> Reach {
         match self {
             Self::Status(_) | Self::Diff(_) | Self::Mcp(_) => Reach::AsksTheGuard,
+            Self::Try(_) => Reach::RunsBeside,
             Self::Handover(_) => Reach::Here,
             _ => Reach::Outside,
         }
@@ -45,13 +48,13 @@ impl Group for Command {
     fn failure(&self) -> u8 {
         match self {
             Self::New(command) if command.launch.is_wanted() => CANNOT_GUARD,
-            Self::Attach(_) => CANNOT_GUARD,
+            Self::Attach(_) | Self::Try(_) => CANNOT_GUARD,
             _ => 2,
         }
     }
 
     fn run(self: Box<Self>, context: &Context) -> Result<u8> {
-        if self.reach() == Reach::Outside {
+        if matches!(self.reach(), Reach::Outside | Reach::RunsBeside) {
             interrupt::defer()?;
         }
         let fleet = &Fleet { repo: context.repo()?, user: &terminal::Terminal };
@@ -60,6 +63,7 @@ impl Group for Command {
             Self::Attach(command) => command.run(fleet, context),
             Self::Status(command) => command.run(fleet),
             Self::Diff(command) => command.run(fleet, context),
+            Self::Try(command) => command.run(fleet, context),
             Self::Sync(command) => command.run(fleet, context),
             Self::Merge(command) => command.run(fleet, context),
             Self::Remove(command) => command.run(fleet, context),

@@ -76,7 +76,7 @@ fn remark(it: &status::Status) {
     }
     if !it.differing_lockfiles.is_empty() {
         let files = named(&it.differing_lockfiles);
-        output::warning(format!("{name} inherits main's dependencies, but differs from main in {files}"));
+        output::warning(format!("{name} has main's dependencies, which were installed from another {files}"));
     }
     it.problems.iter().for_each(|problem| output::warning(format!("{name}: {problem}")));
 }

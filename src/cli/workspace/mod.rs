@@ -3,6 +3,7 @@
 mod mount;
 pub mod options;
 mod private;
+mod progress;
 mod restore;
 pub mod run;
 pub mod shim;

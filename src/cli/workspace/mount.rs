@@ -1,4 +1,5 @@
 use super::options::Flags;
+use super::progress::Progress;
 use crate::audit::scan;
 use crate::cli::{Context, output};
 use crate::error::Result;
@@ -32,7 +33,7 @@ impl Mount {
             output::warning(error.message);
         }
         // It is asked to stay only once all has worked, so that a failure leaves nothing running.
-        let info = workspace::join(&worktree, &wishes)?.info;
+        let info = workspace::join(&repo, &worktree, &wishes, &Progress::new(false))?.info;
         info.warnings.iter().for_each(output::warning);
         if let Some(dir) = &place {
             at::mount(&worktree, dir)?;
@@ -41,7 +42,7 @@ impl Mount {
                 dir.display()
             ));
         }
-        workspace::join(&worktree, &Wishes { stay: true, ..wishes })?;
+        workspace::join(&repo, &worktree, &Wishes { stay: true, ..wishes }, &Progress::new(true))?;
         if self.json {
             let at = place.as_ref().map(|dir| dir.to_string_lossy());
             output::json(

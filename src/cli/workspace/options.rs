@@ -20,7 +20,7 @@ pub struct Flags {
     /// What .git is in the worktree [default: auto]
     #[arg(long, value_name = "WHAT")]
     pub dot_git: Option<DotGit>,
-    /// Leave the worktree on the real disk: full speed, but no inherited files there and no log of allowed writes
+    /// Leave the worktree on the real disk: full speed, but no log of allowed writes
     #[arg(long)]
     pub native: bool,
     /// Keep the worker's changes to a folder outside the repository private; may be repeated

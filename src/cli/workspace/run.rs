@@ -1,12 +1,14 @@
 use super::options::Flags;
+use super::progress::Progress;
 use crate::agents::services;
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
+use crate::inherit::{Record, environment, lockfiles};
 use crate::policy::DotGit;
 use crate::repo::{Repo, Worktree};
 use crate::words::count;
 use crate::workspace::tools::{editable, stores};
-use crate::workspace::{self, Entry, lockfiles};
+use crate::workspace::{self, Entry};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
@@ -54,12 +56,14 @@ impl Run {
         let editable = editable::look(&repo, &worktree, Some(&context.dir.join(program)));
         wishes.also_private.clone_from(&editable.folders);
         command.envs(stores::environment(&repo, &worktree, &context.dir));
-        let mut entry = workspace::join(&worktree, &wishes)?;
+        let mut entry = workspace::join(&repo, &worktree, &wishes, &Progress::new(self.quiet))?;
+        let inherited = Record::read(&worktree)?;
+        command.envs(environment::for_worker(&repo, &worktree, &inherited));
         if !self.quiet {
             entry.info.warnings.iter().for_each(output::warning);
-            for lockfile in lockfiles::differing(&repo, &worktree).iter().filter(|_| !entry.info.native) {
+            for lockfile in lockfiles::differing(&repo, &worktree, &inherited) {
                 output::warning(format!(
-                    "{} differs from main's, whose dependencies this worker inherits; an install in the worker changes only its own view",
+                    "{} differs from the one that the inherited dependencies were installed from; an install here changes only this worktree",
                     lockfile.display()
                 ));
             }

@@ -18,6 +18,7 @@ const INDEX_PATIENCE: Duration = Duration::from_secs(3);
 
 impl Checkout {
     /// Refuses if uncommitted or ignored files would be overwritten on the way from `old` to `new`.
+    /// An inherited file that nobody has changed is no loss.
     pub fn must_have_room(&self, old: &str, new: &str) -> Result<()> {
         let changed = differences(self.git(), old, new, &["--ignore-submodules=all"])?;
         let uncommitted = Draft::of(self)?.uncommitted()?;
@@ -26,11 +27,16 @@ impl Checkout {
         let clashes = |path: &PathBuf| {
             folders.contains(path.as_path()) || path.ancestors().any(|above| changed_set.contains(above))
         };
-        let mut obstacles: BTreeSet<PathBuf> = uncommitted.into_iter().filter(clashes).collect();
+        let changed_here: BTreeSet<PathBuf> = uncommitted.into_iter().filter(clashes).collect();
+        let mut obstacles = changed_here.clone();
         let deleted: BTreeSet<_> = differences(self.git(), old, new, &["--diff-filter=D"])?.into_iter().collect();
         for path in differences(self.git(), old, new, &["--diff-filter=AT", "--ignore-submodules=all"])? {
             obstacles.extend(self.untracked_at(&path, &deleted)?);
         }
+        let inherited = self.inherited()?;
+        let unchanged =
+            inherited.unchanged(&self.path, obstacles.iter().filter(|path| !changed_here.contains(*path)))?;
+        obstacles.retain(|path| !unchanged.contains(path));
         if obstacles.is_empty() {
             return Ok(());
         }

@@ -1,9 +1,12 @@
 //! The state of one working tree: main's or a worker's.
 
+use super::{commit_of, nul_separated};
 use crate::error::{Error, Result};
-use crate::repo::Git;
+use crate::inherit::Record;
+use crate::repo::{Git, Worktree};
 use crate::sys::files;
 use crate::words::quoted;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 pub struct Checkout {
@@ -28,9 +31,32 @@ impl Checkout {
         Git::at(&self.path)
     }
 
-    /// Changed, staged and untracked files. An untracked repository ends with a slash.
+    /// Empty for the main checkout.
+    pub fn inherited(&self) -> Result<Record> {
+        Record::read(&Worktree { path: self.path.clone(), admin: self.git_dir.clone() })
+    }
+
+    /// Changed, staged and untracked files, but no inherited one that git does not track.
+    /// An untracked repository ends with a slash.
     pub fn uncommitted(&self) -> Result<Vec<PathBuf>> {
-        uncommitted(self.git())
+        uncommitted(self.git(), &self.inherited()?)
+    }
+
+    /// Takes the new files that `tree` lacks out of the index. Returns the other staged changes that it lacks.
+    pub fn unstage_all_but(&self, tree: &str) -> Result<Vec<PathBuf>> {
+        let unlike = |tree: &str, filter: &str| {
+            let options = ["diff-index", "--cached", "-z", "--name-only", "--no-renames", filter, tree, "--"];
+            self.git().args(options).paths().map(BTreeSet::from_iter)
+        };
+        let head = commit_of(self.git(), "HEAD")?.unwrap_or_else(|| tree.to_owned());
+        let added = &unlike(tree, "--diff-filter=A")? & &unlike(&head, "--diff-filter=A")?;
+        if !added.is_empty() {
+            self.git()
+                .args(["update-index", "--force-remove", "-z", "--stdin"])
+                .input(&nul_separated(&added))?
+                .run()?;
+        }
+        Ok(Vec::from_iter(&unlike(tree, "--diff-filter=ADMT")? & &unlike(&head, "--diff-filter=ADMT")?))
     }
 
     /// The git command that is half done here.
@@ -47,11 +73,14 @@ impl Checkout {
 }
 
 /// The options overrule every setting that would hide a change.
-pub(super) fn uncommitted(git: Git) -> Result<Vec<PathBuf>> {
+pub(super) fn uncommitted(git: Git, inherited: &Record) -> Result<Vec<PathBuf>> {
     let options = ["--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=none"];
     let entries = git.arg("status").args(options).paths()?;
-    let mut paths: Vec<PathBuf> =
-        entries.iter().filter_map(|entry| Some(files::path(files::bytes(entry).get(3..)?).into())).collect();
+    let path = |entry: &PathBuf| match files::bytes(entry).split_at_checked(3)? {
+        (b"?? ", path) if inherited.covers(files::path(path)) => None,
+        (_, path) => Some(files::path(path).to_owned()),
+    };
+    let mut paths: Vec<PathBuf> = entries.iter().filter_map(path).collect();
     paths.sort();
     paths.dedup();
     Ok(paths)

@@ -61,21 +61,19 @@ impl<'a> Draft<'a> {
     }
 
     pub fn uncommitted(&self) -> Result<Vec<PathBuf>> {
-        checkout::uncommitted(self.git())
+        checkout::uncommitted(self.git(), &self.checkout.inherited()?)
     }
 
-    /// A tree of all the files that git does not ignore. Untracked repositories are left out: git cannot hold them.
+    /// A tree of all the work. Of untracked files, it leaves out the ignored, the inherited, and repositories, which
+    /// git cannot hold.
     pub fn whole_tree(&self) -> Result<String> {
-        let untracked = self.git().args(["ls-files", "-z", "--others", "--exclude-standard"]).paths()?;
-        let repositories = untracked.iter().filter(|path| files::bytes(path).ends_with(b"/"));
-        let left_out = repositories.map(|path| [":(exclude,literal)".as_ref(), path.as_os_str()].join("".as_ref()));
         let sparse = self.git().args(["config", "--type=bool", "core.sparseCheckout"]).answer()?;
-        self.git()
-            .args(["--no-literal-pathspecs", "add", "--all"])
-            .args(sparse.filter(|value| value == "true").map(|_| "--sparse"))
-            .args(["--", "."])
-            .args(left_out)
-            .run()?;
+        self.git().args(["add", "--update"]).args(sparse.filter(|value| value == "true").map(|_| "--sparse")).run()?;
+        let inherited = self.checkout.inherited()?;
+        let mut new = self.git().args(["ls-files", "-z", "--others", "--exclude-standard"]).paths()?;
+        new.retain(|path| !files::bytes(path).ends_with(b"/") && !inherited.covers(path));
+        let add = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
+        self.git().args(add).input(&nul_separated(&new))?.run()?;
         self.git().arg("write-tree").line()
     }
 }

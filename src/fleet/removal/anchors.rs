@@ -3,6 +3,7 @@
 use super::save::SAVED;
 use crate::error::Result;
 use crate::fleet::{Fleet, Worker, git};
+use crate::repo::Worktree;
 use crate::view::private;
 
 const ANCHORS: &str = "refs/treeguard/anchors";
@@ -50,14 +51,21 @@ impl Fleet<'_> {
         Ok(!self.git().args(["for-each-ref", "--count=1", test, &anchor.object]).args(holders).run()?.is_empty())
     }
 
+    /// For a worktree whose work nobody wants.
+    pub(in crate::fleet) fn drop_all_anchors(&self, worktree: &Worktree) -> Result<()> {
+        let Some(layer) = private::layer_id(worktree) else { return Ok(()) };
+        self.delete_anchors(self.anchors_of(&layer)?.iter())
+    }
+
     /// Deletes those that are spent.
     pub(super) fn drop_anchors(&self, anchors: &[Anchor]) -> Result<()> {
-        let mut orders = String::new();
-        for anchor in anchors {
-            if self.is_spent(anchor)? {
-                orders += &format!("delete {} {}\n", anchor.name, anchor.object);
-            }
-        }
+        let spent =
+            anchors.iter().map(|anchor| Ok(self.is_spent(anchor)?.then_some(anchor))).collect::<Result<Vec<_>>>()?;
+        self.delete_anchors(spent.into_iter().flatten())
+    }
+
+    fn delete_anchors<'a>(&self, anchors: impl Iterator<Item = &'a Anchor>) -> Result<()> {
+        let orders: String = anchors.map(|anchor| format!("delete {} {}\n", anchor.name, anchor.object)).collect();
         if !orders.is_empty() {
             self.git().shielded().args(["update-ref", "--stdin"]).input(orders.as_bytes())?.run()?;
         }

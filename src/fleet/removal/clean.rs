@@ -64,6 +64,7 @@ impl Fleet<'_> {
                 return Ok(cleaned);
             }
         }
+        cleaned.leftovers.extend(self.sweep_trials(dry_run));
         self.clean_anchors(&mut cleaned)?;
         for folder in self.litter(&workers)? {
             match (!dry_run).then(|| delete(&folder)).transpose() {

@@ -27,7 +27,9 @@ impl Fleet<'_> {
         if let Ok(checkout) = worker.checkout() {
             holdings.uncommitted = Draft::of(&checkout)?.uncommitted()?;
             holdings.unfinished = checkout.unfinished();
-            nested::survey(&checkout.path, "".as_ref(), &self.settings().unwrap_or_default().native, &mut holdings)?;
+            let mut passed_over = self.settings().unwrap_or_default().native;
+            passed_over.extend(checkout.inherited()?.copies().map(|(root, _)| root.to_owned()));
+            nested::survey(&checkout.path, "".as_ref(), &passed_over.into_iter().collect(), &mut holdings)?;
         } else if worker.worktree.admin.join("index").exists() {
             holdings.uncommitted = worker.git().args(["diff", "--cached", "--name-only", "-z"]).paths()?;
         }

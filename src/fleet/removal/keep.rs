@@ -1,15 +1,18 @@
 //! Moves what git cannot hold out of a worktree that is about to go.
 //!
 //! `removed/NAME/` has `files` from the worktree, the `private` layer, and submodules' git folders in `modules`.
+//! Changed inherited files go to `private/files`.
 
 use super::holdings::Holdings;
 use super::some;
 use crate::error::{Context, Result};
 use crate::fleet::{Fleet, Worker};
+use crate::inherit::Record;
 use crate::sys::{Spot, copy};
-use crate::view::private;
+use crate::view::private::{self, PrivateChange};
 use crate::words::count;
 use rustix::fs::RenameFlags;
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -29,17 +32,51 @@ impl Fleet<'_> {
 
     /// Moves all of it, or none.
     pub(super) fn keep(&self, worker: &Worker, holdings: &Holdings, name: &str) -> Result<Kept> {
+        let record = Record::read(&worker.worktree)?;
+        let changes = private::changes(&worker.worktree, &record)?;
+        let inherited = self.inherited_to_keep(worker, &record, &changes);
         let mut kept = Kept { folder: self.kept_dir().join(name), moves: Vec::new(), contents: Vec::new() };
         let _busy = self.user.busy(&format!("putting the ignored files of {} aside", worker.name));
-        let moved = kept.fill(worker, holdings).context(format_args!("cannot move files to {}", kept.folder.display()));
+        let moved = kept
+            .fill(worker, holdings, &inherited, &changes)
+            .context(format_args!("cannot move files to {}", kept.folder.display()));
         moved.inspect_err(|_| kept.put_back())?;
         Ok(kept)
+    }
+
+    /// Of dependencies, the files that were written. Any other entry goes whole, if it was written or main has lost it.
+    fn inherited_to_keep(&self, worker: &Worker, record: &Record, changes: &[PrivateChange]) -> Vec<PathBuf> {
+        let written = changes.iter().filter(|change| !change.deleted && !change.in_layer).map(|change| {
+            record
+                .find(&change.path)
+                .filter(|(_, entry)| entry.install.is_none())
+                .map_or(&*change.path, |(root, _)| root)
+        });
+        let is_last_copy =
+            |root: &&Path| !self.repo.home().join(root).exists() && worker.worktree.path.join(root).exists();
+        let last =
+            record.copies().filter(|(_, entry)| entry.install.is_none()).map(|(root, _)| root).filter(is_last_copy);
+        BTreeSet::from_iter(written.chain(last)).into_iter().map(Path::to_owned).collect()
     }
 }
 
 impl Kept {
-    fn fill(&mut self, worker: &Worker, holdings: &Holdings) -> io::Result<()> {
+    fn fill(
+        &mut self, worker: &Worker, holdings: &Holdings, inherited: &[PathBuf], changes: &[PrivateChange],
+    ) -> io::Result<()> {
         let worktree = &worker.worktree;
+        let written = changes.iter().filter(|change| !change.deleted && change.in_layer).count();
+        if written > 0 {
+            self.take(&worktree.state_dir(), "layer".as_ref(), "private".as_ref())?;
+            self.contents.push(count(written, "private change"));
+        }
+        for path in inherited {
+            let place = Path::new("private/files").join(path);
+            let is_free =
+                self.folder.join(&place).symlink_metadata().is_err_and(|it| it.kind() == io::ErrorKind::NotFound);
+            self.take(&worktree.path, path, &if is_free { place } else { Path::new("files").join(path) })?;
+        }
+        self.contents.extend((!inherited.is_empty()).then(|| some(inherited, "inherited path")));
         // Uncommitted files too: a filter or a line-ending rule may have changed them on their way into the ref.
         let mut paths: Vec<_> =
             holdings.ignored.iter().chain(&holdings.repositories).chain(&holdings.uncommitted).collect();
@@ -53,12 +90,6 @@ impl Kept {
         if !holdings.repositories.is_empty() {
             self.take(&worktree.admin, "modules".as_ref(), "modules".as_ref())?;
             self.contents.push(some(&holdings.repositories, "inner checkout"));
-        }
-        let changes = private::changes(worktree)?;
-        let written = changes.iter().filter(|change| !change.deleted).count();
-        if written > 0 {
-            self.take(&worktree.state_dir(), "layer".as_ref(), "private".as_ref())?;
-            self.contents.push(count(written, "private change"));
         }
         Ok(())
     }

@@ -182,20 +182,8 @@ impl Fleet<'_> {
     }
 }
 
-/// Deletes a folder, read-only parts and all.
 fn delete(folder: &Path) -> Result<()> {
-    fn open_up(folder: &Path) {
-        if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            let _ = fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700));
-            files::children(folder).iter().for_each(|child| open_up(child));
-        }
-    }
-    let attempt = || crate::sys::spot::optional(fs::remove_dir_all(folder)).map(drop);
-    let again = |_| {
-        open_up(folder);
-        attempt()
-    };
-    attempt().or_else(again).context(format_args!("cannot delete {}", folder.display()))
+    files::remove_tree(folder).context(format_args!("cannot delete {}", folder.display()))
 }
 
 /// The paths, with their number and what they are, for a list of reasons.

@@ -5,14 +5,15 @@ use crate::error::{Error, Result};
 use crate::fleet::git::in_git_dir;
 use crate::repo::Git;
 use crate::sys::files;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 /// Names that tools make again, and files by which a folder says as much of itself.
 const CACHES: [&str; 6] = ["node_modules", "__pycache__", ".next", ".turbo", ".gradle", ".DS_Store"];
 const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
-/// Adds what the repository at `top/rel` ignores, and looks into its submodules. `native` folders are caches.
-pub fn survey(top: &Path, rel: &Path, native: &[PathBuf], holdings: &mut Holdings) -> Result<()> {
+/// Adds what the repository at `top/rel` ignores, and looks into its submodules. `passed_over` counts as caches do.
+pub fn survey(top: &Path, rel: &Path, passed_over: &BTreeSet<PathBuf>, holdings: &mut Holdings) -> Result<()> {
     let git = || Git::at(&files::join(top, rel));
     let options =
         ["--porcelain", "-z", "--ignored=matching", "--untracked-files=all", "--no-renames", "--ignore-submodules=all"];
@@ -31,8 +32,8 @@ pub fn survey(top: &Path, rel: &Path, native: &[PathBuf], holdings: &mut Holding
     for entry in status.stdout.split(|&byte| byte == 0) {
         let Some(path) = entry.strip_prefix(b"!! ") else { continue };
         let path = files::normalize(&rel.join(files::path(path)));
-        let is_cached = |above: &Path| is_cache(&top.join(above)) || native.iter().any(|folder| folder == above);
-        if !files::prefixes(&path).any(is_cached) && has_content(top, &path, &mut holdings.repositories) {
+        let is_cached = |above: &Path| is_cache(&top.join(above)) || passed_over.contains(above);
+        if !files::prefixes(&path).any(is_cached) && has_content(top, &path, passed_over, &mut holdings.repositories) {
             holdings.ignored.push(path);
         }
     }
@@ -46,7 +47,7 @@ pub fn survey(top: &Path, rel: &Path, native: &[PathBuf], holdings: &mut Holding
         } else if holds_work(&folder) {
             holdings.repositories.push(path);
         } else {
-            survey(top, &path, native, holdings)?;
+            survey(top, &path, passed_over, holdings)?;
         }
     }
     Ok(())
@@ -57,9 +58,9 @@ fn is_cache(path: &Path) -> bool {
 }
 
 /// Whether anything but caches and empty folders is there. Notes the repositories with work that it meets.
-fn has_content(top: &Path, rel: &Path, repositories: &mut Vec<PathBuf>) -> bool {
+fn has_content(top: &Path, rel: &Path, passed_over: &BTreeSet<PathBuf>, repositories: &mut Vec<PathBuf>) -> bool {
     let path = top.join(rel);
-    if is_cache(&path) {
+    if is_cache(&path) || passed_over.contains(rel) {
         return false;
     }
     if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
@@ -71,7 +72,7 @@ fn has_content(top: &Path, rel: &Path, repositories: &mut Vec<PathBuf>) -> bool 
     }
     let Ok(entries) = path.read_dir() else { return true };
     let names: Vec<_> = entries.flatten().map(|entry| entry.file_name()).collect();
-    names.iter().filter(|name| has_content(top, &rel.join(name), repositories)).count() > 0
+    names.iter().filter(|name| has_content(top, &rel.join(name), passed_over, repositories)).count() > 0
 }
 
 /// Where git cannot say, it does: a worktree that the worker made is known to git only inside the guard.

@@ -3,10 +3,11 @@
 use super::View;
 use super::invalidate::Stale;
 use super::lookup::{Attr, Entry};
-use super::nodes::{Id, Side};
+use super::nodes::{Heard, Id, Side};
 use crate::audit::Op;
 use crate::policy::Change;
 use crate::sys::{Errno, Stat, fail};
+use crate::view::route::Located;
 use crate::view::tree::{Attributes, Caller, Kind};
 use rustix::fs::{OFlags, RenameFlags};
 use std::ffi::OsStr;
@@ -18,9 +19,13 @@ impl View {
     pub(super) fn make(
         &self, caller: Caller, parent: Id, name: &OsStr, kind: Kind, stale: &mut Stale,
     ) -> io::Result<Entry> {
+        if self.is_echo(caller) {
+            return self.pretend_make(parent, name);
+        }
         let _paths = self.paths.read();
         let mut at = self.locate_in(parent, name)?;
         self.tree.make(caller, &mut at, kind)?;
+        self.note_own_name(self.side(parent)?, (parent, name), &at);
         self.note_change(self.side(parent)?, &at, stale);
         self.nodes.unlink(parent, name);
         self.enter(parent, name, at)
@@ -39,6 +44,7 @@ impl View {
             }
             Err(missed) => self.tree.link_file(caller, &*self.own_unnamed(node).ok_or(missed)?, &mut at)?,
         }
+        self.note_own_name(side, (parent, name), &at);
         self.note_change(side, &at, stale);
         // Elsewhere each name keeps a node of its own, since the policy may tell the two apart.
         // A socket's names must share one: the kernel finds the listener by the node.
@@ -54,12 +60,17 @@ impl View {
     pub(super) fn remove(
         &self, caller: Caller, parent: Id, name: &OsStr, as_dir: bool, stale: &mut Stale,
     ) -> io::Result<()> {
+        if self.is_echo(caller) {
+            return self.pretend_remove();
+        }
         let _paths = self.paths.read();
         let mut at = self.locate_in(parent, name)?;
         self.tree.remove(caller, &at, as_dir)?;
+        self.note_own_removal(parent, name);
         self.nodes.unlink(parent, name);
         self.note_other_names(self.side(parent)?, &at, stale);
         at.stat = None;
+        self.note_own_name(self.side(parent)?, (parent, name), &at);
         self.note_change(self.side(parent)?, &at, stale);
         Ok(())
     }
@@ -74,7 +85,13 @@ impl View {
             || source.route.zone != destination.route.zone
             || source.route.lower.as_ref().is_some_and(|(lower, _)| source.is_dir() && lower.exists());
         self.note_other_names(side, &destination, stale);
+        let replaced = destination.stat;
         self.tree.rename(caller, &mut source, &mut destination, flags)?;
+        if !exchange {
+            self.note_own_removal(to.0, to.1);
+        }
+        self.note_own_name(side, from, &Located { stat: replaced.filter(|_| exchange), ..source.clone() });
+        self.note_own_name(side, to, &destination);
         self.nodes.rename(from, to, exchange);
         self.note_rename(side, &source, &destination, exchange, stale);
         // What moved may now lie in other real files and folders.
@@ -87,6 +104,9 @@ impl View {
     pub(super) fn set_attributes(
         &self, caller: Caller, node: Id, handle: Option<u64>, mut wanted: Attributes, stale: &mut Stale,
     ) -> io::Result<Attr> {
+        if self.is_echo(caller) {
+            return self.getattr(node, None);
+        }
         if let (Some(handle), Some(size)) = (handle, wanted.size) {
             self.truncate(handle, size, stale)?;
             // The disk has set the times itself.
@@ -111,6 +131,7 @@ impl View {
             }
         };
         self.tree.edit(caller, change, &mut at, self.name_count(node), edit)?;
+        self.note_own_state(node, Heard::of(at.existing()?));
         self.follow_copy(node, &at);
         self.note_change(self.side(node)?, &at, stale);
         self.attr(node, &at)

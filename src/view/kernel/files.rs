@@ -2,7 +2,7 @@
 
 use super::View;
 use super::invalidate::Stale;
-use super::nodes::Id;
+use super::nodes::{Heard, Id};
 use crate::policy::Decision;
 use crate::sys::{Errno, Stat, fail, kernel};
 use crate::view::route::Located;
@@ -141,13 +141,19 @@ impl View {
         &self, handle: u64, stale: &mut Stale, change: impl FnOnce(&File) -> io::Result<T>,
     ) -> io::Result<T> {
         let handle = self.handle(handle)?;
-        let done = change(&handle.file())?;
+        let file = handle.file();
+        let is_heard = handle.permit.as_ref().is_none_or(|permit| permit.zone.is_in_worktree());
+        self.note_own_state(handle.node, Heard::WRITING);
+        let done = change(&file);
+        let after = is_heard.then(|| Stat::of(&*file).ok()).flatten();
+        self.note_own_state(handle.node, after.as_ref().map(Heard::of).unwrap_or_default());
+        let done = done?;
         handle.dirty.store(true, Relaxed);
         if let Some(permit) = handle.permit.as_ref().filter(|_| handle.unlogged.swap(false, Relaxed)) {
             self.tree.record(permit);
         }
         self.nodes.update(handle.node, |node| (node.told, node.content) = (0, 0));
-        self.note_write(handle.node, handle.permit.as_ref(), stale);
+        self.note_write(handle.node, stale);
         Ok(done)
     }
 

@@ -136,7 +136,10 @@ impl Filesystem for Adapter {
         if self.view.locks.interrupt(request.0) { Ok(()) } else { Err(Errno::EAGAIN) }
     }
 
-    fn lookup(&self, _: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+    fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        if let Some(pretended) = self.view.pretend_lookup(caller(request), self.node(parent), name) {
+            return reply.accept(pretended);
+        }
         if !self.is_bare_root(parent) {
             return self.answer(reply, |view| view.lookup(self.node(parent), name));
         }
@@ -194,7 +197,7 @@ impl Filesystem for Adapter {
     fn readlink(&self, _: &Request, ino: INodeNo, reply: ReplyData) {
         self.answer(reply, |view| {
             let _paths = view.paths.read();
-            Ok(bytes(&view.tree.read_link(&view.locate(ino.0)?)?).to_vec())
+            Ok(bytes(&view.locate(ino.0)?.spot().read_link()?).to_vec())
         });
     }
 

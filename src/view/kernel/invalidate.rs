@@ -2,14 +2,12 @@
 //!
 //! Dropping a name takes its folder's lock in the kernel, which a waiting call may hold. So it is done by
 //! other threads, and only the worktree's side is waited for without limit: two sides that wait for each other
-//! would deadlock. The other side caches only inherited files, and is waited for a short while.
+//! would deadlock. The other side caches only what lies in the private layer, and is waited for a short while.
 
 use super::View;
 use super::nodes::{Id, Name, Node, Side};
-use crate::policy::Zone;
 use crate::sys::{Errno, files, is};
 use crate::view::route::Located;
-use crate::view::tree::Permit;
 use crossbeam_channel::{Receiver, Sender};
 use fuser::INodeNo;
 use std::ffi::OsStr;
@@ -141,10 +139,10 @@ impl View {
         self.each_twin(side, &at.path, Some(&twin), |side, top, rel| {
             let Some(reach) = self.nodes.reach(top, rel) else { return self.note_node(top, Item::Attributes, stale) };
             if let Some(node) = reach.node {
-                if self.nodes.with(node, |node| self.stands_for(node, at)) == Some(true) {
-                    self.follow_copy(node, at);
-                } else {
+                if self.nodes.with(node, |node| self.stands_for(node, at)) != Some(true) {
                     self.nodes.unlink(reach.parent, reach.name);
+                } else if !at.is_dir() {
+                    self.follow_copy(node, at);
                 }
                 self.note_node(node, Item::Content, stale);
             }
@@ -195,37 +193,19 @@ impl View {
         }
     }
 
-    pub(super) fn note_write(&self, node: Id, permit: Option<&Permit>, stale: &mut Stale) {
+    pub(super) fn note_write(&self, node: Id, stale: &mut Stale) {
         let Some((side, identity)) = self.nodes.with(node, |node| (node.side, node.identity)) else { return };
         if side != Side::Worktree
             && let Some(twin) = self.nodes.by_identity(identity)
         {
             self.note_node(twin, Item::Content, stale);
         }
-        if permit.is_some_and(|permit| permit.zone == Zone::Inherited)
-            && let Ok(at) = self.locate(node)
-        {
-            self.each_twin(side, &at.path, self.tree.twin(&at).as_deref(), |side, top, rel| {
-                if let Some(twin) =
-                    self.nodes.reach(top, rel).and_then(|reach| reach.node).filter(|_| side == Side::Other)
-                {
-                    self.note_node(twin, Item::Content, stale);
-                }
-            });
-        }
     }
 
     /// All that is cached of a path whose rules have changed.
     pub(super) fn stale_at(&self, path: &Path) -> Stale {
         let mut stale = Stale::default();
-        let twin = self
-            .tree
-            .repo
-            .main
-            .as_ref()
-            .and_then(|main| files::within(path, main))
-            .map(|rel| files::join(&self.tree.worktree.path, rel));
-        self.each_twin(Side::At(u16::MAX), path, twin.as_deref(), |_, top, rel| {
+        self.each_twin(Side::At(u16::MAX), path, None, |_, top, rel| {
             if let Some(reach) = self.nodes.reach(top, rel) {
                 self.note_entry(reach.parent, reach.name, reach.node, &mut stale);
                 reach.node.into_iter().for_each(|node| self.refresh_beneath(node, true, &mut stale));

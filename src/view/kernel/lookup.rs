@@ -4,8 +4,9 @@ use super::View;
 use super::nodes::{Id, Node, Side};
 use crate::policy::{GitPart, Zone};
 use crate::sys::namespace::OWN_IDS;
-use crate::sys::{Errno, Stat, fail, files};
+use crate::sys::{Errno, Identity, Stat, fail, files};
 use crate::view::route::Located;
+use rustix::fs::FileType;
 use std::ffi::OsStr;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -39,14 +40,14 @@ pub fn lifetime_on(path: &Path) -> Duration {
 
 /// Whether the kernel may keep a path for as long as the guard hears of its changes.
 pub fn is_cacheable(side: Side, zone: Zone) -> bool {
-    matches!(
-        (side, zone),
-        (Side::Worktree, Zone::Worktree) | (Side::Worktree | Side::Other, Zone::Inherited | Zone::PrivateFolder)
-    )
+    match zone {
+        Zone::Linked | Zone::PrivateFolder => side == Side::Other,
+        _ => side == Side::Worktree && zone.is_in_worktree(),
+    }
 }
 
 fn is_own(at: &Located) -> bool {
-    at.in_top && matches!(at.route.zone, Zone::Worktree | Zone::Main | Zone::Inherited | Zone::PrivateFolder)
+    at.in_top && at.route.zone.is_workers()
 }
 
 fn is_a_checkout_in_main(at: &Located) -> bool {
@@ -133,8 +134,7 @@ impl View {
         let watched =
             self.nodes.with(parent, |dir| dir.is_watched() && is_cacheable(dir.side, at.route.zone)) == Some(true);
         if watched && self.nodes.remember_absent(parent, name) {
-            // Whether it shows may turn on a folder that is not watched.
-            return Ok(Err(if self.tree.is_carrier(&at) { STEADY } else { self.lifetime }));
+            return Ok(Err(self.lifetime));
         }
         self.nodes.unlink(parent, name);
         Ok(Err(Duration::ZERO))
@@ -167,8 +167,7 @@ impl View {
         }
         let (side, watched) = self.nodes.with(parent, |dir| (dir.side, dir.is_watched())).ok_or(Errno::STALE)?;
         let cacheable = is_cacheable(side, at.route.zone);
-        let starts_the_cached_part =
-            cacheable && side == Side::Other && at.is_dir() && at.route.inherited_root.as_ref() == Some(&at.route.rel);
+        let starts_the_cached_part = cacheable && at.is_dir() && at.route.is_link_target;
         let lifetime = match cacheable && watched {
             true => self.lifetime,
             false if starts_the_cached_part || self.is_steady(side, at) => STEADY,
@@ -212,7 +211,7 @@ impl View {
             files::stable_hash(&shown.device.to_ne_bytes()) >> 42 << 40
         };
         // The kernel files a bound socket under its inode number, so that must stay what the first reply showed.
-        let inode = if stat.kind == rustix::fs::FileType::Socket { node } else { shown.inode ^ foreign };
+        let inode = if stat.kind == FileType::Socket { node } else { shown.inode ^ foreign };
         Ok(Attr { inode, stat, lifetime })
     }
 
@@ -230,7 +229,7 @@ impl View {
                 let is_state = |name: &OsStr| files::bytes(name).starts_with(b"rebase-") || name == "sequencer";
                 at.is_dir() && rel.starts_with("modules") && !rel.iter().any(is_state)
             }
-            // Every absolute path to an inherited file, or into a nested worktree, leads through these.
+            // Every path through a symlink to main, or into a nested worktree, leads through these.
             Zone::Main => {
                 at.is_dir() && (files::bytes(rel).is_empty() || self.tree.worktree.path.starts_with(&at.path))
             }
@@ -259,23 +258,26 @@ impl View {
 
 /// What `fstat` shows of a removed folder, pipe or socket, which the guard does not hold open.
 fn removed(node: &Node) -> Option<Stat> {
-    let (now, (uid, gid)) = (SystemTime::now(), *OWN_IDS);
-    let (identity, kind, mode) = (node.identity, node.kind, node.mode.into());
     // A file may be on its way to `stat` by a path that now has another, and the kernel then asks again.
-    (node.names.is_empty() && !matches!(kind, rustix::fs::FileType::RegularFile | rustix::fs::FileType::Symlink))
-        .then_some(Stat {
-            identity,
-            kind,
-            mode,
-            links: 0,
-            uid,
-            gid,
-            size: 0,
-            blocks: 0,
-            block_size: 4096,
-            rdev: 0,
-            atime: now,
-            mtime: now,
-            ctime: now,
-        })
+    (node.names.is_empty() && !matches!(node.kind, FileType::RegularFile | FileType::Symlink))
+        .then(|| nameless(node.identity, node.kind, node.mode.into()))
+}
+
+pub fn nameless(identity: Identity, kind: FileType, mode: u32) -> Stat {
+    let (now, (uid, gid)) = (SystemTime::now(), *OWN_IDS);
+    Stat {
+        identity,
+        kind,
+        mode,
+        links: 0,
+        uid,
+        gid,
+        size: 0,
+        blocks: 0,
+        block_size: 4096,
+        rdev: 0,
+        atime: now,
+        mtime: now,
+        ctime: now,
+    }
 }

@@ -1,6 +1,7 @@
 //! Serves the tree to the kernel, and keeps what the kernel remembers of it true.
 
 mod changes;
+pub mod echo;
 mod files;
 mod fuse;
 mod invalidate;
@@ -46,6 +47,7 @@ pub struct View {
     locks: locks::Locks,
     watches: watches::Watches,
     queues: invalidate::Queues,
+    echo: echo::Echo,
     notifier: OnceLock<Notifier>,
     at_notifiers: RwLock<Vec<(u16, Notifier)>>,
     at_count: AtomicU16,
@@ -72,6 +74,7 @@ impl View {
             locks: locks::Locks::default(),
             watches: watches::Watches::new(),
             queues,
+            echo: echo::Echo::default(),
             notifier: OnceLock::new(),
             at_notifiers: RwLock::default(),
             at_count: AtomicU16::new(0),
@@ -131,6 +134,11 @@ impl View {
         self.new_face(path, side).map(|node| node.to_string())
     }
 
+    /// `None` if the worktree is on the real disk.
+    fn worktree_face(&self) -> Option<Id> {
+        self.faces.read().iter().find(|face| face.side == Side::Worktree).map(|face| face.node)
+    }
+
     fn new_face(&self, path: &Path, side: Side) -> io::Result<Id> {
         let at = self.tree.locate(path)?;
         let stat: Stat = at.stat.filter(Stat::is_dir).ok_or(Errno::NOENT)?;
@@ -140,11 +148,6 @@ impl View {
         let others = faces.iter().filter(|face| face.path != path || face.side != side);
         *faces = Arc::new(others.cloned().chain([Face { path: path.to_owned(), node, side }]).collect());
         Ok(node)
-    }
-
-    /// Starts the search for inherited names, which git's first look at `info/exclude` would else wait for.
-    pub fn warm_up(self: &Arc<Self>) {
-        let _ = self.spawn("search", |view| drop(view.tree.inherited_names()));
     }
 
     /// Takes up the worktrees that have been added or removed.

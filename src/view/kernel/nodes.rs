@@ -9,6 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use rustix::fs::FileType;
 use smallvec::SmallVec;
 use std::ffi::OsStr;
+use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -21,6 +22,8 @@ pub const NONE: Id = 0;
 const FIRST_MADE_UP: Id = 1 << 62;
 /// Past this many absent names, the kernel is not allowed to remember more.
 const MOST_ABSENT: usize = 200_000;
+/// Without inotify nobody collects them.
+const MOST_ORPHANS: usize = 200_000;
 const DEEPEST: usize = 1 << 16;
 
 /// The kind of mount that a node is reached by. Each path to a file has nodes of its own,
@@ -49,9 +52,25 @@ pub struct Node {
     pub told: u64,
     /// The stamp of the content in the kernel's page cache, or 0 if that is not known.
     pub content: u64,
+    pub heard: Heard,
     pub handles: SmallVec<[u64; 2]>,
     pub dir: Option<Box<Dir>>,
     lookups: u64,
+}
+
+/// The state of a file that its watchers last heard of. The default is none.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Heard(u64);
+
+impl Heard {
+    /// The worker is writing it.
+    pub const WRITING: Self = Self(2);
+    pub const GONE: Self = Self(4);
+
+    pub fn of(stat: &Stat) -> Self {
+        let content = (!stat.is_dir()).then_some((stat.size, stat.mtime));
+        Self(FxBuildHasher.hash_one((content, stat.mode, stat.uid, stat.gid)) | 1)
+    }
 }
 
 #[derive(Default)]
@@ -62,6 +81,10 @@ pub struct Dir {
 }
 
 impl Node {
+    pub fn is_orphan(&self) -> bool {
+        self.side == Side::Worktree && self.own && self.names.is_empty() && self.heard != Heard::GONE
+    }
+
     pub fn is_watched(&self) -> bool {
         self.dir.as_ref().is_some_and(|dir| dir.watches.is_some())
     }
@@ -73,6 +96,8 @@ struct Structure {
     absent: usize,
     /// The linkable nodes whose inode number was taken, and so is not their ID.
     displaced: FxHashMap<Identity, Id>,
+    /// The worktree's nodes that have lost their last name, while their watchers have not heard of that.
+    orphans: Vec<Id>,
 }
 
 #[derive(Default)]
@@ -190,6 +215,18 @@ impl Nodes {
         self.attach(&mut structure, parent, name, id, true);
     }
 
+    /// Returns false if the kernel has forgotten the node.
+    pub fn count_lookup(&self, id: Id) -> bool {
+        let _structure = self.structure.lock();
+        self.update(id, |node| node.lookups += 1).is_some()
+    }
+
+    pub fn take_orphans(&self) -> Vec<Id> {
+        let mut orphans = std::mem::take(&mut self.structure.lock().orphans);
+        orphans.retain(|&id| self.with(id, Node::is_orphan) == Some(true));
+        orphans
+    }
+
     /// Notes that a name is absent. Returns whether the kernel may remember that.
     pub fn remember_absent(&self, parent: Id, name: &OsStr) -> bool {
         let mut structure = self.structure.lock();
@@ -269,6 +306,7 @@ impl Nodes {
             cached: false,
             told: 0,
             content: 0,
+            heard: Heard::default(),
             handles: SmallVec::new(),
             dir: stat.is_dir().then(Box::default),
             lookups: 1,
@@ -298,7 +336,13 @@ impl Nodes {
     fn detach(&self, structure: &mut Structure, parent: Id, name: &OsStr) -> Option<Id> {
         let id = self.update(parent, |node| node.dir.as_mut()?.entries.remove(name))??;
         structure.absent -= usize::from(id == NONE);
-        self.update(id, |node| node.names.retain(|known| (known.0, &*known.1) != (parent, name)))?;
+        let is_orphan = self.update(id, |node| {
+            node.names.retain(|known| (known.0, &*known.1) != (parent, name));
+            node.is_orphan()
+        })?;
+        if is_orphan && structure.orphans.len() < MOST_ORPHANS {
+            structure.orphans.push(id);
+        }
         Some(id)
     }
 }

@@ -4,7 +4,7 @@ use super::View;
 use super::files::{Opened, for_disk};
 use super::invalidate::Stale;
 use super::lookup::{Attr, Entry};
-use super::nodes::{Id, Side};
+use super::nodes::{Heard, Id, Side};
 use crate::sys::{Errno, Stat, fail, is};
 use crate::view::tree::Caller;
 use rustix::fs::OFlags;
@@ -14,6 +14,9 @@ use std::io;
 
 impl View {
     pub(super) fn open(&self, caller: Caller, node: Id, flags: OFlags, stale: &mut Stale) -> io::Result<Opened> {
+        if self.is_echo(caller) {
+            return Ok(self.pretend_open());
+        }
         self.check_room()?;
         let _paths = self.paths.read();
         let writes = flags.intersects(OFlags::ACCMODE | OFlags::TRUNC);
@@ -44,7 +47,11 @@ impl View {
                 false,
             )
         };
-        let keep_cache = self.check_cache(node, &Stat::of(&file)?)?;
+        let stat = Stat::of(&file)?;
+        if writes {
+            self.note_own_state(node, Heard::of(&stat));
+        }
+        let keep_cache = self.check_cache(node, &stat)?;
         Ok(Opened { keep_cache, ..self.add_handle(node, file, flags, permit, unlogged) })
     }
 
@@ -93,8 +100,10 @@ impl View {
         let mut at = self.locate_in(parent, name)?;
         match self.tree.create(caller, &mut at, for_disk(flags), mode) {
             Ok((file, permit)) => {
+                self.note_own_name(self.side(parent)?, (parent, name), &at);
                 self.note_change(self.side(parent)?, &at, stale);
                 let entry = self.enter(parent, name, at)?;
+                self.note_own_state(entry.node, Heard::of(&entry.attr.stat));
                 let opened = self.add_handle(entry.node, file, flags, Some(permit), false);
                 Ok((entry, opened))
             }

@@ -2,6 +2,7 @@
 //! comparing the disk with what the kernel was told.
 
 use super::View;
+use super::echo::{Events, News};
 use super::invalidate::{Item, Stale};
 use super::nodes::{Id, NONE, Name, Node};
 use super::watches::WORKTREES;
@@ -12,7 +13,7 @@ use rustix::fs::inotify::{ReadFlags, Reader};
 use std::ffi::OsStr;
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 /// While events keep coming they are taken in batches, so that a file's many events cost one look.
 const PAUSE: Duration = Duration::from_millis(4);
@@ -26,7 +27,7 @@ const NAMES: ReadFlags =
 #[derive(Default)]
 struct Batch {
     /// By folder and name; the empty name is the folder itself.
-    events: FxHashMap<(Id, Name), ReadFlags>,
+    events: FxHashMap<(Id, Name), Events>,
     moved_dirs: Vec<[(Id, Name); 2]>,
     worktrees: bool,
     overflowed: bool,
@@ -53,14 +54,15 @@ impl View {
 
     /// Acts on the events that are waiting, and returns what it had the kernel drop.
     pub(super) fn hear_outside(&self) -> Vec<Item> {
-        let _reading = self.watches.reading.lock();
+        let mut heard_until = self.watches.reading.lock();
         let mut dropped = Vec::new();
         loop {
+            let since = std::mem::replace(&mut *heard_until, SystemTime::now());
             let batch = self.read_batch();
             if batch.worktrees || batch.overflowed {
                 (self.on_worktrees)();
             }
-            let mut stale = Stale::default();
+            let (mut stale, mut news) = (Stale::default(), Vec::new());
             if batch.overflowed {
                 self.everything(&mut stale);
             } else if !batch.events.is_empty() {
@@ -70,12 +72,14 @@ impl View {
                 drop(paths);
                 for ((dir, name), &events) in &batch.events {
                     let _paths = self.paths.read();
-                    self.compare(*dir, name, events, &mut stale);
+                    news.extend(self.compare(*dir, name, events, &mut stale));
                 }
             }
             let items: FxHashSet<_> = stale.worktree.into_iter().chain(stale.other).collect();
             items.iter().for_each(|item| self.drop_item(item));
             dropped.extend(items);
+            self.pass_on(news);
+            self.worktree_face().filter(|_| batch.overflowed).into_iter().for_each(|top| self.survey_soon(top, since));
             if !batch.full {
                 return dropped;
             }
@@ -97,7 +101,8 @@ impl View {
                 if dir == WORKTREES {
                     batch.worktrees |= flags.contains(ReadFlags::ISDIR) || name.is_empty() || name == "gitdir";
                 } else {
-                    *batch.events.entry((dir, name.into())).or_insert(ReadFlags::empty()) |= flags;
+                    let first = Events { flags, is_fresh: flags.contains(ReadFlags::CREATE) };
+                    batch.events.entry((dir, name.into())).or_insert(first).flags |= flags;
                 }
             }
             if flags.contains(ReadFlags::ISDIR | ReadFlags::MOVED_FROM) {
@@ -135,37 +140,30 @@ impl View {
         }
     }
 
-    fn compare(&self, dir: Id, name: &OsStr, events: ReadFlags, stale: &mut Stale) {
+    /// Returns what watchers inside have yet to hear.
+    fn compare(&self, dir: Id, name: &Name, all: Events, stale: &mut Stale) -> Option<News> {
+        let events = all.flags;
         if name.is_empty() {
             // A folder that has gone tells so itself, where the one above it is not watched.
             if events.intersects(ReadFlags::MOVE_SELF | ReadFlags::IGNORED)
                 && let Some((parent, name)) = self.nodes.with(dir, |dir| dir.names.first().cloned()).flatten()
                 && self.nodes.with(parent, Node::is_watched) == Some(false)
             {
-                self.compare(parent, &name, NAMES, stale);
+                self.compare(parent, &name, Events { flags: NAMES, is_fresh: false }, stale);
             }
-            return self.note_node(dir, Item::Attributes, stale);
+            self.note_node(dir, Item::Attributes, stale);
+            return None;
         }
         let (entry, renamed) = (self.nodes.entry(dir, name), events.intersects(NAMES));
         let node = entry.filter(|&node| node != NONE);
         let state = node.and_then(|node| self.nodes.with(node, |node| node.told));
         if !renamed && state == Some(0) && !events.contains(ReadFlags::ATTRIB) && self.is_written_inside(node) {
-            return;
+            return None;
         }
-        let Ok(at) = self.locate_in(dir, name) else { return self.note_entry(dir, name, node, stale) };
-        if name == ".gitignore" && self.tree.has_new_rules(&at) {
-            // What is inherited beneath may have changed.
-            self.tree.forget_ignored();
-            self.refresh_beneath(
-                self.nodes
-                    .with(dir, |dir| dir.names.first().map(|name| name.0))
-                    .flatten()
-                    .filter(|&up| up != NONE)
-                    .unwrap_or(dir),
-                true,
-                stale,
-            );
-        }
+        let Ok(at) = self.locate_in(dir, name) else {
+            self.note_entry(dir, name, node, stale);
+            return None;
+        };
         if renamed {
             self.note_node(dir, Item::Content, stale);
         }
@@ -173,6 +171,7 @@ impl View {
             Some(node) if self.nodes.with(node, |node| self.stands_for(node, &at)) == Some(true) => {
                 if renamed && at.is_dir() && self.watch(node, &at) {
                     self.refresh_beneath(node, true, stale);
+                    self.survey_soon(node, SystemTime::UNIX_EPOCH);
                 }
                 self.compare_attributes(node, &at, events, stale);
             }
@@ -191,11 +190,10 @@ impl View {
                         .by_identity(stat.identity)
                         .into_iter()
                         .for_each(|node| self.compare_attributes(node, &at, events, stale));
-                } else if renamed && entry.is_none() && self.tree.is_carrier(&at) {
-                    self.note_entry(dir, name, None, stale);
                 }
             }
         }
+        self.sift(dir, name, all, &at)
     }
 
     fn compare_attributes(&self, node: Id, at: &Located, events: ReadFlags, stale: &mut Stale) {
@@ -248,7 +246,6 @@ impl View {
 
     fn everything(&self, stale: &mut Stale) {
         drop(self.paths.write());
-        self.tree.forget_ignored();
         let faces = self.faces.read().clone();
         faces.iter().for_each(|face| self.refresh_beneath(face.node, true, stale));
     }

@@ -4,7 +4,6 @@ use super::View;
 use super::invalidate::{Item, Stale};
 use super::lookup::is_cacheable;
 use super::nodes::Id;
-use crate::policy::Zone;
 use crate::sys::spot::optional;
 use crate::sys::{Spot, files};
 use crate::view::route::Located;
@@ -17,6 +16,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Once;
+use std::time::SystemTime;
 
 /// In the place of a node: the watch is on the repository's list of worktrees.
 pub const WORKTREES: Id = super::nodes::NONE;
@@ -28,8 +28,8 @@ pub struct Watches {
     /// `None` if the user has no inotify instance left. Nothing is cached then.
     pub inotify: Option<OwnedFd>,
     listeners: Mutex<FxHashMap<i32, SmallVec<[Id; 2]>>>,
-    /// Held while events are read and acted on.
-    pub reading: Mutex<()>,
+    /// When events were last read. It is held while they are acted on.
+    pub reading: Mutex<SystemTime>,
     warned: Once,
 }
 
@@ -39,7 +39,7 @@ impl Watches {
         let inotify = inotify
             .inspect_err(|error| tracing::warn!("no inotify ({error}), so nothing is cached; see `treeguard doctor`"))
             .ok();
-        Self { inotify, listeners: Mutex::default(), reading: Mutex::default(), warned: Once::new() }
+        Self { inotify, listeners: Mutex::default(), reading: Mutex::new(SystemTime::now()), warned: Once::new() }
     }
 
     pub fn listeners(&self, watch: i32) -> SmallVec<[Id; 2]> {
@@ -97,7 +97,7 @@ impl View {
         let mut watches = None;
         if self.side(node).is_ok_and(|side| is_cacheable(side, at.route.zone)) {
             // Only the guard changes the private layer.
-            let top = (at.route.zone == Zone::Worktree).then_some(&at.route.top);
+            let top = at.route.zone.is_in_worktree().then_some(&at.route.top);
             let dirs = top.into_iter().chain(at.route.lower.as_ref().map(|(lower, _)| lower));
             let added: Vec<_> = dirs.map(|dir| self.watches.add_dir(node, dir)).collect();
             let made: SmallVec<[i32; 2]> = added.iter().flatten().flatten().copied().collect();

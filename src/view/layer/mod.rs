@@ -1,6 +1,7 @@
 //! The private layer on disk: a worker's own copies of shared things, and its record of what it removed.
 
 mod journal;
+pub mod upgrade;
 
 pub use journal::Journal;
 
@@ -12,24 +13,23 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 pub struct Layer {
     /// Names this layer's anchors. A worktree that is removed and added again gets another.
     pub id: String,
-    /// Copies of inherited files, by their path in the checkout.
+    format: u32,
+    /// Copies of files that the worktree reaches through a symlink to main, by their path in the checkout.
     pub files: Spot,
     /// Copies from private folders, by their absolute path.
     pub outside: Spot,
     pub git: Spot,
     /// What can be made again from the repository.
     pub generated: Spot,
-    /// The inherited names that have private changes.
-    pub claimed: Journal,
-    /// Removed paths: relative ones were inherited, absolute ones lay in a private folder.
+    /// Removed paths: relative ones lay behind such a symlink, absolute ones lay in a private folder.
     pub removed: Journal,
     pub removed_in_git: Journal,
-    /// Main's files that the worker deleted, and which so no longer show at main's path.
+    /// Main's files that no longer show at main's path, since the worker deleted or replaced them.
     pub hidden: Journal,
     pub branches: Journal,
     /// For each private remote ref, what the shared one was when the worker moved it.
@@ -63,11 +63,11 @@ impl Layer {
             let journal = |name: &str| Journal::open(dir.join(name).with_extension("journal"));
             io::Result::Ok(Self {
                 id,
+                format,
                 files: folder("files")?,
                 outside: folder("outside")?,
                 git: folder("git")?,
                 generated: folder("generated")?,
-                claimed: journal("claimed")?,
                 removed: journal("removed")?,
                 removed_in_git: journal("removed-in-git")?,
                 hidden: journal("hidden")?,
@@ -81,9 +81,14 @@ impl Layer {
 
     /// Takes up what `treeguard private` changed.
     pub fn reload(&self) -> io::Result<()> {
-        [&self.claimed, &self.removed, &self.removed_in_git, &self.hidden, &self.remotes]
+        [&self.removed, &self.removed_in_git, &self.hidden, &self.remotes]
             .iter()
             .try_for_each(|journal| journal.reload())
+    }
+
+    /// Whether it still holds the changes to all inherited files.
+    pub fn is_old(&self) -> bool {
+        self.format < FORMAT
     }
 
     pub fn outside_copy(&self, absolute: &Path) -> Spot {

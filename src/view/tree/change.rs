@@ -4,7 +4,7 @@ use super::{Caller, Permit, Tree};
 use crate::audit::Op;
 use crate::policy::{Change, Decision, Zone};
 use crate::sys::namespace::OWN_IDS;
-use crate::sys::{Errno, Spot, Stat, fail, files};
+use crate::sys::{Errno, Spot, Stat, copy, fail, files};
 use crate::view::route::Located;
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, Timespec, Timestamps, UTIME_OMIT, Uid};
 use std::fs::File;
@@ -70,7 +70,7 @@ impl Attributes {
 impl Tree {
     pub fn create(&self, caller: Caller, at: &mut Located, flags: OFlags, mode: u32) -> io::Result<(File, Permit)> {
         let is_lock = at.route.is_lock();
-        let (file, permit) = self.add(caller, Op::Create, Change::Create, at, |top| match is_lock {
+        let (file, mut permit) = self.add(caller, Op::Create, Change::Create, at, |top| match is_lock {
             true => self.git.create_lock(top, flags, mode),
             false => top.open(flags | OFlags::CREATE | OFlags::EXCL, mode),
         })?;
@@ -78,6 +78,7 @@ impl Tree {
             tracing::warn!("cannot hold a remote ref still: {error}");
         }
         at.now_is(Stat::of(&file)?);
+        self.note_rewrite(at, &mut permit)?;
         Ok((file, permit))
     }
 
@@ -103,11 +104,10 @@ impl Tree {
     pub fn link(&self, caller: Caller, from: &mut Located, at: &mut Located) -> io::Result<()> {
         // A second name elsewhere would be a way to write what may only be read.
         let objects = |zone| matches!(zone, Zone::Git(part) if crate::view::git::holds_objects(part));
-        let is_workers = |zone| matches!(zone, Zone::Worktree | Zone::Main | Zone::Inherited | Zone::PrivateFolder);
         let (source, destination) = (from.route.zone, at.route.zone);
         let writable = || self.ask(caller, Op::Link, from, Change::Edit).verdict.decision != Decision::Blocked;
         if !(source == destination
-            || (is_workers(source) && is_workers(destination))
+            || (source.is_workers() && destination.is_workers())
             || (objects(source) == objects(destination) && writable()))
         {
             return fail(Errno::XDEV);
@@ -149,8 +149,16 @@ impl Tree {
         &self, caller: Caller, at: &mut Located, flags: OFlags, known_names: usize,
     ) -> io::Result<(File, Permit, bool)> {
         let untouched = at.in_top && !flags.contains(OFlags::TRUNC);
-        let permit = self.make_editable(caller, Op::Write, Change::Edit, at, known_names)?;
+        let mut permit = self.admit(caller, Op::Write, at, Change::Edit)?;
+        if !at.in_top && flags.contains(OFlags::TRUNC) && at.route.top.exists() {
+            // `cp .env MAIN/.env` took these for two files, and must go on reading the old one.
+            copy::over(&at.route.top, &at.route.top)?;
+        }
+        self.make_editable(at, known_names)?;
         let file = at.route.top.open(flags, 0)?;
+        if flags.contains(OFlags::TRUNC) {
+            self.note_rewrite(at, &mut permit)?;
+        }
         if !untouched {
             self.record(&permit);
         }
@@ -173,7 +181,8 @@ impl Tree {
         &self, caller: Caller, (op, change): (Op, Change), at: &mut Located, known_names: usize,
         edit: impl FnOnce(&File) -> io::Result<()>,
     ) -> io::Result<()> {
-        let permit = self.make_editable(caller, op, change, at, known_names)?;
+        let permit = self.admit(caller, op, at, change)?;
+        self.make_editable(at, known_names)?;
         let file = at.route.top.open(OFlags::PATH, 0)?;
         edit(&file)?;
         self.record(&permit);
@@ -181,13 +190,10 @@ impl Tree {
         Ok(())
     }
 
-    fn make_editable(
-        &self, caller: Caller, op: Op, change: Change, at: &mut Located, known_names: usize,
-    ) -> io::Result<Permit> {
-        let permit = self.admit(caller, op, at, change)?;
+    fn make_editable(&self, at: &mut Located, known_names: usize) -> io::Result<()> {
         self.copy_up(at)?;
         self.unshare(at, known_names)?;
-        Ok(permit)
+        self.veil_mains_copy(at)
     }
 
     pub fn remove(&self, caller: Caller, at: &Located, as_dir: bool) -> io::Result<()> {

@@ -2,6 +2,7 @@
 
 use super::Tree;
 use crate::audit::{Event, Op, saved};
+use crate::inherit::has_dependency_name;
 use crate::policy::{Change, Decision, GitPart, Verdict, Zone};
 use crate::sys::process::Process;
 use crate::sys::spot::optional;
@@ -32,6 +33,8 @@ pub struct Permit {
     pub(super) routine: bool,
     /// One of git's routine files, which are logged only when blocked.
     pub(super) quiet: bool,
+    /// Lives as long as the file stays open that this leave has made or emptied.
+    pub(super) writer: Option<Arc<()>>,
     pid: u32,
     process: String,
 }
@@ -77,6 +80,7 @@ impl Tree {
             target: Some(at.route.top.path()),
             routine,
             quiet,
+            writer: None,
             pid,
             process,
         }
@@ -98,13 +102,17 @@ impl Tree {
             // It may be the only copy. What git ignores may go all the same, since that is how a full disk is cleared.
             self.save(at).or_else(|error| if permit.routine { Ok(()) } else { Err(error) })?;
         }
+        if destroys && at.route.zone == Zone::InheritedAtMain && !at.route.rel.ancestors().any(has_dependency_name) {
+            let _ = self.save(at);
+        }
         self.git.before(&at.route, change)
     }
 
     /// Notes who made a file, where that decides who may remove it.
     pub(super) fn note_maker(&self, permit: &Permit, at: &Located) {
-        if matches!(at.route.zone, Zone::Main | Zone::Git(GitPart::Object | GitPart::ObjectScratch | GitPart::Promisor))
-        {
+        let is_object =
+            matches!(at.route.git_part(), Some(GitPart::Object | GitPart::ObjectScratch | GitPart::Promisor));
+        if is_object || matches!(at.route.zone, Zone::Main | Zone::Inherited) {
             self.makers.insert(at.route.top.path(), permit.pid);
         }
     }

@@ -53,6 +53,10 @@ impl Facts for Case<'_> {
         self.tree.is_ignored(self.at, false)
     }
 
+    fn is_tracked_now(&self) -> bool {
+        !self.tree.is_on_record(&self.at.route.rel)
+    }
+
     fn holds_a_checkout(&self) -> bool {
         let areas = self.tree.areas();
         self.at.is_dir() && (areas.any_under(&self.at.path) || areas.any_under(&self.at.route.top.path()))

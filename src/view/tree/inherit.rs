@@ -1,211 +1,165 @@
-//! Which of main's ignored files a worktree inherits.
+//! Inherited files are real files of the worktree. This decides which copy shows at main's path: main's own until
+//! the worker has changed it, so that `cp MAIN/.env .env` reads one file and writes another.
 
-use super::{MainCheckout, Tree};
-use crate::policy::{Area, Settings};
-use crate::repo::Patterns;
-use crate::sys::{Errno, files, is};
+use super::{MainCheckout, Permit, Tree};
+use crate::error::Result;
+use crate::inherit::{self, Manifest, Record};
+use crate::repo::{Tracked, Worktree};
+use crate::sys::stat::stamp_of;
+use crate::sys::{Errno, Identity, Spot, Stat, files, is};
 use crate::view::recent::Recent;
-use crate::view::route::Located;
-use parking_lot::Mutex;
-use rustc_hash::FxHashSet;
-use rustix::fs::FileType;
-use std::collections::BTreeSet;
-use std::ffi::OsString;
+use crate::view::route::{Located, Veil};
+use parking_lot::{Mutex, RwLock};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Once;
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
 
-/// How long git's view of a folder is trusted for the files in it.
-const TRUSTED: Duration = Duration::from_secs(1);
+/// The kernel reports a `close` after that has returned. So a file counts as open only after this many pauses.
+const CLOSING: (u32, Duration) = (10, Duration::from_millis(1));
+const LARGEST_COMPARED: u64 = 256 << 20;
 
 pub struct Inheritance {
-    patterns: Patterns,
-    /// The folders that the patterns name on the way to what they match, such as `.claude`.
-    carriers: FxHashSet<OsString>,
-    shared: Vec<PathBuf>,
-    ignored_dirs: Recent<PathBuf, Instant>,
-    /// Every inherited name that has been seen, and the search that finds those not yet seen.
-    seen: Mutex<BTreeSet<PathBuf>>,
-    searched: Once,
-    /// The stamps of the ignore files that main has changed since `started`.
-    rule_files: Recent<PathBuf, u64>,
-    started: SystemTime,
-}
-
-/// How a path stands to inheritance.
-pub enum Standing<'a> {
-    /// It is, or lies in, this inherited file or folder.
-    Inherited(&'a Path),
-    /// It is or lies in a name that would be inherited, had the worktree not its own.
-    Replaced(&'a Path),
-    Plain,
+    /// With the stamp of its file.
+    record: RwLock<(u64, Arc<Record>)>,
+    manifests: Recent<PathBuf, Arc<Manifest>>,
+    sources: Recent<PathBuf, Spot>,
+    /// The inherited paths that git tracks in the worktree, once that was asked.
+    tracked: Mutex<Option<Tracked>>,
+    /// The files that were emptied or made by the worktree's path. Each is alive while its writer has it open.
+    rewrites: Recent<Identity, Weak<()>>,
+    /// By the stamps of the two copies.
+    alike: Recent<(u64, u64), bool>,
 }
 
 impl Inheritance {
-    pub fn new(settings: &Settings) -> Self {
-        let named = settings
-            .inherit
-            .iter()
-            .filter(|line| !line.starts_with(['!', '#']))
-            .map(|line| Path::new(line.trim().trim_matches('/')));
-        let dirs =
-            named.chain(settings.share.iter().map(PathBuf::as_path)).filter_map(Path::parent).flat_map(files::prefixes);
-        Self {
-            patterns: Patterns::new(&settings.inherit),
-            carriers: dirs
-                .filter(|dir| !files::bytes(dir).iter().any(|byte| b"*?[\\".contains(byte)))
-                .map(Into::into)
-                .collect(),
-            shared: settings.share.clone(),
-            ignored_dirs: Recent::new(1024),
-            seen: Mutex::default(),
-            searched: Once::new(),
-            rule_files: Recent::new(1024),
-            started: SystemTime::now() - TRUSTED,
+    pub fn new(worktree: &Worktree) -> Result<Self> {
+        Ok(Self {
+            record: RwLock::new((stamp_of(&Record::file(worktree)), Arc::new(Record::read(worktree)?))),
+            manifests: Recent::new(256),
+            sources: Recent::new(256),
+            tracked: Mutex::default(),
+            rewrites: Recent::new(1024),
+            alike: Recent::new(4096),
+        })
+    }
+
+    pub fn refresh(&self, worktree: &Worktree) {
+        let stamp = stamp_of(&Record::file(worktree));
+        if self.record.read().0 != stamp {
+            match Record::read(worktree) {
+                Ok(record) => *self.record.write() = (stamp, Arc::new(record)),
+                Err(error) => tracing::warn!("{error}"),
+            }
+            self.manifests.clear();
         }
+        self.sources.clear();
+        *self.tracked.lock() = None;
     }
 
-    pub fn forget(&self) {
-        self.ignored_dirs.clear();
+    pub fn record(&self) -> Arc<Record> {
+        self.record.read().1.clone()
     }
 
-    pub fn is_carrier(&self, rel: &Path) -> bool {
-        self.carriers.contains(rel.as_os_str())
+    fn is_unchanged(&self, rel: &Path, stat: &Stat) -> bool {
+        let record = self.record();
+        let Some((root, _)) = record.find(rel) else { return false };
+        let manifest = self.manifests.get(root).unwrap_or_else(|| {
+            let manifest = Arc::new(record.manifest(root).unwrap_or_default());
+            self.manifests.insert(root.to_owned(), manifest.clone());
+            manifest
+        });
+        files::within(rel, root).is_some_and(|within| manifest.is_unchanged(within, stat))
     }
 
-    pub fn is_shared(&self, rel: &Path) -> bool {
-        self.shared.iter().any(|folder| folder == rel)
-    }
-
-    /// A quick test that passes every inherited name, and few others.
-    pub fn may_show(&self, rel: &Path) -> bool {
-        self.patterns.cover(rel, true) || self.is_carrier(rel) || self.is_shared(rel)
+    fn is_being_rewritten(&self, file: Identity) -> bool {
+        let (pauses, pause) = CLOSING;
+        let is_open = |writer: &Weak<()>| (writer.strong_count() > 0).then(|| std::thread::sleep(pause)).is_some();
+        self.rewrites.get(&file).is_some_and(|writer| (0..pauses).all(|_| is_open(&writer)))
     }
 }
 
 impl Tree {
-    pub fn is_inherited(&self, rel: &Path) -> bool {
-        self.main.as_ref().is_some_and(|main| matches!(self.standing(main, rel, false), Ok(Standing::Inherited(_))))
-    }
-
-    /// Whether it is a folder that may show for the sake of something inherited in it.
-    pub fn is_carrier(&self, at: &Located) -> bool {
-        self.main.as_ref().is_some_and(|main| main.inheritance.is_carrier(&at.route.rel))
-    }
-
-    /// Whether main's `.gitignore` at this path has changed since this was last asked.
-    pub fn has_new_rules(&self, at: &Located) -> bool {
-        self.main.as_ref().is_some_and(|main| {
-            let stamp = main
-                .top
-                .join(&at.route.rel)
-                .stat()
-                .ok()
-                .filter(|stat| stat.ctime > main.inheritance.started)
-                .map_or(0, |stat| stat.stamp());
-            let known = main.inheritance.rule_files.get(&at.route.rel).unwrap_or(0);
-            main.inheritance.rule_files.insert(at.route.rel.clone(), stamp);
-            stamp != known
+    /// The names that git inside is to ignore, and a number that changes when they may have.
+    pub(in crate::view) fn inherited_names(&self) -> (u64, impl FnOnce() -> Vec<PathBuf>) {
+        let known = self.main.as_ref().map(|main| main.inheritance.record.read().clone());
+        (known.as_ref().map_or(0, |(stamp, _)| *stamp), move || {
+            let copies = known.iter().flat_map(|(_, record)| record.copies()).map(|(root, _)| root.to_owned());
+            copies.chain(self.settings.share.iter().filter(|folder| self.shows_shared(folder)).cloned()).collect()
         })
     }
 
-    pub(super) fn standing<'a>(&self, main: &MainCheckout, rel: &'a Path, by_main: bool) -> io::Result<Standing<'a>> {
-        let (rules, mut matched) = (&main.inheritance, false);
-        let meets_a_link =
-            by_main && self.top.join(rel).stat().map_or_else(|error| is(&error, Errno::LOOP), |stat| stat.is_symlink());
-        let may_match = rules.patterns.may_cover(rel);
-        for name in files::prefixes(rel) {
-            let claimed = self.layer.claimed.contains(files::bytes(name)) && self.layer.files.join(name).exists();
-            // A symlink to its own twin in main would lead back to itself. It stays a symlink in the worktree.
-            // Reading a link sets its time of access, so one that has no twin is left alone.
-            if (claimed || (meets_a_link && main.top.join(name).exists())) && self.links_to_twin(main, name) {
-                return Ok(if by_main { Standing::Inherited(name) } else { Standing::Plain });
-            }
-            if claimed {
-                return Ok(Standing::Inherited(name));
-            }
-            matched = may_match && rules.patterns.take(name).unwrap_or(matched);
-            if !(matched || rules.is_shared(name)) {
-                continue;
-            }
-            let Some(theirs) = main.top.join(name).find()? else { continue };
-            if !(rules.is_shared(name) || self.is_inheritable(main, name, theirs.is_dir(), name != rel)) {
-                continue;
-            }
-            let removed = self.layer.removed.covers(name) && !rules.is_shared(name);
-            if removed || self.top.join(name).find()?.is_some() {
-                return Ok(Standing::Replaced(name));
-            }
-            if name == rel {
-                rules.seen.lock().insert(name.to_owned());
-            }
-            return Ok(Standing::Inherited(name));
-        }
-        Ok(Standing::Plain)
+    /// Whether a `share` folder shows in the worktree too, which it does unless the worktree has files there.
+    pub fn shows_shared(&self, rel: &Path) -> bool {
+        let ours = self.top.join(rel);
+        let is_empty = |stat: Stat| stat.is_dir() && ours.list().is_ok_and(|entries| entries.is_empty());
+        self.main.is_some() && ours.stat().map_or_else(|error| is(&error, Errno::NOENT), is_empty)
     }
 
-    fn is_inheritable(&self, main: &MainCheckout, name: &Path, is_dir: bool, on_the_way: bool) -> bool {
-        let rules = &main.inheritance;
-        if on_the_way && rules.ignored_dirs.get(name).is_some_and(|checked| checked.elapsed() < TRUSTED) {
-            return true;
-        }
-        let inheritable = (is_dir || rules.patterns.cover(name, false))
-            && self.belongs_to_main(main, name)
-            && main.ignored.contains(name, is_dir);
-        if inheritable && is_dir {
-            rules.ignored_dirs.insert(name.to_owned(), Instant::now());
-        }
-        inheritable
+    /// Whether it lies in an entry of the record, be that a copy or the worktree's own, and git does not track it.
+    pub(super) fn is_on_record(&self, rel: &Path) -> bool {
+        let Some(main) = &self.main else { return false };
+        let record = main.inheritance.record();
+        let ask = || Tracked::of(&self.worktree.path).unwrap_or_default().only(|path| record.find(path).is_some());
+        record.find(rel).is_some() && !main.inheritance.tracked.lock().get_or_insert_with(ask).contains(rel)
     }
 
-    /// A worktree that lies in main is not main's to pass on.
-    pub(super) fn belongs_to_main(&self, main: &MainCheckout, rel: &Path) -> bool {
-        matches!(self.areas.read().locate(&main.top.join(rel).path()), Some((Area::Main, ..)))
-    }
-
-    fn links_to_twin(&self, main: &MainCheckout, name: &Path) -> bool {
-        let link = self.top.join(name);
-        let Ok(target) = link.read_link() else { return false };
-        let target = files::normalize(&link.path().with_file_name("").join(target));
-        let twin = main.top.join(name).path();
-        target == twin
-            || (target.file_name() == twin.file_name()
-                && target.parent().map(files::resolve).as_deref() == twin.parent())
-    }
-
-    /// Every inherited name, and a number that changes when they may have.
-    pub(in crate::view) fn inherited_names(&self) -> (u64, impl FnOnce() -> Vec<PathBuf>) {
-        let main = self.main.as_ref();
-        let count = main.map_or(0, |main| {
-            main.inheritance.searched.call_once(|| self.search(main, Path::new("")));
-            main.inheritance.seen.lock().len() as u64
+    /// Main's copy of a path in the entry `root`, which may be a symlink there.
+    pub(super) fn mains_copy(&self, main: &MainCheckout, root: &Path, rel: &Path) -> Spot {
+        let source = main.inheritance.sources.get(root).unwrap_or_else(|| {
+            let source = inherit::source(&main.top, root).ok().flatten().unwrap_or_else(|| main.top.join(root));
+            main.inheritance.sources.insert(root.to_owned(), source.clone());
+            source
         });
-        let list = move || {
-            let seen = main.map(|main| main.inheritance.seen.lock().clone()).unwrap_or_default();
-            let claimed = self.layer.claimed.keys_starting(b"").into_iter().map(|name| files::path(&name).to_owned());
-            let all: BTreeSet<_> = claimed.chain(seen).collect();
-            all.into_iter().filter(|name| self.is_inherited(name)).collect()
-        };
-        ((count << 32) ^ self.layer.removed.version(), list)
+        source.join(files::within(rel, root).unwrap_or(rel))
     }
 
-    /// Visits only the folders that the worktree has too, so main's dependencies and build output cost nothing.
-    fn search(&self, main: &MainCheckout, dir: &Path) {
-        let entries = main.top.join(dir).list().unwrap_or_default();
-        if entries.iter().any(|entry| entry.name == "CACHEDIR.TAG") {
-            return;
-        }
-        for entry in entries.iter().filter(|entry| entry.name != ".git") {
-            let rel = dir.join(&entry.name);
-            let candidate = main.inheritance.patterns.cover(&rel, true) || main.inheritance.is_shared(&rel);
-            let plain = !candidate || matches!(self.standing(main, &rel, false), Ok(Standing::Plain));
-            if plain
-                && entry.kind == FileType::Directory
-                && (main.inheritance.is_carrier(&rel) || self.top.join(&rel).is_dir())
-            {
-                self.search(main, &rel);
+    /// Whether main's file shows at main's path although the worktree has one too.
+    pub(super) fn yields_to_main(&self, at: &Located, ours: &Stat, (lower, theirs): (&Spot, &Stat)) -> bool {
+        let Some(MainCheckout { inheritance, .. }) = &self.main else { return false };
+        let is_alike = || {
+            let key = (ours.stamp(), theirs.stamp());
+            let alike = inheritance.alike.get(&key).unwrap_or_else(|| at.route.top.has_same_content(lower));
+            if ours.is_settled() && theirs.is_settled() {
+                inheritance.alike.insert(key, alike);
             }
+            alike
+        };
+        let may_be_alike = (ours.size, ours.mode) == (theirs.size, theirs.mode) && ours.size <= LARGEST_COMPARED;
+        ours.size == 0
+            || inheritance.is_unchanged(&at.route.rel, ours)
+            || (ours.is_file() && may_be_alike && is_alike())
+            || inheritance.is_being_rewritten(ours.identity)
+    }
+
+    /// What was written by main's path shows there from now on, whatever it holds.
+    pub(super) fn veil_mains_copy(&self, at: &Located) -> io::Result<()> {
+        match &at.route.lower {
+            Some((lower, Veil::WorkersChanges)) if lower.find()?.is_some_and(|theirs| !theirs.is_dir()) => {
+                self.layer.hidden.set(files::bytes(&at.route.rel), b"")
+            }
+            _ => Ok(()),
         }
+    }
+
+    /// Called for a file that was just made or emptied. By the worktree's path, that lets main's copy show again.
+    pub(super) fn note_rewrite(&self, at: &Located, permit: &mut Permit) -> io::Result<()> {
+        let main = self.main.as_ref().filter(|_| at.route.zone.is_in_worktree());
+        let Some(main) = main.filter(|main| main.inheritance.record().find(&at.route.rel).is_some()) else {
+            return Ok(());
+        };
+        main.inheritance.rewrites.insert(at.existing()?.identity, Arc::downgrade(permit.writer.insert(Arc::new(()))));
+        self.layer.hidden.remove(files::bytes(&at.route.rel))
+    }
+
+    /// The name, at or above `rel`, that is only a symlink to its twin in main. It has no copy to take a write.
+    pub(super) fn linked_root<'a>(&self, main: &MainCheckout, rel: &'a Path) -> Option<&'a Path> {
+        if self.layer.is_old() && (self.layer.files.join(rel).exists() || self.layer.removed.covers(rel)) {
+            return Some(rel).filter(|rel| !files::bytes(rel).is_empty());
+        }
+        let meets_a_link = self.top.join(rel).stat().map_or_else(|error| is(&error, Errno::LOOP), |it| it.is_symlink());
+        // Reading a link sets its time of access, so one that has no twin is left alone.
+        let is_it = |name: &&Path| main.top.join(name).exists() && self.top.join(name).leads_to(&main.top.join(name));
+        meets_a_link.then(|| files::prefixes(rel).find(is_it)).flatten()
     }
 }

@@ -10,7 +10,6 @@ use std::io;
 impl Tree {
     /// Runs an action that makes `at`'s top, with the folders above it made as needed.
     pub(super) fn in_top<T>(&self, at: &Located, action: impl Fn(&Spot) -> io::Result<T>) -> io::Result<T> {
-        self.claim(at)?;
         let mut tries = 0;
         loop {
             match action(&at.route.top) {
@@ -41,14 +40,6 @@ impl Tree {
         )
     }
 
-    /// From its first change on, a name stays inherited, whatever then appears in the worktree.
-    fn claim(&self, at: &Located) -> io::Result<()> {
-        match &at.route.inherited_root {
-            Some(root) if at.route.zone == Zone::Inherited => self.layer.claimed.set(files::bytes(root), b""),
-            _ => Ok(()),
-        }
-    }
-
     /// Makes sure that what shows lies in the top layer.
     pub(super) fn copy_up(&self, at: &mut Located) -> io::Result<()> {
         let original = at.existing()?.identity;
@@ -57,10 +48,7 @@ impl Tree {
         }
         let _alone = self.copying.lock();
         if !at.route.top.exists() {
-            self.in_top(at, |top| match at.stat.is_some_and(|stat| stat.is_symlink()) {
-                true => top.symlink(&self.read_link(at)?),
-                false => copy::entry(at.spot(), top),
-            })?;
+            self.in_top(at, |top| copy::entry(at.spot(), top))?;
         }
         let copy = at.route.top.stat()?;
         self.originals.insert(copy.identity, original);
@@ -76,8 +64,8 @@ impl Tree {
         }
         for mut child in self.children(at)? {
             self.copy_up_all(&mut child)?;
-            if child.route.zone != at.route.zone {
-                let place = at.route.top.join(child.path.file_name().unwrap_or_default());
+            let place = at.route.top.join(child.path.file_name().unwrap_or_default());
+            if child.route.top.path() != place.path() {
                 self.take_away(&child, |top| copy::relocate(top, &place, RenameFlags::NOREPLACE))?;
             }
         }
@@ -89,46 +77,53 @@ impl Tree {
     /// The lower layer is veiled first, so that a crash in between shows the worker's file and never an older one.
     pub(super) fn take_away(&self, at: &Located, from_top: impl FnOnce(&Spot) -> io::Result<()>) -> io::Result<()> {
         let route = &at.route;
-        let is_root = route.inherited_root.as_ref() == Some(&route.rel);
-        if is_root && route.zone == Zone::Inherited {
-            // A folder that showed only for this name's sake stays.
-            make_dirs_like(
-                &self.top.join(&route.rel).parent().ok_or(Errno::BUSY)?,
-                route.lower.as_ref().and_then(|(lower, _)| lower.parent()),
-            )?;
-        } else if !at.in_top && matches!(route.zone, Zone::Inherited | Zone::PrivateFolder) {
-            self.claim(at)?;
+        if route.zone.is_in_worktree() {
+            self.tell_mains_path(at)?;
+        } else if !at.in_top && matches!(route.zone, Zone::Linked | Zone::PrivateFolder) {
             self.make_parent(at)?;
             route.top.parent().ok_or(Errno::BUSY)?.touch()?;
         }
         match route.lower.as_ref().filter(|(lower, _)| lower.exists()).map(|(_, veil)| veil) {
-            _ if is_root => self.layer.removed.cover(&route.rel)?,
             Some(Veil::Removed) if !self.layer.removed.covers(&route.rel) => self.layer.removed.cover(&route.rel)?,
             Some(Veil::RemovedInGit) => self.layer.removed_in_git.cover(&route.rel)?,
             // The veil would hide the packed ref too, which the caller counts on.
             Some(Veil::RemovedRef) if self.git.is_packed(files::bytes(&route.rel))? => return fail(Errno::ROFS),
             Some(Veil::RemovedRef) => self.layer.removed_in_git.set(files::bytes(&route.rel), b"")?,
-            // Git removes a folder of the worktree whenever it falls empty. That is no reason to hide main's files in it.
-            Some(Veil::AllButCarriers) if at.is_dir() && route.top.list()?.is_empty() => {}
-            Some(Veil::AllButCarriers | Veil::WorkersDeletions) => self.layer.hidden.cover(&route.rel)?,
+            Some(Veil::WorkersDeletions | Veil::WorkersChanges) => self.layer.hidden.cover(&route.rel)?,
             Some(Veil::None) if !at.in_top => return fail(Errno::BUSY),
             _ => {}
         }
-        if at.in_top {
+        if at.in_top || (matches!(route.lower, Some((_, Veil::WorkersChanges))) && route.top.exists()) {
             from_top(&route.top)?;
         }
-        if is_root { self.layer.claimed.remove(files::bytes(&route.rel)) } else { Ok(()) }
+        Ok(())
+    }
+
+    /// What leaves the worktree leaves main's path too. Only an inherited file shows main's own there again.
+    fn tell_mains_path(&self, at: &Located) -> io::Result<()> {
+        let (rel, hidden) = (&at.route.rel, &self.layer.hidden);
+        if self.is_on_record(rel) {
+            return hidden.remove(files::bytes(rel)).and_then(|()| hidden.remove_beneath(rel));
+        }
+        // Git removes a folder of the worktree whenever it falls empty. That is no reason to hide main's files in it.
+        let hides = self.main.as_ref().is_some_and(|main| main.top.join(rel).exists())
+            && !(at.is_dir() && at.route.top.list()?.is_empty());
+        if hides { hidden.cover(rel) } else { Ok(()) }
     }
 
     /// Keeps the lower layer's entries out of a folder whose top layer has all that it should show.
     pub(super) fn veil_content(&self, at: &Located) -> io::Result<()> {
-        let journal = match &at.route.lower {
-            Some((_, Veil::Removed)) => &self.layer.removed,
-            Some((_, Veil::RemovedInGit)) => &self.layer.removed_in_git,
-            Some((_, Veil::WorkersDeletions | Veil::AllButCarriers)) => &self.layer.hidden,
+        let rel = &at.route.rel;
+        let (lower, journal) = match (&at.route.lower, &self.main) {
+            (Some((lower, Veil::Removed)), _) => (lower.clone(), &self.layer.removed),
+            (Some((lower, Veil::RemovedInGit)), _) => (lower.clone(), &self.layer.removed_in_git),
+            (Some((lower, Veil::WorkersDeletions | Veil::WorkersChanges)), _) => (lower.clone(), &self.layer.hidden),
+            (None, Some(main)) if at.route.zone.is_in_worktree() && !self.is_on_record(rel) => {
+                (main.top.join(rel), &self.layer.hidden)
+            }
             _ => return Ok(()),
         };
-        if at.route.lower.iter().any(|(lower, _)| lower.is_dir()) { journal.cover(&at.route.rel) } else { Ok(()) }
+        if lower.is_dir() { journal.cover(rel) } else { Ok(()) }
     }
 }
 

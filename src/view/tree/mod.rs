@@ -50,7 +50,7 @@ pub struct Tree {
     git: GitView,
     saved: Saved,
     blocklist: Patterns,
-    /// The process that made each file at main's path or in the shared git folder.
+    /// The process that made each file at main's path, among the inherited ones or in the shared git folder.
     makers: Recent<PathBuf, u32>,
     processes: Recent<u32, Arc<Process>>,
     /// For each copy that took a file's place, the file that it came from.
@@ -84,8 +84,8 @@ impl Tree {
         let mut main = None;
         if let Some(path) = &repo.main {
             let (base, ignored) = (Base::new(&repo, &worktree), Ignored::new(path, &repo.common));
-            let checkout =
-                main.insert(MainCheckout { top: root(path)?, base, ignored, inheritance: Inheritance::new(&settings) });
+            let inheritance = Inheritance::new(&worktree)?;
+            let checkout = main.insert(MainCheckout { top: root(path)?, base, ignored, inheritance });
             areas.push((path.clone(), Area::Main, checkout.top.clone()));
         }
         let tree = Self {
@@ -134,17 +134,11 @@ impl Tree {
     pub fn refresh(&self) {
         self.log.catch_up();
         self.git.refresh();
-        self.forget_ignored();
-    }
-
-    pub fn forget_ignored(&self) {
-        if let Some(main) = &self.main {
-            main.ignored.refresh();
-            main.inheritance.forget();
-        }
+        self.main.iter().for_each(|main| main.inheritance.refresh(&self.worktree));
     }
 
     pub fn reload(&self) -> io::Result<()> {
+        self.main.iter().for_each(|main| main.inheritance.refresh(&self.worktree));
         self.layer.reload().and_then(|()| self.git.reload())
     }
 

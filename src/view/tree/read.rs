@@ -1,6 +1,5 @@
 //! Finds what a path of the view is, and what a folder holds.
 
-use super::inherit::Standing;
 use super::{Caller, MainCheckout, Tree};
 use crate::policy::git_table::Side;
 use crate::policy::{Area, DotGit, GitPart, Zone};
@@ -32,7 +31,7 @@ impl Tree {
 
     /// Opens a file of the worktree's own for reading. `None` for any other path, and where that fails.
     pub fn open_own(&self, path: &Path, flags: OFlags) -> Option<File> {
-        self.route(path).ok().filter(|route| route.zone == Zone::Worktree)?.top.open(flags, 0).ok()
+        self.route(path).ok().filter(|route| route.zone.is_in_worktree())?.top.open(flags, 0).ok()
     }
 
     fn locate_by(&self, path: &Path, find_top: impl FnOnce(&Spot) -> io::Result<Option<Stat>>) -> io::Result<Located> {
@@ -44,21 +43,25 @@ impl Tree {
         at.stat = find_top(&at.route.top)?;
         match (at.stat, &at.route.lower) {
             (None, Some((lower, veil))) if self.may_show(&at, *veil) => {
-                if let Some(mut stat) = lower.find()?
+                if let Some(stat) = lower.find()?
                     && self.shows(&at, *veil, &stat)?
                 {
-                    at.in_top = false;
-                    if stat.is_symlink() {
-                        stat.size = files::bytes(&self.read_link(&at)?).len() as u64;
-                    }
-                    at.stat = Some(stat);
+                    (at.stat, at.in_top) = (Some(stat), false);
                 }
             }
-            // A folder of two layers changes when either does.
-            (Some(top), Some((lower, Veil::Removed | Veil::WorkersDeletions))) if top.is_dir() => {
-                if let Some(lower) = lower.find()?.filter(|lower| lower.is_dir() && lower.ctime > top.ctime) {
-                    at.stat = Some(Stat { mtime: lower.mtime, ctime: lower.ctime, ..top });
+            (Some(top), Some((lower, veil @ Veil::WorkersChanges))) => match lower.find()? {
+                Some(theirs) if theirs.kind != top.kind || !self.shows(&at, *veil, &theirs)? => {}
+                // `cp -r` refuses to copy a folder onto itself.
+                Some(theirs) if top.is_dir() => {
+                    at.stat = Some(Stat { identity: theirs.identity, ..later(top, theirs) })
                 }
+                Some(theirs) if self.yields_to_main(&at, &top, (lower, &theirs)) => {
+                    (at.stat, at.in_top) = (Some(theirs), false)
+                }
+                _ => {}
+            },
+            (Some(top), Some((lower, Veil::Removed | Veil::WorkersDeletions))) if top.is_dir() => {
+                at.stat = Some(lower.find()?.filter(Stat::is_dir).map_or(top, |lower| later(top, lower)));
             }
             _ => {}
         }
@@ -80,53 +83,44 @@ impl Tree {
                     self.git.route(Side::Pinned, inner, self)?
                 }
                 Some(_) => Route::plain(Zone::GitLink, rel, real()),
-                None => self.route_in_checkout(rel, false)?,
+                None if self.main.as_ref().is_some_and(|main| main.inheritance.record().covers(rel)) => {
+                    Route::plain(Zone::Inherited, rel, real())
+                }
+                None => Route::plain(Zone::Worktree, rel, real()),
             },
             Area::Main => {
                 let nested = files::prefixes(rel).find(|prefix| prefix.ends_with(".git"));
                 match nested.filter(|dot_git| root.join(dot_git).exists()) {
                     Some(_) => Route::plain(Zone::GitLink, rel, real()),
-                    None => self.route_in_checkout(rel, true)?,
+                    None => self.route_at_main(self.main.as_ref().ok_or(Errno::NOENT)?, rel),
                 }
             }
         })
     }
 
-    fn route_in_checkout(&self, rel: &Path, by_main: bool) -> io::Result<Route> {
-        let (zone, veil) =
-            if by_main { (Zone::Main, Veil::WorkersDeletions) } else { (Zone::Worktree, Veil::AllButCarriers) };
-        let own = Route::plain(zone, rel, self.top.join(rel));
-        if by_main && matches!(self.areas.read().locate(&own.top.path()), Some((Area::OtherWorktree, ..))) {
-            return Ok(Route { zone: Zone::OtherWorktree, ..own });
+    fn route_at_main(&self, main: &MainCheckout, rel: &Path) -> Route {
+        let own = Route::plain(Zone::Main, rel, self.top.join(rel));
+        if matches!(self.areas.read().locate(&own.top.path()), Some((Area::OtherWorktree, ..))) {
+            return Route { zone: Zone::OtherWorktree, ..own };
         }
-        let Some(main) = &self.main else { return Ok(own) };
-        Ok(match self.standing(main, rel, by_main)? {
-            Standing::Inherited(root) => {
-                let copy = Route {
-                    inherited_root: Some(root.to_owned()),
-                    ..Route::plain(Zone::Inherited, rel, self.layer.files.join(rel))
-                };
-                if self.belongs_to_main(main, rel) { copy.over(main.top.join(rel), Veil::Removed) } else { copy }
-            }
-            // Two installs of the same dependencies must not be mixed.
-            Standing::Replaced(root) if !self.leads_to_a_mount(main, rel) => {
-                Route { inherited_root: Some(root.to_owned()), ..own }
-            }
-            _ => own.over(main.top.join(rel), veil),
-        })
+        if let Some(root) = self.linked_root(main, rel) {
+            let copy = Route::plain(Zone::Linked, rel, self.layer.files.join(rel));
+            return Route { is_link_target: root == rel, ..copy }.over(main.top.join(rel), Veil::Removed);
+        }
+        match main.inheritance.record().find(rel).filter(|_| self.is_on_record(rel)) {
+            Some((root, entry)) => Route { zone: if entry.own { Zone::Main } else { Zone::InheritedAtMain }, ..own }
+                .over(self.mains_copy(main, root, rel), Veil::WorkersChanges),
+            None => own.over(main.top.join(rel), Veil::WorkersDeletions),
+        }
     }
 
     /// The part of `shows` that needs no disk.
     fn may_show(&self, at: &Located, veil: Veil) -> bool {
         let rel = &at.route.rel;
         match veil {
-            Veil::Removed => {
-                !self.layer.removed.covers(rel)
-                    || self.main.as_ref().is_some_and(|main| main.inheritance.is_shared(rel))
-            }
+            Veil::Removed => !self.layer.removed.covers(rel),
             Veil::RemovedInGit => !self.layer.removed_in_git.covers(rel),
-            Veil::AllButCarriers => self.main.as_ref().is_some_and(|main| main.inheritance.is_carrier(rel)),
-            Veil::None | Veil::RemovedRef | Veil::WorkersDeletions => true,
+            Veil::None | Veil::RemovedRef | Veil::WorkersDeletions | Veil::WorkersChanges => true,
         }
     }
 
@@ -134,7 +128,9 @@ impl Tree {
         let rel = &at.route.rel;
         let only_for_its_content = match (veil, &self.main) {
             (Veil::RemovedRef, _) => self.layer.removed_in_git.contains(files::bytes(rel)),
-            (Veil::AllButCarriers, _) => true,
+            (Veil::WorkersChanges, Some(main)) => {
+                return Ok(!self.layer.hidden.covers(rel) || self.leads_to_a_mount(main, rel));
+            }
             (Veil::WorkersDeletions, Some(main)) if !self.leads_to_a_mount(main, rel) => {
                 let is_cache = |dir: &Path| main.top.join(dir).join("CACHEDIR.TAG").exists();
                 if self.layer.hidden.covers(rel) || files::prefixes(rel).any(is_cache) {
@@ -159,20 +155,11 @@ impl Tree {
         let route = &dir.route;
         let mut names: Vec<OsString> = names_in(&route.top)?.collect();
         let own = names.len();
-        match (&route.lower, &self.main) {
-            (Some((lower, Veil::AllButCarriers)), Some(main)) => {
-                names.extend(
-                    names_in(lower)?.filter(|name| main.inheritance.may_show(&files::join(&route.rel, name.as_ref()))),
-                );
-            }
-            (Some((lower, _)), _) => names.extend(names_in(lower)?),
-            _ => {}
+        if let Some((lower, _)) = &route.lower {
+            names.extend(names_in(lower)?);
         }
-        match route.zone {
-            Zone::Git(_) => names.extend(self.git.more_names(route)?),
-            // Main may have lost what the worker has its own copy of.
-            Zone::Worktree | Zone::Main => names.extend(self.claimed_in(&route.rel)),
-            _ => {}
+        if route.git_part().is_some() {
+            names.extend(self.git.more_names(route)?);
         }
         if names.len() > own {
             names.sort_unstable();
@@ -191,14 +178,6 @@ impl Tree {
         at.spot().open(flags, 0).inspect(|file| self.git.note_reading(caller.thread, &at.route, file))
     }
 
-    fn claimed_in(&self, dir: &Path) -> Vec<OsString> {
-        let claimed = self.layer.claimed.keys_starting(files::bytes(dir));
-        claimed
-            .iter()
-            .filter_map(|name| Some(files::within(files::path(name), dir)?.iter().next()?.to_owned()))
-            .collect()
-    }
-
     pub fn children(&self, dir: &Located) -> io::Result<Vec<Located>> {
         let names = if dir.is_dir() { self.names(dir)? } else { Vec::new() };
         let all = names.iter().map(|name| self.locate(&dir.path.join(name)));
@@ -214,28 +193,15 @@ impl Tree {
         Ok(true)
     }
 
-    /// An inherited link that leaves main by `..` would lead elsewhere from the worktree, so it shows as absolute.
-    pub fn read_link(&self, at: &Located) -> io::Result<PathBuf> {
-        let target = at.spot().read_link()?;
-        if let Some(main) =
-            self.repo.main.as_ref().filter(|_| at.route.zone == Zone::Inherited && !at.in_top && target.is_relative())
-        {
-            let absolute = files::normalize(&at.spot().path().with_file_name("").join(&target));
-            if !absolute.starts_with(main) {
-                return Ok(absolute);
-            }
-        }
-        Ok(target)
-    }
-
     /// The same file's path in the other checkout: in main for the worktree's, and the other way round.
     pub fn twin(&self, at: &Located) -> Option<PathBuf> {
-        let main = self
-            .repo
-            .main
-            .as_ref()
-            .filter(|_| matches!(at.route.zone, Zone::Worktree | Zone::Main | Zone::Inherited))?;
+        let main = self.repo.main.as_ref().filter(|_| at.route.zone.lands_in_worktree())?;
         let in_worktree = files::join(&self.worktree.path, &at.route.rel);
         Some(if in_worktree == at.path { files::join(main, &at.route.rel) } else { in_worktree })
     }
+}
+
+/// A folder of two layers changes when either does.
+fn later(top: Stat, lower: Stat) -> Stat {
+    if lower.ctime > top.ctime { Stat { mtime: lower.mtime, ctime: lower.ctime, ..top } } else { top }
 }

@@ -13,7 +13,10 @@ impl Tree {
     pub fn rename(&self, caller: Caller, from: &mut Located, to: &mut Located, flags: RenameFlags) -> io::Result<()> {
         let exchange = flags.contains(RenameFlags::EXCHANGE);
         self.check_rename(from, to, flags)?;
-        if to.route.git_part() == Some(GitPart::Object) && to.stat.is_some() && !exchange && has_same_content(from, to)
+        if to.route.git_part() == Some(GitPart::Object)
+            && to.stat.is_some()
+            && !exchange
+            && from.spot().has_same_content(to.spot())
         {
             // Another checkout stored the same object first.
             return self.remove(caller, from, false);
@@ -37,11 +40,13 @@ impl Tree {
             self.copy_up_all(to)?;
             // Each name stays, and neither may show what lay beneath it.
             [&*from, &*to].into_iter().try_for_each(|at| self.veil_content(at))?;
+            self.veil_mains_copy(from)?;
             from.route.top.rename(&to.route.top, flags)?;
         } else {
             self.take_away(from, |source| self.in_top(to, |top| copy::relocate(source, top, flags)))?;
         }
         self.census.forget_name(to);
+        self.veil_mains_copy(to)?;
         // Moving a file does not make it the process's own: an agent could else remove it as its temporary file.
         if self.makers.get(&from.route.top.path()).is_some()
             && (to.route.zone != Zone::Main || self.made_by(&permit, from))
@@ -109,20 +114,4 @@ fn joined(answers: &[Permit], from: &Located, to: &Located) -> Permit {
         (permit.op, permit.path, permit.to) = (Op::Write, to.path.clone(), None);
     }
     permit
-}
-
-fn has_same_content(one: &Located, other: &Located) -> bool {
-    let compare = || {
-        let open = |at: &Located| at.spot().open(rustix::fs::OFlags::RDONLY, 0).map(io::BufReader::new);
-        let (mut one, mut other) = (open(one)?, open(other)?);
-        loop {
-            let (left, right) = (io::BufRead::fill_buf(&mut one)?, io::BufRead::fill_buf(&mut other)?);
-            let length = left.len().min(right.len());
-            if length == 0 || left[..length] != right[..length] {
-                return io::Result::Ok(left.is_empty() && right.is_empty());
-            }
-            [&mut one, &mut other].into_iter().for_each(|reader| io::BufRead::consume(reader, length));
-        }
-    };
-    compare().unwrap_or(false)
 }

@@ -28,7 +28,8 @@ pub fn run() -> Result<String> {
     git(&main).args(["worktree", "add", "--detach"]).arg(&worker).run()?;
 
     let options = Options { on_escape: Some(OnEscape::Redirect), ..Options::default() };
-    let entry = workspace::join(Place::of(&worker)?.linked_worktree()?, &Wishes { options, ..Wishes::default() })?;
+    let place = Place::of(&worker)?;
+    let entry = workspace::join(&place.repo, place.linked_worktree()?, &Wishes { options, ..Wishes::default() }, &())?;
     let wrote = write_inside(&worker, &main.join(STRAY), &scratch.path().join("errors"));
     entry.control.unmount(true)?;
     wrote?;

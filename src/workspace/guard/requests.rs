@@ -4,7 +4,7 @@ use super::{Duty, Guard};
 use crate::error::{Context, Error, Result};
 use crate::policy::Area;
 use crate::sys::{message, process, raw};
-use crate::workspace::inside::{ASKED_BY, ASKED_FROM, PASSED_ON};
+use crate::workspace::asker::{self, ASKED_BY, ASKED_FROM};
 use crate::workspace::protocol::{Info, Reply, Request, Wishes};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, PidfdFlags, Signal, geteuid, pidfd_open};
@@ -77,7 +77,6 @@ impl Guard {
         duty.mounts.update(&self.view)?;
         pidfds.into_iter().for_each(|pidfd| duty.members.watch(pidfd));
         if wishes.stay && !std::mem::replace(&mut duty.stays, true) {
-            self.view.warm_up();
             duty.mounts.warm_up(self.view.tree());
         }
         Ok(())
@@ -118,12 +117,13 @@ impl Guard {
         let tree = self.view.tree();
         let mut command = process::myself();
         command.args(args).current_dir(&tree.worktree.path).stdin(input).stdout(output).stderr(errors);
-        for name in PASSED_ON {
-            match environment.iter().find(|(given, _)| given == name) {
-                Some((_, value)) => command.env(name, value),
-                None => command.env_remove(name),
-            };
-        }
+        let peer = rustix::net::sockopt::socket_peercred(asker).context(step)?.pid;
+        let keeper = self.duty.lock().as_ref().map(|duty| duty.mounts.keeper.pid);
+        asker::describe(
+            &mut command,
+            &environment,
+            !keeper.is_some_and(|keeper| process::are_confined_alike(peer, keeper)),
+        );
         command.env(ASKED_BY, &tree.worker).env(ASKED_FROM, dir);
         let mut child = raw::with_umask(raw::detach(&mut command), self.umask).spawn().context(step)?;
         drop(command);

@@ -58,6 +58,9 @@ pub fn start(keeper: Keeper, launch: Launch, starter: Vec<OwnedFd>) -> Result<(G
     starter.into_iter().for_each(|pidfd| members.watch(pidfd));
     let mut mounts = Mounts::new(keeper, stage);
     mounts.build(&view)?;
+    for socket in mounts.keeper.run(&Step::Echo)? {
+        view.start_echo(socket.into()).context("cannot start a thread")?;
+    }
     for file in own_copies {
         // A file that cannot be covered troubles ssh alone, and opens nothing to the worker.
         if let Err(error) = mounts.keeper.run(&Step::OwnCopy(file.into())) {

@@ -2,9 +2,9 @@
 //! pnpm would then start a new store in the project, and uv would warn at each install.
 
 use super::path_in;
+use crate::inherit::lockfiles::project_folders;
 use crate::repo::{Repo, Worktree};
 use crate::sys::files;
-use crate::workspace::lockfiles::project_folders;
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

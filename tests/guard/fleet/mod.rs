@@ -2,12 +2,14 @@
 
 mod create;
 mod hooks;
+mod inherited;
 mod life;
 mod mcp;
 mod merge;
 mod remove;
 mod status;
 mod sync;
+mod trial;
 
 use crate::support::{Cmd, Fixture, Outcome};
 use serde_json::Value;

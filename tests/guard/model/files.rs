@@ -132,6 +132,8 @@ struct World {
     log: LogTail,
     /// The worker's process has made something at these paths by way of main, so it may be allowed to unlink them there.
     made_at_main: BTreeSet<PathBuf>,
+    /// And at these inherited paths by way of the worktree, so it may be refused to unlink them by way of main.
+    made_inherited: BTreeSet<PathBuf>,
 }
 
 impl World {
@@ -154,6 +156,7 @@ impl World {
             tracked,
             log: LogTail::default(),
             made_at_main: BTreeSet::new(),
+            made_inherited: BTreeSet::new(),
         }
     }
 
@@ -161,7 +164,7 @@ impl World {
         drop(self.worker.socket);
         self.worker.running.wait().exits(0);
         self.f.treeguard(["unmount"]).run();
-        self.reference.held.clear();
+        self.reference.start_again();
         Self { worker: Worker::start(&self.f, wrapper), ..self }
     }
 
@@ -216,12 +219,16 @@ impl World {
         let inside = matches!(way, Way::Worktree | Way::Main);
         match (way, call) {
             (_, Call::WriteHeld { slot, .. }) => inside && self.reference.held.get(slot).is_some_and(|held| held.1),
+            // Whether it goes on reading main's copy or the worker's is left open.
+            (Way::Main, Call::Hold { writable: false, .. }) if self.reference.is_inherited(path) => false,
             (_, Call::Hold { .. }) => {
                 inside && self.reference.find(way, path).is_ok_and(|file| matches!(*file.borrow(), Item::File { .. }))
             }
             // The guard parts a file from the names that it does not know to be the worker's.
             (_, Call::Link(_)) => inside,
-            (Way::RealWorktree, _) => !paths().any(|path| self.reference.is_inherited(path)),
+            (Way::Main, Call::Rename(to) | Call::Exchange(to)) if paths().any(|path| self.reference.yields(path)) => {
+                !self.reference.are_linked(path, to)
+            }
             (Way::RealMain, _) if paths().any(is_tracked) => false,
             // An inherited name is replaced only by its like, as a new install does it.
             (Way::RealMain, _) if paths().any(|path| INHERITED.iter().any(|root| path == *root)) => match call {
@@ -247,13 +254,17 @@ impl World {
         let strays = way == Way::Main && !judged.iter().all(|path| self.reference.is_inherited(path));
         let is_file = self.reference.find(way, path).is_ok_and(|found| !matches!(*found.borrow(), Item::Dir { .. }));
         let guarded = strays && matches!(call, Call::Unlink) && is_file && !is_ignored(path);
-        let blocked = guarded && (outcome.is_err() || !self.made_at_main.contains(path));
+        let is_last_copy = way == Way::Main && matches!(call, Call::Unlink) && self.made_inherited.contains(path);
+        let blocked = (guarded && (outcome.is_err() || !self.made_at_main.contains(path)))
+            || (is_last_copy && outcome == Err(libc::EROFS));
         let idle = destination(call).is_some_and(|to| self.reference.is_same(way, path, to));
 
         let expected = if blocked { Err(libc::EROFS) } else { self.reference.call(way, path, call) };
         assert_eq!(outcome, expected, "the outcome differs from the reference's");
         if way == Way::Main && outcome.is_ok() {
             self.made_at_main.insert(judged[0].into());
+        } else if way == Way::Worktree && outcome.is_ok() && self.reference.is_inherited(judged[0]) {
+            self.made_inherited.insert(judged[0].into());
         }
 
         let events = self.log.new_escapes(&self.f);

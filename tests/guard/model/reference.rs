@@ -23,13 +23,15 @@ type Done<T = ()> = Result<T, i32>;
 
 #[derive(Default)]
 pub struct Reference {
-    /// The worktree and the private layer.
+    /// The worktree.
     own: Files,
     /// Main's files that git does not track.
     mains: Files,
-    /// Main's paths that the worker removed.
+    /// Main's paths that the worker removed or replaced.
     removed: BTreeSet<PathBuf>,
     inherited: BTreeSet<PathBuf>,
+    /// The inherited files that are as they were copied.
+    unchanged: Files,
     /// By slot: the file, and whether it can be written.
     pub held: BTreeMap<usize, (Inode, bool)>,
 }
@@ -57,7 +59,47 @@ impl Reference {
         let files =
             |picture: &Picture| picture.iter().map(|(path, item)| (path.clone(), inode(item.clone()))).collect();
         let inherited = inherited.iter().map(PathBuf::from).collect();
-        Self { own: files(tracked), mains: files(untracked), inherited, ..Self::default() }
+        let mut reference = Self { own: files(tracked), mains: files(untracked), inherited, ..Self::default() };
+        let copies: Vec<_> = untracked.keys().filter(|path| reference.is_inherited(path)).collect();
+        copies.into_iter().for_each(|path| reference.inherit(path));
+        reference
+    }
+
+    fn inherit(&mut self, path: &Path) {
+        let copy = inode(self.mains[path].borrow().clone());
+        self.unchanged.insert(path.into(), copy.clone());
+        self.own.insert(path.into(), copy);
+    }
+
+    /// At a start, an inherited file that is unchanged follows main's.
+    pub fn start_again(&mut self) {
+        self.held.clear();
+        for root in self.inherited.clone() {
+            if self.is_unchanged(&root) && !is_dir(&self.own[&root]) {
+                self.inherit(&root);
+            }
+        }
+    }
+
+    fn is_unchanged(&self, path: &Path) -> bool {
+        self.own.get(path).zip(self.unchanged.get(path)).is_some_and(|(own, copy)| Rc::ptr_eq(own, copy))
+    }
+
+    /// Whether main's path shows main's file although the worktree has one too.
+    pub fn yields(&self, path: &Path) -> bool {
+        let Some((own, mains)) = self.own.get(path).zip(self.shown_of_main(path)) else { return false };
+        let (own, mains) = (&*own.borrow(), &*mains.borrow());
+        let (Item::File { text, .. }, Item::File { .. }) = (own, mains) else { return false };
+        self.is_inherited(path) && (text.is_empty() || own == mains || self.is_unchanged(path))
+    }
+
+    fn shown_of_main(&self, path: &Path) -> Option<&Inode> {
+        self.mains.get(path).filter(|_| !self.removed.iter().any(|gone| path.starts_with(gone)))
+    }
+
+    /// Whether the worktree has one file by both names.
+    pub fn are_linked(&self, one: &Path, other: &Path) -> bool {
+        self.own.get(one).zip(self.own.get(other)).is_some_and(|(one, other)| Rc::ptr_eq(one, other))
     }
 
     /// Tries a call on a copy.
@@ -69,6 +111,7 @@ impl Reference {
             mains: files(&self.mains),
             removed: self.removed.clone(),
             inherited: self.inherited.clone(),
+            unchanged: Files::new(),
             held: self.held.iter().map(|(slot, (file, writable))| (*slot, (copy(file), *writable))).collect(),
         };
         trial.call(way, path, call).is_err()
@@ -94,15 +137,10 @@ impl Reference {
 
     pub fn find(&self, way: Way, path: &Path) -> Done<Inode> {
         self.reach(way, path)?;
-        let inherited = self.is_inherited(path);
-        let own = self.own.get(path);
-        let mains = self.mains.get(path);
-        let unless_removed = mains.filter(|_| !self.removed.iter().any(|gone| path.starts_with(gone)));
         let found = match way {
-            Way::Main => own.or(unless_removed),
-            Way::Worktree => own.or(unless_removed.filter(|_| inherited)),
-            Way::RealWorktree => own.filter(|_| !inherited),
-            Way::RealMain => mains,
+            Way::Main => self.own.get(path).filter(|_| !self.yields(path)).or(self.shown_of_main(path)),
+            Way::Worktree | Way::RealWorktree => self.own.get(path),
+            Way::RealMain => self.mains.get(path),
         };
         found.cloned().ok_or(ENOENT)
     }
@@ -130,9 +168,9 @@ impl Reference {
         let found = self.find(way, path)?;
         if way != Way::RealMain && !self.own.contains_key(path) {
             self.mains.insert(path.into(), inode(found.borrow().clone()));
-            self.put(way, path, found.clone());
+            self.put(way, path, found);
         }
-        Ok(found)
+        Ok(self.files(way)[path].clone())
     }
 
     fn put(&mut self, way: Way, path: &Path, file: Inode) {
@@ -176,16 +214,15 @@ impl Reference {
         }
     }
 
-    /// What the worker removes does not come back. An emptied folder of the worktree is no reason to hide main's.
+    /// What the worker removes does not come back. An emptied folder of the worktree is no reason to hide main's,
+    /// and main's path shows main's own for an inherited file that has left the worktree.
     fn note_removal(&mut self, way: Way, path: &Path) {
         let only_emptied = way == Way::Worktree
-            && !self.is_inherited(path)
             && self.find(way, path).is_ok_and(|found| is_dir(&found))
             && self.at_and_beneath(way, path).len() == 1;
-        if matches!(way, Way::Worktree | Way::Main) && self.mains.contains_key(path) && !only_emptied {
-            if self.is_inherited(path) {
-                self.copy_up_parent(way, path);
-            }
+        if way == Way::Worktree && self.is_inherited(path) {
+            self.removed.retain(|gone| !gone.starts_with(path));
+        } else if matches!(way, Way::Worktree | Way::Main) && self.mains.contains_key(path) && !only_emptied {
             self.at_and_beneath(way, path).iter().skip(1).for_each(|inner| drop(self.editable(way, inner)));
             self.removed.insert(path.into());
         }
@@ -196,14 +233,7 @@ impl Reference {
         ensure(self.at_and_beneath(way, path).len() == 1, ENOTEMPTY)?;
         self.note_removal(way, path);
         self.files(way).remove(path);
-        self.end_inheritance(way, path);
         Ok(())
-    }
-
-    fn end_inheritance(&mut self, way: Way, path: &Path) {
-        if way != Way::RealMain {
-            self.inherited.remove(path);
-        }
     }
 
     fn rename(&mut self, way: Way, from: &Path, to: &Path, exchange: bool) -> Done {
@@ -218,7 +248,8 @@ impl Reference {
         if exchange {
             let (one, other) = (self.lift(way, from), self.lift(way, to));
             for path in [from, to] {
-                if matches!(way, Way::Worktree | Way::Main) && self.mains.get(path).is_some_and(is_dir) {
+                let hides = way == Way::Main || (way == Way::Worktree && !self.is_inherited(path));
+                if hides && self.mains.get(path).is_some_and(is_dir) {
                     self.removed.insert(path.into());
                 }
             }
@@ -234,11 +265,45 @@ impl Reference {
         self.note_removal(way, from);
         let lifted = self.lift(way, from);
         self.place(way, to, lifted);
-        self.end_inheritance(way, from);
         Ok(())
     }
 
     pub fn call(&mut self, way: Way, path: &Path, call: &Call) -> Done {
+        let idle = matches!(call, Call::Rename(to) | Call::Exchange(to) if self.is_same(way, path, to));
+        if way == Way::Main && matches!(call, Call::Write(_)) && self.reach(way, path).is_ok() && self.yields(path) {
+            // Whoever copies the worktree's file to main's path goes on reading the old one.
+            let fresh = inode(self.own[path].borrow().clone());
+            self.own.insert(path.into(), fresh);
+        }
+        let is_new = self.find(way, path).is_err();
+        self.apply(way, path, call)?;
+        let written: Vec<&Path> = match call {
+            Call::Write(_) if is_new && way == Way::Main => vec![],
+            Call::Write(_) | Call::Append(_) | Call::Truncate(_) | Call::Chmod(_) => vec![path],
+            Call::Hold { writable: true, .. } => vec![path],
+            Call::Rename(to) if !idle => vec![to],
+            Call::Exchange(to) if !idle => vec![path, to],
+            _ => vec![],
+        };
+        let touched: Vec<_> = match call {
+            _ if way == Way::RealMain => vec![],
+            Call::WriteHeld { slot, .. } => vec![self.held[slot].0.clone()],
+            Call::Link(to) => vec![self.own[to].clone()],
+            Call::Hold { .. } => vec![],
+            _ => written.iter().map(|path| self.own[*path].clone()).collect(),
+        };
+        self.unchanged.retain(|_, copy| !touched.iter().any(|file| Rc::ptr_eq(file, copy)));
+        for path in written.into_iter().filter(|path| self.inherited.iter().any(|root| path.starts_with(root))) {
+            if way == Way::Main && self.mains.get(path).is_some_and(|mains| !is_dir(mains)) {
+                self.removed.insert(path.into());
+            } else if way == Way::Worktree && matches!(call, Call::Write(_)) {
+                self.removed.remove(path);
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, way: Way, path: &Path, call: &Call) -> Done {
         match call {
             Call::Write(text) if self.find(way, path).is_err() => {
                 self.add(way, path, Item::File { text: text.clone(), mode: 0o644 })?

@@ -1,6 +1,11 @@
-//! What a fresh worktree lacks is there without a copy, and the worker's changes to it are private.
+//! What a fresh worktree lacks is copied from main, and is then the worktree's own.
 
-use crate::support::{Fixture, assert_absent, in_both_layouts, read, write};
+mod at_main;
+mod environments;
+mod faults;
+mod following;
+
+use crate::support::{Fixture, in_both_layouts, read, write};
 
 pub fn install_dependencies(f: &Fixture) {
     write(f.main.join(".env"), "PORT=1\n");
@@ -22,7 +27,7 @@ fn dependencies_are_there_and_build_output_is_not() {
         install_dependencies(f);
         let seen = f.guarded("cat .env node_modules/pad/index.js src/node_modules/*/index.js | xargs; ls -A | xargs; git status --porcelain");
         assert_eq!(seen, "PORT=1 pad inner\n.env .git .gitignore README.md docs issues node_modules src");
-        assert_eq!(f.plain("git status --porcelain --ignored"), "");
+        assert_eq!(f.plain("git status --porcelain --ignored"), "!! .env\n!! node_modules/\n!! src/node_modules/");
     });
 }
 
@@ -41,7 +46,7 @@ fn changes_by_either_path_are_private_and_last() {
         assert_eq!(f.second_worker().guarded(look), f.in_main(look));
         f.logged("private", f.wt.join(".env"));
         f.logged("private", f.main.join("node_modules/added.js"));
-        assert_absent(f.wt.join("node_modules"));
+        assert_eq!(f.plain(look), changed);
     });
 }
 
@@ -63,20 +68,84 @@ fn a_folder_removed_and_made_again_starts_empty() {
 }
 
 #[test]
-fn once_an_inherited_name_is_removed_its_successor_is_real() {
+fn what_was_removed_stays_removed() {
     let f = with_dependencies();
-    f.guarded("rm -r node_modules .env");
+    f.guarded("rm -r node_modules");
+    f.plain("rm .env");
+    f.in_main("echo PORT=2 >.env; touch new");
     f.guarded("fails test -e node_modules; fails test -e .env; mkdir node_modules; echo fresh >node_modules/new.js");
     assert_eq!(f.plain("cat node_modules/*"), "fresh");
-    assert_eq!(f.guarded(r#"ls node_modules; ls "$MAIN/node_modules""#), "new.js\nnew.js");
 }
 
 #[test]
-fn the_worktrees_own_entry_wins_unless_there_are_private_changes() {
+fn what_the_worktree_has_before_its_first_start_stays() {
     let f = with_dependencies();
-    f.guarded("echo mine >node_modules/mine.js");
-    f.plain("echo OWN=1 >.env; mkdir -p node_modules/.cache src/node_modules/own");
-    assert_eq!(f.guarded("cat .env; ls src/node_modules; ls node_modules | xargs"), "OWN=1\nown\nmine.js pad");
+    f.plain("echo OWN=1 >.env; mkdir -p src/node_modules/own");
+    assert_eq!(
+        f.guarded("cat .env; ls src/node_modules node_modules | xargs; echo MORE=1 >>.env"),
+        "OWN=1\nnode_modules: pad src/node_modules: own"
+    );
+    f.logged("allowed", f.wt.join(".env"));
+    assert_eq!(f.treeguard(["private", "--json"]).ok(), "[]");
+}
+
+#[test]
+fn copies_have_mains_modes_and_times_but_no_pipes_and_no_build_state() {
+    let f = with_dependencies();
+    f.in_main(
+        r#"cd node_modules; chmod 600 ../.env; chmod 755 pad/index.js; ln -s pad/index.js near; touch -d @1.5 pad/lib/util.js
+        printf 'odd\n' >$'\xff\n'; truncate -s 64M holes; chmod 555 pad/lib
+        mkfifo pipe; mkdir .cache .tmp .vite; touch .cache/x pad/app.tsbuildinfo"#,
+    );
+    f.guarded_with(&["--native"], "true");
+    let look = r"find .env node_modules -name '.[ctv]*' -prune -o ! -type p ! -name '*.tsbuildinfo' -printf '%p %y %m %T@ %l\n' | sort | cat -v";
+    assert_eq!(f.plain(look), f.in_main(look));
+    f.plain("fails ls -d node_modules/{pipe,.cache,.tmp,.vite} 2>/dev/null | fails grep .; [ ! -e node_modules/pad/app.tsbuildinfo ]");
+    assert_eq!(f.plain("stat -c %b node_modules/holes"), "0");
+    f.plain(r#"chmod 755 {.,"$MAIN"}/node_modules/pad/lib"#);
+}
+
+#[test]
+fn a_symlink_in_main_is_copied_as_what_it_leads_to() {
+    let f = Fixture::nested();
+    f.in_main(r#"echo PORT=1 >"$T/secrets"; ln -s "$T/secrets" .env; ln -s nowhere .env.local; echo '.env.*' >>.git/info/exclude"#);
+    f.guarded(
+        r#"[ ! -L .env ] && [ ! -L .env.local ]; cp "$MAIN/.env" .env; echo PORT=2 >>.env; echo PORT=3 >>"$MAIN/.env""#,
+    );
+    assert_eq!(f.plain(r#"xargs <.env; cat "$T/secrets""#), "PORT=1 PORT=2 PORT=3\nPORT=1");
+}
+
+#[test]
+fn hard_links_are_made_only_on_request_and_no_write_passes_through_them() {
+    let f = with_dependencies();
+    f.policy("inherit_links = true");
+    let links = "stat -c %h .env node_modules/pad/{index.js,lib/util.js} | xargs";
+    f.guarded("echo more >>node_modules/pad/index.js");
+    assert_eq!(f.plain(links), "1 1 2");
+    f.second_worker().guarded("true");
+    f.guarded_with(&["--native"], "true");
+    assert_eq!(f.plain(links), "1 1 1");
+    assert_eq!(f.treeguard(["private", "--json"]).json().as_array().map(Vec::len), Some(1));
+}
+
+#[test]
+fn a_submodule_that_is_not_checked_out_stays_empty() {
+    let f = Fixture::nested();
+    f.in_main(
+        r#"git submodule add -q "$ORIGIN" lib; git commit -qm lib; echo x >lib/.env; git -C "$WT" merge -q main"#,
+    );
+    assert_eq!(f.guarded("ls -A lib"), "");
+    f.plain("git submodule update -q --init");
+    assert_eq!(f.guarded("cat lib/.env"), "x");
+}
+
+#[test]
+fn run_warns_once_of_what_git_outside_would_commit() {
+    let f = Fixture::nested();
+    f.in_main("echo .envrc >>.gitignore; echo x >.envrc");
+    f.treeguard(["run", "--", "true"]).run().exits(0).says(".envrc is inherited, but this branch does not ignore it");
+    assert_eq!(f.treeguard(["run", "--", "git", "status", "--porcelain"]).run().exits(0).stderr, "");
+    assert_eq!(f.status()["uncommitted"], serde_json::json!([]));
 }
 
 #[test]
@@ -91,16 +160,6 @@ fn a_symlink_to_mains_twin_reaches_the_inherited_copy() {
             "PORT=2\npad"
         );
     });
-}
-
-#[test]
-fn inherited_files_are_live() {
-    let f = with_dependencies();
-    let script = "cat .env; ls node_modules; echo looked; await installed; soon test -e node_modules/late; soon grep -q PORT=9 .env";
-    let worker = f.guard(&[], script).spawn().until_it_prints("looked");
-    f.in_main("mkdir node_modules/late; echo PORT=9 >.env");
-    f.release("installed");
-    worker.wait().ok();
 }
 
 #[test]
@@ -122,7 +181,7 @@ fn a_new_file_beside_an_inherited_one_can_be_committed() {
     let f = Fixture::nested();
     f.in_main("mkdir .claude; echo {} >.claude/settings.local.json; echo settings.local.json >>.git/info/exclude");
     f.guarded("test -f .claude/settings.local.json; echo rules >.claude/rules.md; git add -A; git commit -qm rules");
-    assert_eq!(f.plain("ls .claude; git ls-files .claude; git status --porcelain"), "rules.md\n.claude/rules.md");
+    assert_eq!(f.plain("git ls-files .claude; git status --porcelain"), ".claude/rules.md");
 }
 
 #[test]
@@ -153,10 +212,18 @@ fn run_and_status_say_when_the_lockfiles_differ() {
     f.plain("echo new >package-lock.json");
     f.treeguard(["run", "--", "true"]).run().exits(0).says("package-lock.json");
     assert!(f.status().to_string().contains("package-lock.json"), "{}", f.status());
+    f.guarded("mkdir node_modules/.cache; echo edit >>node_modules/pad/index.js");
+    f.treeguard(["run", "--", "true"]).run().exits(0).says("package-lock.json");
+    f.guarded("echo installed >node_modules/.package-lock.json");
+    assert_eq!(f.treeguard(["run", "--", "true"]).run().exits(0).stderr, "");
+    assert_eq!(f.status()["differing_lockfiles"], serde_json::json!([]));
+    let unstarted = f.second_worker();
+    unstarted.plain("echo other >package-lock.json");
+    assert!(f.treeguard(["status"]).run().stderr.contains("w2 has main's dependencies"));
 }
 
 #[test]
-fn removing_the_worktree_takes_the_private_layer_along() {
+fn removing_the_worktree_takes_the_record_along() {
     let f = with_dependencies();
     f.guarded("echo PORT=2 >.env");
     f.in_main(r#"git worktree remove "$WT"; git worktree add -q "$WT" w1"#);

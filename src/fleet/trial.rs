@@ -1,0 +1,141 @@
+//! Runs a command in a throw-away worktree, to see how it fares without the worker's changes.
+
+use super::git::commit_of;
+use super::turn::Queue;
+use super::{Fleet, Worker, interrupt};
+use crate::audit::{checkouts, saved::Saved};
+use crate::error::{Context, Error, Result};
+use crate::inherit::environment;
+use crate::repo::ignored::Ignored;
+use crate::repo::{Git, Place, Worktree};
+use crate::sys::{copy, files, process};
+use crate::workspace::{self, Control};
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+
+/// In a throw-away worktree's state folder. It is locked while the trial lasts.
+const MARK: &str = "trial.lock";
+
+pub struct Trial<'a> {
+    /// `None` in the main checkout.
+    pub worker: Option<&'a Worker>,
+    pub from: Option<&'a str>,
+    /// Where it was asked for. The command runs in the same folder of the new worktree.
+    pub dir: &'a Path,
+    pub command: &'a [OsString],
+    pub environment: Vec<(OsString, OsString)>,
+}
+
+pub(super) fn is_throwaway(worktree: &Worktree) -> bool {
+    worktree.state_dir().join(MARK).exists()
+}
+
+impl Fleet<'_> {
+    /// It ends whatever the command leaves running, so this process must have no other children.
+    pub fn run_trial(&self, trial: &Trial) -> Result<ExitStatus> {
+        let commit = self.trial_commit(trial)?;
+        self.sweep_trials(false);
+        let (worktree, _mark) = self.add_throwaway(trial.worker, &commit)?;
+        process::adopt_orphans().context("cannot watch over the command")?;
+        let status = self.trial_command(trial, &worktree).and_then(|mut command| interrupt::run(&mut command));
+        let _ = Control::of(&worktree).unmount(true);
+        process::end_children();
+        interrupt::in_spite(|| self.discard(&worktree)).unwrap_or_else(|error| self.user.warn(&error.message));
+        status
+    }
+
+    /// Removes the worktrees of trials that were killed, and returns their paths.
+    pub(super) fn sweep_trials(&self, dry_run: bool) -> Vec<PathBuf> {
+        let sweep = |worktree: Worktree| {
+            let _mark = File::open(worktree.state_dir().join(MARK)).ok().filter(|mark| mark.try_lock().is_ok())?;
+            (dry_run || self.discard(&worktree).is_ok()).then_some(worktree.path)
+        };
+        self.repo.worktrees().into_iter().filter_map(sweep).collect()
+    }
+
+    fn trial_commit(&self, trial: &Trial) -> Result<String> {
+        let here = Git::at(trial.worker.map_or(self.repo.home(), |worker| &worker.worktree.path));
+        match (trial.from, trial.worker) {
+            (None, Some(worker)) => Ok(self.standing(worker, None)?.base_tip),
+            (from, _) => commit_of(here, from.unwrap_or("HEAD")).ok().flatten().ok_or_else(|| {
+                Error::new(format!("`{}` names no commit", from.unwrap_or("HEAD")))
+                    .hint("give --from a branch, a shared tag or a commit that is here already")
+            }),
+        }
+    }
+
+    fn add_throwaway(&self, worker: Option<&Worker>, commit: &str) -> Result<(Worktree, File)> {
+        let name = format!("treeguard-try-{}", copy::random_name().context("cannot name a folder")?);
+        // Beside the worker it is on the same disk, and finds the same settings in the folders above it.
+        let beside = worker.map_or_else(
+            || self.worktrees_folder().map(|dir| dir.join(&name)),
+            |it| Ok(it.worktree.path.with_file_name(&name)),
+        )?;
+        let shows_in_main = self.repo.main.as_ref().is_some_and(|main| {
+            files::within(&beside, main).is_some_and(|rel| !Ignored::new(main, &self.repo.common).matches(rel, true))
+        });
+        let is_open = beside.parent().is_some_and(|dir| rustix::fs::access(dir, rustix::fs::Access::WRITE_OK).is_ok());
+        let path = if is_open && !shows_in_main { beside } else { files::resolve(&std::env::temp_dir()).join(&name) };
+
+        let _list = self.turn(Queue::WorktreeList)?;
+        let add = || {
+            let options = ["-c", "core.hooksPath=/dev/null", "worktree", "add", "--quiet", "--detach", "--"];
+            Git::at(self.repo.home()).args(options).arg(&path).arg(commit).run()?;
+            let worktree = Place::of(&path)?.linked_worktree()?.clone();
+            let mark =
+                files::append_to(&worktree.make_state_dir()?.join(MARK)).context("cannot write in the git folder")?;
+            mark.lock().context("cannot lock a file in the git folder").map(|()| (worktree, mark))
+        };
+        add().inspect_err(|_| {
+            drop(self.git().shielded().args(["worktree", "remove", "--force", "--force", "--"]).arg(&path).run())
+        })
+    }
+
+    fn trial_command(&self, trial: &Trial, throwaway: &Worktree) -> Result<Command> {
+        let own = trial.worker.map(|worker| &*worker.worktree.path);
+        let moved = |path: &Path| Some(files::join(&throwaway.path, path.strip_prefix(own?).ok()?));
+        let in_main = || Some(files::join(&throwaway.path, trial.dir.strip_prefix(self.repo.main.as_ref()?).ok()?));
+        let dir = moved(trial.dir).or_else(in_main).unwrap_or_else(|| throwaway.path.clone());
+        if !dir.is_dir() {
+            return Err(Error::new(format!("that commit has no folder for {}", trial.dir.display()))
+                .hint("run this in a folder that it has, such as the top"));
+        }
+        let mut command = process::myself();
+        command.arg("-C").arg(&dir).args(["run", "--quiet"]).env_clear().envs(trial.environment.iter().cloned());
+        command.envs(environment::moved(&trial.environment, moved)).env("PWD", &dir);
+        for name in crate::repo::git::LOCATION_VARIABLES.into_iter().chain([workspace::ASKED_BY]) {
+            command.env_remove(name);
+        }
+        if let Some(worker) = trial.worker {
+            command.env("TREEGUARD_WORKER", &worker.name);
+            command.args(Control::of(&worker.worktree).info()?.iter().flat_map(|info| info.flags()));
+        }
+        command.arg("--");
+        for word in trial.command {
+            let names_worker = |own| memchr::memmem::find(files::bytes(word), files::bytes(own)).is_some();
+            match moved(word.as_ref()) {
+                Some(path) => command.arg(path),
+                None if own.is_some_and(names_worker) => {
+                    self.user.warn("the command names the worker's own folder, and finds the worker's files there");
+                    command.arg(word)
+                }
+                None => command.arg(word),
+            };
+        }
+        Ok(command)
+    }
+
+    fn discard(&self, worktree: &Worktree) -> Result<()> {
+        Control::of(worktree).unmount(true)?;
+        let _no_guard = workspace::guard::wait_for_predecessor(&worktree.state_dir())?;
+        let step = format!("cannot delete {}", worktree.path.display());
+        files::remove_tree(&worktree.path).context(&step)?;
+        Saved::of(&self.repo, worktree).clear().context(&step)?;
+        checkouts::forget_worktree(&self.repo, worktree).context(&step)?;
+        self.drop_all_anchors(worktree)?;
+        let _list = self.turn(Queue::WorktreeList)?;
+        files::remove_tree(&worktree.admin).context(&step)
+    }
+}

@@ -1,0 +1,73 @@
+//! What has become of the inherited files, whether from inside or from outside.
+
+use super::Record;
+use super::dependencies::is_cache;
+use super::walk::walk;
+use crate::error::{Context, Result};
+use crate::repo::{Tracked, Worktree};
+use crate::sys::spot::optional;
+use crate::sys::{Spot, Stat, files};
+use rustc_hash::FxHashMap;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+/// A file that was written, or a file or whole folder that was removed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Change {
+    pub path: PathBuf,
+    pub deleted: bool,
+}
+
+/// Sorted by entry. A file that git tracks is an ordinary one, and is left out.
+pub fn changes(worktree: &Worktree, record: &Record) -> Result<Vec<Change>> {
+    let top = optional(Spot::root(&worktree.path)).context(format_args!("cannot open {}", worktree.path.display()))?;
+    let Some(top) = top.filter(|top| top.join(".git").exists()) else { return Ok(Vec::new()) };
+    let mut all = Vec::new();
+    for (root, entry) in record.entries() {
+        if !entry.own || !top.join(root).exists() {
+            all.extend(changes_in(record, &top, root)?);
+        }
+    }
+    if !all.is_empty() {
+        let tracked = Tracked::of(&worktree.path)?;
+        all.retain(|change| !tracked.contains(&change.path));
+    }
+    Ok(all)
+}
+
+impl Record {
+    /// Those of these files that are inherited, and still as they were copied.
+    pub fn unchanged<'a>(&self, top: &Path, paths: impl Iterator<Item = &'a PathBuf>) -> Result<BTreeSet<PathBuf>> {
+        let (mut manifests, mut unchanged) = (BTreeMap::new(), BTreeSet::new());
+        for (path, root) in paths.filter_map(|path| Some((path, self.find(path)?.0))) {
+            let manifest = match manifests.entry(root) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => place.insert(self.manifest(root)?),
+            };
+            let found = files::within(path, root).zip(Stat::of_path(&top.join(path)).ok());
+            unchanged.extend(found.filter(|(within, stat)| manifest.is_unchanged(within, stat)).map(|_| path.clone()));
+        }
+        Ok(unchanged)
+    }
+}
+
+pub(super) fn changes_in(record: &Record, top: &Spot, root: &Path) -> Result<Vec<Change>> {
+    let change = |within: &Path, deleted| Change { path: files::join(root, within), deleted };
+    let items = walk(&top.join(root), |within| is_cache(&files::join(root, within))).context("cannot read")?;
+    if items.is_empty() {
+        return Ok(vec![change(Path::new(""), true)]);
+    }
+    let manifest = record.manifest(root)?;
+    let written = items.iter().filter(|item| !item.stat.is_dir() && !manifest.is_unchanged(&item.rel, &item.stat));
+    let is_dir: FxHashMap<_, _> = items.iter().map(|item| (item.rel.as_os_str(), item.stat.is_dir())).collect();
+    let removed = manifest.paths().filter(|within| {
+        !is_dir.contains_key(within.as_os_str())
+            && within.parent().is_some_and(|dir| is_dir.get(dir.as_os_str()) == Some(&true))
+            && !is_cache(&files::join(root, within))
+    });
+    let mut changes: Vec<_> =
+        written.map(|item| change(&item.rel, false)).chain(removed.map(|it| change(it, true))).collect();
+    changes.sort_unstable_by(|one, other| one.path.cmp(&other.path));
+    Ok(changes)
+}

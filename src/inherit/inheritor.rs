@@ -1,0 +1,164 @@
+//! The steps that change what a worktree has inherited. Whoever takes them keeps other starts waiting.
+
+use super::draft::Draft;
+use super::manifest::{Stamp, Stamps};
+use super::transfer::Job;
+use super::walk::walk;
+use super::{Record, Reporter};
+use crate::error::{Context, Error, Result};
+use crate::policy::Settings;
+use crate::repo::ignored::Ignored;
+use crate::repo::{Repo, Tracked, Worktree};
+use crate::sys::{Spot, copy, files};
+use crate::words::quoted;
+use std::path::{Path, PathBuf};
+
+pub struct Inheritor<'a> {
+    pub(super) repo: &'a Repo,
+    pub(super) worktree: &'a Worktree,
+    pub(super) settings: &'a Settings,
+    pub(super) reporter: &'a dyn Reporter,
+    pub(super) main: Spot,
+    pub(super) top: Spot,
+    pub(super) record: Record,
+    /// The checkouts and the git folder, none of which is ever copied.
+    pub(super) checkouts: Vec<PathBuf>,
+    /// Paths that `inherit` names after a `!`. They are left out even of a folder that is inherited.
+    pub(super) left_out: Vec<PathBuf>,
+}
+
+impl<'a> Inheritor<'a> {
+    /// `None` where there is no main checkout to inherit from.
+    pub fn new(
+        repo: &'a Repo, worktree: &'a Worktree, settings: &'a Settings, reporter: &'a dyn Reporter,
+    ) -> Result<Option<Self>> {
+        let Some(main) = &repo.main else { return Ok(None) };
+        let root = |path: &Path| Spot::root(path).context(format_args!("cannot open {}", path.display()));
+        let worktrees = repo.worktrees().into_iter().map(|worktree| worktree.path);
+        let negated = settings.inherit.iter().filter_map(|line| line.trim().strip_prefix('!'));
+        let mut inheritor = Self {
+            repo,
+            worktree,
+            settings,
+            reporter,
+            main: root(main)?,
+            top: root(&worktree.path)?,
+            record: Record::read(worktree)?,
+            checkouts: worktrees.chain([main.clone(), repo.common.clone()]).collect(),
+            left_out: negated.map(|path| path.trim_matches('/').into()).collect(),
+        };
+        inheritor.recover();
+        Ok(Some(inheritor))
+    }
+
+    /// Undoes what a start that was killed had begun.
+    fn recover(&mut self) {
+        Draft::sweep(self.worktree);
+        let unplaced =
+            self.record.copies().filter(|(root, entry)| entry.stamps.is_none() && !self.top.join(root).exists());
+        let unplaced: Vec<_> = unplaced.map(|(root, _)| root.to_owned()).collect();
+        unplaced.iter().for_each(|root| self.record.forget(root));
+    }
+
+    pub fn record(&self) -> &Record {
+        &self.record
+    }
+
+    /// What each start does. `is_idle` tells whether nothing runs in the worktree.
+    pub fn update(&mut self, is_idle: &dyn Fn() -> bool) -> Result<()> {
+        if let Err(error) = self.follow(is_idle) {
+            self.reporter.warn(&format!("inherited files stay as they were, and do not follow main: {error}"));
+        }
+        let findings = self.search()?;
+        let (own, new): (Vec<_>, Vec<_>) = findings.roots.iter().partition(|root| self.top.join(root).exists());
+        if !own.is_empty() {
+            own.iter().for_each(|root| self.record.entry(root).own = true);
+            self.record.save()?;
+        }
+        self.transfer(&new.iter().map(|root| Job::whole(root, false)).collect::<Vec<_>>())?;
+        self.remember(&findings);
+        self.warn_of_unignored(&new);
+        let exposed = self.record.copies().filter(|(root, entry)| entry.linked && self.is_native(root));
+        exposed.map(|(root, _)| root.to_owned()).collect::<Vec<_>>().iter().try_for_each(|root| self.unshare(root))
+    }
+
+    /// Copies an entry that the worktree lacks, whatever the patterns say now.
+    pub fn inherit(&mut self, root: &Path) -> Result<()> {
+        if self.record.covers(root) && self.top.join(root).exists() {
+            return Ok(());
+        }
+        self.transfer(&[Job::whole(root, false)])
+    }
+
+    /// Replaces paths in inherited entries with what main has there now.
+    pub fn inherit_afresh(&mut self, paths: &[PathBuf]) -> Result<()> {
+        let tracked = Tracked::of(&self.worktree.path)?;
+        if let Some(path) = paths.iter().find(|path| tracked.any_at(path)) {
+            return Err(Error::refusal(format!("git tracks files in {}", path.display()))
+                .hint("name the other files one by one; nothing was dropped"));
+        }
+        let job = |path: &PathBuf| {
+            let (root, _) = self.record.find(path)?;
+            // From the outermost folder that has gone.
+            let gone = files::prefixes(path).find(|dir| dir.starts_with(root) && !self.top.join(dir).is_dir());
+            Some(Job {
+                root: root.to_owned(),
+                within: files::within(gone.unwrap_or(path), root)?.to_owned(),
+                replaces: true,
+            })
+        };
+        self.transfer(&paths.iter().filter_map(job).collect::<Vec<_>>())
+    }
+
+    /// From now on the entry is the worktree's own, or stays removed if the worktree lacks it.
+    pub fn disown(&mut self, root: &Path) -> Result<()> {
+        if self.record.find(root).is_some_and(|(_, entry)| entry.linked) {
+            self.unshare(root)?;
+        }
+        self.record.forget(root);
+        self.record.entry(root).own = true;
+        self.record.save()
+    }
+
+    /// Notes that the worker has a copy at `root` which owes nothing to what main has now.
+    pub fn claim(&mut self, root: &Path) -> Result<()> {
+        self.record.entry(root).stamps.get_or_insert_default();
+        self.record.save()
+    }
+
+    /// Whether writes there bypass the guard.
+    pub(super) fn is_native(&self, root: &Path) -> bool {
+        let overlaps = |folder: &PathBuf| folder.starts_with(root) || root.starts_with(folder);
+        self.settings.native_worktree || self.settings.native.iter().any(overlaps)
+    }
+
+    /// Replaces hard links with copies.
+    fn unshare(&mut self, root: &Path) -> Result<()> {
+        let (mut manifest, folder) = (self.record.manifest(root)?, self.top.join(root));
+        let items = walk(&folder, |_| false).context("cannot read")?;
+        let mut shared = items.iter().filter(|item| item.stat.is_file() && item.stat.links > 1);
+        let done = shared.try_for_each(|item| {
+            let file = folder.join(&item.rel);
+            let copy = copy::over(&file, &file).and_then(|()| file.stat());
+            let copy = copy.context(format_args!("cannot give {} a copy of its own", file.path().display()))?;
+            if let Some(stamps) = manifest.get(&item.rel).filter(|stamps| stamps.copy.matches(&item.stat)) {
+                manifest.insert(&item.rel, Stamps { copy: Stamp::of(&copy), ..stamps });
+            }
+            Ok(())
+        });
+        self.record.entry(root).linked = done.is_err();
+        self.record.set_manifest(root, &manifest).and_then(|()| self.record.save()).and(done)
+    }
+
+    fn warn_of_unignored(&self, roots: &[&PathBuf]) {
+        let ignored = Ignored::new(&self.worktree.path, &self.repo.common);
+        for root in roots {
+            if self.top.join(root).stat().is_ok_and(|stat| !ignored.matches(root, stat.is_dir())) {
+                self.reporter.warn(&format!(
+                    "{} is inherited, but this branch does not ignore it: `git add` outside the guard would take it",
+                    quoted(root)
+                ));
+            }
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! What a command that a guard runs for a worker learns of the process that asked for it.
+
+use crate::sys::files;
+use std::ffi::OsString;
+use std::process::Command;
+
+/// The worker's ID, and its working directory.
+pub const ASKED_BY: &str = "TREEGUARD_ASKED_BY";
+pub const ASKED_FROM: &str = "TREEGUARD_ASKED_FROM";
+/// The asker runs in a sandbox of its own within the workspace.
+const SANDBOXED: &str = "TREEGUARD_ASKED_SANDBOXED";
+/// Comes before the name of each variable of the asker's, which so has no effect on the command itself.
+const PREFIX: &str = "TREEGUARD_ASKER_";
+/// These take effect as they are.
+pub(super) const PASSED_ON: [&str; 7] = ["TERM", "NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "COLUMNS", "LINES", "TZ"];
+
+pub(super) fn describe(command: &mut Command, environment: &[(OsString, OsString)], is_sandboxed: bool) {
+    for name in PASSED_ON.into_iter().chain([SANDBOXED]) {
+        command.env_remove(name);
+    }
+    for (name, value) in environment {
+        command.env([PREFIX.as_ref(), name.as_os_str()].join("".as_ref()), value);
+        command.envs(PASSED_ON.iter().any(|passed| name == passed).then_some((name, value)));
+    }
+    command.envs(is_sandboxed.then_some((SANDBOXED, "1")));
+}
+
+/// The variables with which to run a program for the asker. `None` if that would take it out of its sandbox.
+pub fn environment() -> Option<Vec<(OsString, OsString)>> {
+    let own = |(name, value): (OsString, _)| {
+        Some((files::path(files::bytes(&name).strip_prefix(PREFIX.as_bytes())?).into(), value))
+    };
+    std::env::var_os(SANDBOXED).is_none().then(|| std::env::vars_os().filter_map(own).collect())
+}

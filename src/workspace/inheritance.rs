@@ -1,0 +1,39 @@
+//! Brings a worktree's inherited files up to date, before a command enters it.
+
+use super::{Control, guard};
+use crate::error::Result;
+use crate::inherit::{Inheritor, Reporter};
+use crate::policy::{Options, Settings};
+use crate::repo::{Repo, Worktree};
+use crate::sys::process;
+use crate::view::private;
+use std::cell::LazyCell;
+
+/// These may stand in a worktree while its dependencies are replaced.
+const BYSTANDERS: [&str; 10] = ["bash", "dash", "fish", "nu", "sh", "zsh", "git", "treeguard", "exe", "tmux: server"];
+
+/// The caller holds the starts, and has made sure that no guard runs on a layer of the old format.
+pub fn update(repo: &Repo, worktree: &Worktree, options: &Options, reporter: &dyn Reporter) -> Result<()> {
+    let running = LazyCell::new(|| Control::of(worktree).info().ok().flatten());
+    let is_idle = || {
+        let excused = process::ancestors();
+        let is_excused = |(pid, name): (u32, String)| excused.contains(&pid) || BYSTANDERS.contains(&name.as_str());
+        !running.as_ref().is_some_and(|info| info.occupied) && process::standing_in(&worktree.path).all(is_excused)
+    };
+    let steps = || {
+        let mut settings = Settings::load(repo, options)?;
+        settings.native_worktree |= settings.inherit_links && running.as_ref().is_some_and(|info| info.native);
+        let Some(mut heir) = Inheritor::new(repo, worktree, &settings, reporter)? else { return Ok(()) };
+        if private::is_old(worktree) {
+            let _no_guard = guard::wait_for_predecessor(&worktree.state_dir())?;
+            private::upgrade(repo, worktree, &mut heir, reporter)?;
+        }
+        heir.update(&is_idle)
+    };
+    match steps() {
+        // The workspace has all that it started with, and an agent at work must not be stopped by a mishap in main.
+        Err(error) if running.is_some() => reporter.warn(&format!("nothing new was inherited: {error}")),
+        done => done?,
+    }
+    Ok(())
+}
