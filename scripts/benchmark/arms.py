@@ -109,7 +109,7 @@ NAMES = ["plain", *GUARDS, *PEERS]
 def open_arm(main: Path, name: str) -> Arm:
     worktree = add_worktree(main, name)
     arm = Arm(name, worktree, worktree)
-    if name not in ("treeguard", "gitfile"):  # these two inherit them
+    if name not in GUARDS:  # a guard inherits them
         run(main, "cp", "-a", ".venv", "node_modules", worktree)
     if name in GUARDS:
         arm.guard = mount(worktree, *GUARDS[name])

@@ -87,6 +87,7 @@ def scale(scratch: Path) -> None:
     header("Growth with the repository", *cells)
     for files, refs in [(300, 0), (300_000, 50_000)]:
         worktree = generated(scratch / f"generated-{files}", files, refs)
+        run(worktree, *TRUE)  # it inherits
         os.sync()
         cold = median(cold_start(worktree) for _ in range(9))
         unmount(worktree)
@@ -152,3 +153,24 @@ def ready(main: Path) -> None:
             shutil.rmtree(place)
             run(main, "git", "worktree", "prune")
         row(name, f"{min(times):.1f} s", f"{used / 1024:.0f} MiB")
+
+
+def inherit(scratch: Path, rounds: int) -> None:
+    """A worktree's first start, beside `cp -a` of the same 50,000 files."""
+    main = scratch / "generated-inherit"
+    for number in range(50_000):
+        folder = main / f"node_modules/package-{number // 100}/lib-{number // 10}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"module-{number}.js").write_bytes(b"x" * (200 << number % 8))
+    commit_all(main)
+    copied, inherited = [], []
+    for number in range(rounds):
+        plain, guarded = (add_worktree(main, f"inherit-{name}-{number}") for name in ("plain", "guarded"))
+        for tree in (plain, guarded) if number % 2 else (guarded, plain):
+            os.sync()
+            if tree == plain:
+                copied.append(timed(main, "cp", "-a", "node_modules", plain))
+            else:
+                inherited.append(timed(guarded, *TRUE))
+    header("Inheriting 50,000 files", "cp -a", "the first start", "ratio", "target")
+    row(f"{median(copied):.1f} s", f"{median(inherited):.1f} s", spread(ratios(inherited, copied)), 0.8)

@@ -66,6 +66,8 @@ def main() -> None:
                 costs.requests(arms["treeguard"].worktree, works or work.ALL)
         if wanted("ready"):
             costs.ready(checkout)
+    if wanted("inherit 50,000"):
+        costs.inherit(scratch, options.rounds)
     if wanted("scale"):
         costs.scale(scratch)
     if wanted("workers"):

@@ -3,6 +3,7 @@
 use super::git::Draft;
 use super::{Fleet, Worker, describe};
 use crate::error::Result;
+use crate::inherit::Record;
 use crate::repo::Git;
 use crate::sys::files;
 use serde::Serialize;
@@ -51,6 +52,18 @@ impl Fleet<'_> {
         })
     }
 
+    /// A branch that has stopped ignoring an inherited folder may mean to add files there.
+    pub(super) fn mention_left_out(&self, worker: &Worker) -> Result<()> {
+        let roots = Record::read(&worker.worktree)?.unignored(&self.repo, &worker.worktree)?;
+        if !roots.is_empty() {
+            let listed = describe::listed(&roots);
+            self.user.warn(&format!(
+                "new files in these inherited paths are left out, until `git add -f` takes them:{listed}"
+            ));
+        }
+        Ok(())
+    }
+
     fn compare<T>(&self, worker: &Worker, read: impl FnOnce(String, &str, Differ) -> Result<T>) -> Result<T> {
         let (checkout, standing) = (worker.checkout()?, self.standing(worker, None)?);
         let from = self.fork(&standing)?;
@@ -60,6 +73,7 @@ impl Fleet<'_> {
         if !repositories.is_empty() {
             self.user.warn(&format!("work inside these repositories is not shown:{}", describe::listed(&repositories)));
         }
+        self.mention_left_out(worker)?;
         let tree = draft.whole_tree()?;
         let differ =
             |options: &[&str]| draft.git().args(["diff-tree", "-r", "-M"]).args(options).args([&from, &tree, "--"]);

@@ -68,6 +68,7 @@ impl Fleet<'_> {
         checkout.must_be_settled()?;
         let base = self.standing(worker, order.into)?.base;
         self.target(worker, &base)?;
+        self.mention_left_out(worker)?;
         self.settle_uncommitted(worker, &checkout, order)?;
         let mut merged = loop {
             match self.attempt(worker, &checkout, order, before.as_ref())? {

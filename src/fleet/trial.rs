@@ -5,7 +5,7 @@ use super::turn::Queue;
 use super::{Fleet, Worker, interrupt};
 use crate::audit::{checkouts, saved::Saved};
 use crate::error::{Context, Error, Result};
-use crate::inherit::environment;
+use crate::inherit::{Record, environment, lockfiles};
 use crate::repo::ignored::Ignored;
 use crate::repo::{Git, Place, Worktree};
 use crate::sys::{copy, files, process};
@@ -38,6 +38,10 @@ impl Fleet<'_> {
         let commit = self.trial_commit(trial)?;
         self.sweep_trials(false);
         let (worktree, _mark) = self.add_throwaway(trial.worker, &commit)?;
+        for lockfile in lockfiles::differing(&self.repo, &worktree, &Record::read(&worktree)?) {
+            let name = lockfile.display();
+            self.user.warn(&format!("main's dependencies were installed from another {name} than this commit has"));
+        }
         process::adopt_orphans().context("cannot watch over the command")?;
         let status = self.trial_command(trial, &worktree).and_then(|mut command| interrupt::run(&mut command));
         let _ = Control::of(&worktree).unmount(true);

@@ -4,7 +4,8 @@ use super::Record;
 use super::dependencies::is_cache;
 use super::walk::walk;
 use crate::error::{Context, Result};
-use crate::repo::{Tracked, Worktree};
+use crate::repo::ignored::Ignored;
+use crate::repo::{Git, Repo, Tracked, Worktree};
 use crate::sys::spot::optional;
 use crate::sys::{Spot, Stat, files};
 use rustc_hash::FxHashMap;
@@ -37,6 +38,23 @@ pub fn changes(worktree: &Worktree, record: &Record) -> Result<Vec<Change>> {
 }
 
 impl Record {
+    /// The copies that git outside the guard does not ignore, and does not track either.
+    pub fn unignored(&self, repo: &Repo, worktree: &Worktree) -> Result<Vec<PathBuf>> {
+        let ignored = Ignored::new(&worktree.path, &repo.common);
+        let shows = |root: &&Path| {
+            Stat::of_path(&worktree.path.join(root)).is_ok_and(|stat| {
+                !ignored.matches_in_repository(root, stat.is_dir()) && !ignored.matches(root, stat.is_dir())
+            })
+        };
+        let mut roots: Vec<_> = self.copies().map(|(root, _)| root).filter(shows).map(Path::to_owned).collect();
+        if !roots.is_empty() {
+            let others = ["ls-files", "-z", "--others", "--exclude-standard", "--"];
+            let untracked = Git::at(&worktree.path).args(others).args(&roots).paths()?;
+            roots.retain(|root| untracked.iter().any(|path| path.starts_with(root)));
+        }
+        Ok(roots)
+    }
+
     /// Those of these files that are inherited, and still as they were copied.
     pub fn unchanged<'a>(&self, top: &Path, paths: impl Iterator<Item = &'a PathBuf>) -> Result<BTreeSet<PathBuf>> {
         let (mut manifests, mut unchanged) = (BTreeMap::new(), BTreeSet::new());

@@ -2,7 +2,7 @@
 
 use super::changes::changes_in;
 use super::dependencies::{install_stamp, is_cache, is_finished, lockfiles};
-use super::transfer::Job;
+use super::transfer::{Job, Replaces};
 use super::{Inheritor, Manifest};
 use crate::error::{Context, Result};
 use crate::repo::Tracked;
@@ -56,8 +56,8 @@ impl Inheritor<'_> {
                 Some(stamps) => ours
                     .stat()
                     .is_ok_and(|stat| !stat.is_dir() && stamps.copy.matches(&stat))
-                    .then(|| job(&item.rel, true)),
-                None => is_gained(&manifest, &item.rel, &ours).then(|| job(&item.rel, false)),
+                    .then(|| job(&item.rel, Replaces::Copy)),
+                None => is_gained(&manifest, &item.rel, &ours).then(|| job(&item.rel, Replaces::Nothing)),
             }
         });
         Ok(jobs.collect())
@@ -79,7 +79,7 @@ impl Inheritor<'_> {
             }
         }
         let in_main = group.into_iter().filter(|root| self.source(root).is_ok_and(|source| source.is_some()));
-        Ok(in_main.map(|root| Job::whole(root, true)).collect())
+        Ok(in_main.map(|root| Job::whole(root, Replaces::Copy)).collect())
     }
 }
 

@@ -1,16 +1,16 @@
 //! The steps that change what a worktree has inherited. Whoever takes them keeps other starts waiting.
 
+use super::changes::changes_in;
 use super::draft::Draft;
 use super::manifest::{Stamp, Stamps};
-use super::transfer::Job;
+use super::record::Entry;
+use super::transfer::{Job, Replaces};
 use super::walk::walk;
 use super::{Record, Reporter};
 use crate::error::{Context, Error, Result};
 use crate::policy::Settings;
-use crate::repo::ignored::Ignored;
 use crate::repo::{Repo, Tracked, Worktree};
 use crate::sys::{Spot, copy, files};
-use crate::words::quoted;
 use std::path::{Path, PathBuf};
 
 pub struct Inheritor<'a> {
@@ -75,9 +75,8 @@ impl<'a> Inheritor<'a> {
             own.iter().for_each(|root| self.record.entry(root).own = true);
             self.record.save()?;
         }
-        self.transfer(&new.iter().map(|root| Job::whole(root, false)).collect::<Vec<_>>())?;
+        self.transfer(&new.iter().map(|root| Job::whole(root, Replaces::Nothing)).collect::<Vec<_>>())?;
         self.remember(&findings);
-        self.warn_of_unignored(&new);
         let exposed = self.record.copies().filter(|(root, entry)| entry.linked && self.is_native(root));
         exposed.map(|(root, _)| root.to_owned()).collect::<Vec<_>>().iter().try_for_each(|root| self.unshare(root))
     }
@@ -87,7 +86,7 @@ impl<'a> Inheritor<'a> {
         if self.record.covers(root) && self.top.join(root).exists() {
             return Ok(());
         }
-        self.transfer(&[Job::whole(root, false)])
+        self.transfer(&[Job::whole(root, Replaces::Nothing)])
     }
 
     /// Replaces paths in inherited entries with what main has there now.
@@ -104,7 +103,7 @@ impl<'a> Inheritor<'a> {
             Some(Job {
                 root: root.to_owned(),
                 within: files::within(gone.unwrap_or(path), root)?.to_owned(),
-                replaces: true,
+                replaces: Replaces::Work,
             })
         };
         self.transfer(&paths.iter().filter_map(job).collect::<Vec<_>>())
@@ -115,8 +114,9 @@ impl<'a> Inheritor<'a> {
         if self.record.find(root).is_some_and(|(_, entry)| entry.linked) {
             self.unshare(root)?;
         }
+        let has_changes = self.record.covers(root) && !changes_in(&self.record, &self.top, root)?.is_empty();
         self.record.forget(root);
-        self.record.entry(root).own = true;
+        *self.record.entry(root) = Entry { own: true, holds_work: has_changes, ..Entry::default() };
         self.record.save()
     }
 
@@ -148,17 +148,5 @@ impl<'a> Inheritor<'a> {
         });
         self.record.entry(root).linked = done.is_err();
         self.record.set_manifest(root, &manifest).and_then(|()| self.record.save()).and(done)
-    }
-
-    fn warn_of_unignored(&self, roots: &[&PathBuf]) {
-        let ignored = Ignored::new(&self.worktree.path, &self.repo.common);
-        for root in roots {
-            if self.top.join(root).stat().is_ok_and(|stat| !ignored.matches(root, stat.is_dir())) {
-                self.reporter.warn(&format!(
-                    "{} is inherited, but this branch does not ignore it: `git add` outside the guard would take it",
-                    quoted(root)
-                ));
-            }
-        }
     }
 }

@@ -28,6 +28,8 @@ pub struct Record {
 pub struct Entry {
     /// The worktree had its own, and no copy of main's.
     pub own: bool,
+    /// It became the worktree's own with the worker's changes in it, so it is no mere cache.
+    pub holds_work: bool,
     /// Of the entry itself. `None` while it is being put in place.
     pub stamps: Option<Stamps>,
     /// Some of its files are hard links to main's.

@@ -26,12 +26,22 @@ pub struct Job {
     pub root: PathBuf,
     /// The path within that entry; empty for all of it.
     pub within: PathBuf,
-    /// What the worktree has there is put aside. Otherwise it stays, and the copy is dropped.
-    pub replaces: bool,
+    pub replaces: Replaces,
+}
+
+/// What a copy may take the place of. That is put aside.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Replaces {
+    /// If the worktree has something there, that stays and the copy is dropped.
+    Nothing,
+    /// An earlier copy, which nobody has changed.
+    Copy,
+    /// The worker's changes.
+    Work,
 }
 
 impl Job {
-    pub fn whole(root: &Path, replaces: bool) -> Self {
+    pub fn whole(root: &Path, replaces: Replaces) -> Self {
         Self { root: root.to_owned(), within: PathBuf::new(), replaces }
     }
 
@@ -206,7 +216,7 @@ impl Inheritor<'_> {
         let place = self.top.join(&load.rel);
         let step = format!("cannot write {}", place.path().display());
         let taken = place.find().context(&step)?.is_some();
-        if taken && !job.replaces {
+        if taken && job.replaces == Replaces::Nothing {
             self.record.entry(&job.root).own |= job.is_whole();
             return Ok(());
         }
@@ -216,7 +226,7 @@ impl Inheritor<'_> {
             false => put(&load.aside, &place, taken),
         }
         .context(&step)?;
-        if job.replaces {
+        if job.replaces != Replaces::Nothing {
             manifest.remove(&job.within);
         }
         for (item, &copy) in load.items.iter().zip(stamps) {
@@ -231,20 +241,28 @@ impl Inheritor<'_> {
             let install = install.map(|install| Install { contents: contents_stamp(&place, &job.root), ..install });
             (entry.own, entry.linked, entry.install) = (false, load.links, install);
         }
-        if taken && let Err(cause) = self.keep_replaced(&load.rel, &load.aside) {
+        if taken && let Err(cause) = self.keep_replaced(job.replaces, &load.rel, &load.aside) {
             put(&load.aside, &place, place.exists()).context(&step)?;
             return Err(cause).context(format_args!("cannot keep what {} holds", place.path().display()));
         }
         Ok(())
     }
 
-    /// A small file goes where `restore` finds it. Anything else stays until the same path is next replaced.
-    fn keep_replaced(&self, rel: &Path, old: &Spot) -> io::Result<()> {
+    /// A small file goes where `restore` finds it. Of an unchanged copy only the latest is kept; work lasts as
+    /// long as the files of a removed worker.
+    fn keep_replaced(&self, what: Replaces, rel: &Path, old: &Spot) -> io::Result<()> {
         let stat = old.stat()?;
         if stat.is_file() && stat.size <= saved::LARGEST_FILE {
             return Saved::of(self.repo, self.worktree).keep(rel, &old.read()?, stat.mode);
         }
-        let kept = Spot::root(&Record::dir(self.worktree))?.join("replaced").join(rel);
+        let folder = if what == Replaces::Work {
+            let folder = self.repo.kept_dir().join(format!("dropped-{}", sys::copy::random_name()?));
+            files::make_private_dir(&self.repo.state_dir())?;
+            std::fs::create_dir_all(&folder).and_then(|()| Spot::root(&folder))?
+        } else {
+            Spot::root(&Record::dir(self.worktree))?.join("replaced")
+        };
+        let kept = folder.join(rel);
         files::remove_tree(&kept.path())?;
         kept.parent().iter().try_for_each(|dir| dir.make_dirs(0o700))?;
         sys::copy::relocate(old, &kept, RenameFlags::empty())?;

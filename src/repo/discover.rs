@@ -126,6 +126,11 @@ impl Repo {
         self.common.join("treeguard")
     }
 
+    /// Holds a folder for each set of files that was put aside. `clean` deletes old ones.
+    pub fn kept_dir(&self) -> PathBuf {
+        self.state_dir().join("removed")
+    }
+
     pub fn make_state_dir(&self) -> Result<PathBuf> {
         make_state_dir(self.state_dir())
     }

@@ -30,9 +30,20 @@ impl Ignored {
 
     /// Whether a rule matches the path or a folder above it. Git tracks some such files all the same.
     pub fn matches(&self, rel: &Path, is_dir: bool) -> bool {
-        let global = self.global.get_or_init(|| self.global_file());
-        let mut levels: Vec<_> =
-            global.iter().chain([&self.exclude]).filter_map(|file| Some((Path::new(""), self.rules(file)?))).collect();
+        self.matches_with(self.global.get_or_init(|| self.global_file()).as_ref(), rel, is_dir)
+    }
+
+    /// As `matches`, by the repository's own rules alone. It starts no git.
+    pub fn matches_in_repository(&self, rel: &Path, is_dir: bool) -> bool {
+        self.matches_with(None, rel, is_dir)
+    }
+
+    fn matches_with(&self, global: Option<&PathBuf>, rel: &Path, is_dir: bool) -> bool {
+        let mut levels: Vec<_> = global
+            .into_iter()
+            .chain([&self.exclude])
+            .filter_map(|file| Some((Path::new(""), self.rules(file)?)))
+            .collect();
         for prefix in files::prefixes(rel) {
             let dir = prefix.parent().unwrap_or(Path::new(""));
             levels.extend(self.rules(&self.checkout.join(dir).join(".gitignore")).map(|rules| (dir, rules)));

@@ -123,8 +123,10 @@ fn what_is_dropped_can_be_brought_back_and_the_rest_stays() {
         f.treeguard(["private", "--drop", ".env", "node_modules/pad"]).ok();
         assert_eq!(f.guarded("cat .env node_modules/pad/index.js node_modules/added.js | xargs"), "PORT=1 pad added");
         assert_eq!(f.treeguard(["restore", ".env", "--print"]).ok(), "PORT=2");
-        f.treeguard(["private", "--drop", "node_modules"]).run().exits(0).says("inherited/replaced/node_modules");
-        assert_eq!(read(f.common.join("worktrees/w1/treeguard/inherited/replaced/node_modules/added.js")), "added");
+        f.treeguard(["private", "--drop", "node_modules"]).run().exits(0).says("removed/dropped-");
+        f.guarded("echo again >node_modules/added.js");
+        f.treeguard(["private", "--drop", "node_modules"]).ok();
+        assert_eq!(f.in_main("sort .git/treeguard/removed/dropped-*/node_modules/added.js | xargs"), "added again");
         f.guarded("rm -r src/node_modules");
         f.treeguard(["private", "--drop", "src"]).ok();
         assert_eq!(f.plain("cat src/node_modules/inner/index.js; treeguard private --json"), "inner\n[]");

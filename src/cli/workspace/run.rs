@@ -6,7 +6,7 @@ use crate::error::{Context as _, Error, Result};
 use crate::inherit::{Record, environment, lockfiles};
 use crate::policy::DotGit;
 use crate::repo::{Repo, Worktree};
-use crate::words::count;
+use crate::words::{count, quoted};
 use crate::workspace::tools::{editable, stores};
 use crate::workspace::{self, Entry};
 use std::ffi::{OsStr, OsString};
@@ -65,6 +65,12 @@ impl Run {
                 output::warning(format!(
                     "{} differs from the one that the inherited dependencies were installed from; an install here changes only this worktree",
                     lockfile.display()
+                ));
+            }
+            for root in inherited.unignored(&repo, &worktree)? {
+                output::warning(format!(
+                    "{} is inherited, but this branch does not ignore it: `git add` outside the guard would take it",
+                    quoted(root)
                 ));
             }
             if wishes.prefers_gitfile && wishes.options.dot_git.is_none() && entry.info.dot_git == DotGit::Directory {

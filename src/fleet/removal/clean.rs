@@ -126,7 +126,7 @@ impl Fleet<'_> {
             path.file_name().is_some_and(|name| files::bytes(name).starts_with(TRASH_PREFIX.as_bytes()))
         };
         let mut litter: Vec<_> = places.iter().flat_map(|place| files::children(place)).filter(is_trash).collect();
-        for folder in files::children(&self.kept_dir()) {
+        for folder in files::children(&self.repo.kept_dir()) {
             let age = folder.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
             if age.is_some_and(|age| age > Duration::from_hours(24 * DAYS_KEPT))
                 && !self.is_saved(&folder.file_name().unwrap_or_default().to_string_lossy())?

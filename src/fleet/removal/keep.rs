@@ -26,16 +26,12 @@ pub struct Kept {
 }
 
 impl Fleet<'_> {
-    pub(super) fn kept_dir(&self) -> PathBuf {
-        self.repo.state_dir().join("removed")
-    }
-
     /// Moves all of it, or none.
     pub(super) fn keep(&self, worker: &Worker, holdings: &Holdings, name: &str) -> Result<Kept> {
         let record = Record::read(&worker.worktree)?;
         let changes = private::changes(&worker.worktree, &record)?;
         let inherited = self.inherited_to_keep(worker, &record, &changes);
-        let mut kept = Kept { folder: self.kept_dir().join(name), moves: Vec::new(), contents: Vec::new() };
+        let mut kept = Kept { folder: self.repo.kept_dir().join(name), moves: Vec::new(), contents: Vec::new() };
         let _busy = self.user.busy(&format!("putting the ignored files of {} aside", worker.name));
         let moved = kept
             .fill(worker, holdings, &inherited, &changes)
@@ -56,7 +52,8 @@ impl Fleet<'_> {
             |root: &&Path| !self.repo.home().join(root).exists() && worker.worktree.path.join(root).exists();
         let last =
             record.copies().filter(|(_, entry)| entry.install.is_none()).map(|(root, _)| root).filter(is_last_copy);
-        BTreeSet::from_iter(written.chain(last)).into_iter().map(Path::to_owned).collect()
+        let owned = record.entries().filter(|(_, entry)| entry.holds_work).map(|(root, _)| root);
+        BTreeSet::from_iter(written.chain(last).chain(owned)).into_iter().map(Path::to_owned).collect()
     }
 }
 

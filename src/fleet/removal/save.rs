@@ -14,7 +14,7 @@ impl Fleet<'_> {
         let stem = format!("{}-{}", describe::slug(&worker.name), jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
         let mut name = stem.clone();
         for number in 2.. {
-            if !self.is_saved(&name)? && !self.kept_dir().join(&name).exists() {
+            if !self.is_saved(&name)? && !self.repo.kept_dir().join(&name).exists() {
                 break;
             }
             name = format!("{stem}-{number}");

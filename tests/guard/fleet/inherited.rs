@@ -58,3 +58,12 @@ fn remove_keeps_only_what_main_does_not_have() {
     assert_eq!([read(kept.join(".env")), read(kept.join("node_modules/pad/index.js"))], ["A=main", "patch"]);
     assert_absent(kept.join("node_modules/pad/other.js"));
 }
+
+#[test]
+fn remove_keeps_a_changed_folder_of_dependencies_that_became_the_worktrees_own() {
+    let f = started();
+    f.guarded("echo patched >node_modules/pad/index.js");
+    f.treeguard(["private", "--copy", "node_modules"]).ok();
+    f.order(&["remove", "w1"]).ok();
+    assert_eq!(f.sh("cat .git/treeguard/removed/w1-*/private/files/node_modules/pad/index.js"), "patched");
+}

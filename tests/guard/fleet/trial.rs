@@ -87,3 +87,11 @@ fn it_is_no_way_out_of_an_agents_own_sandbox() {
     }
     assert!(!f.top.join("escaped").exists());
 }
+
+#[test]
+fn it_warns_of_dependencies_that_were_installed_for_another_commit() {
+    let f = Fixture::nested();
+    f.sh(r#"commit "$MAIN" package-lock.json 1; commit "$MAIN" package-lock.json 2; mkdir node_modules; touch node_modules/a"#);
+    assert_eq!(f.treeguard(["try", "--", "true"]).run().exits(0).stderr, "");
+    f.treeguard(["try", "--from", "main~", "--", "true"]).run().exits(0).says("another package-lock.json");
+}
