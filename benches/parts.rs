@@ -5,9 +5,11 @@
 
 #[path = "../src/audit/mod.rs"]
 mod audit;
+#[path = "../src/concurrency/mod.rs"]
+mod concurrency;
 #[path = "../src/error.rs"]
 mod error;
-#[path = "../src/view/kernel/nodes.rs"]
+#[path = "../src/view/cache/nodes.rs"]
 mod nodes;
 #[path = "../src/policy/mod.rs"]
 mod policy;
@@ -19,8 +21,9 @@ mod sys;
 mod words;
 
 use criterion::{Criterion, criterion_group, criterion_main};
-use policy::git_table::{self, Disk, Side};
+use policy::git_table::{self, Disk, DotGitPath};
 use policy::{Area, Areas, Change, Decision, Facts, OnEscape, Zone};
+use repo::RefName;
 use std::hint::black_box;
 use std::path::Path;
 
@@ -35,8 +38,17 @@ impl Facts for Nothing {
     fn on_escape(&self) -> OnEscape {
         OnEscape::Redirect
     }
+    fn ref_name(&self) -> RefName {
+        RefName::new("refs/heads/fix/a")
+    }
+    fn is_own_ref(&self, _: &RefName) -> bool {
+        black_box(false)
+    }
+    fn dropped_refs(&self) -> Option<Vec<RefName>> {
+        None
+    }
     no!(exists is_dir is_lock is_blocklisted is_ignored holds_a_checkout in_own_worktree made_by_this_process);
-    no!(is_tracked_now made_by_this_worker is_own_ref holds_ref_lock repository_is_shallow repository_is_partial);
+    no!(is_tracked_now made_by_this_worker holds_ref_lock repository_is_shallow repository_is_partial);
 }
 
 impl Disk for Nothing {
@@ -66,18 +78,19 @@ fn policy(c: &mut Criterion) {
     });
     c.bench_function("policy: a branch's lock", |b| {
         b.iter(|| {
-            let (part, _) = git_table::classify(Side::Pinned, black_box(Path::new("refs/heads/fix/a.lock")), &Nothing);
+            let (part, _) =
+                git_table::classify(DotGitPath::Pinned, black_box(Path::new("refs/heads/fix/a.lock")), &Nothing);
             policy::decide(Zone::Git(part), Change::Create, &Nothing)
         })
     });
 }
 
 fn inode_table(c: &mut Criterion) {
-    let (table, folder) = (nodes::Nodes::default(), sys::Stat::of_path(Path::new("/")).unwrap());
+    let (table, folder) = (nodes::InodeTable::default(), sys::Stat::of_path(Path::new("/")).unwrap());
     let like =
         |inode, kind| sys::Stat { identity: sys::Identity { inode, ..folder.identity }, kind, links: 1, ..folder };
-    let add = |parent, name: &str, stat| table.remember(parent, name.as_ref(), &stat, true, |_| true).unwrap();
-    let top = table.add_top(Path::new("/repo"), nodes::Side::Worktree, &folder);
+    let add = |parent, name: &str, stat| table.remember(parent, name.as_ref(), &stat, nodes::Owner::Worker, |_| true).unwrap();
+    let top = table.add_root(Path::new("/repo"), nodes::Side::Worktree, &folder);
     let deep = (10..14).fold(top, |parent, inode| add(parent, "folder", like(inode, folder.kind)));
     let file = |inode| like(inode, rustix::fs::FileType::RegularFile);
     let last = (100..100_100).map(|inode| add(deep, &format!("file-{inode}"), file(inode))).fold(0, u64::max);

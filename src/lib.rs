@@ -5,12 +5,15 @@
 mod agents;
 mod audit;
 mod cli;
+mod concurrency;
 mod error;
 mod fleet;
 mod inherit;
+mod interrupt;
 mod policy;
 mod repo;
 mod sys;
+mod tools;
 mod view;
 mod words;
 mod workspace;

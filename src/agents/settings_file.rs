@@ -1,7 +1,7 @@
 //! An agent's JSON settings, edited so that all else keeps its place, spacing and comments.
 
 use crate::error::{Context, Error, Result};
-use crate::sys::spot::optional;
+use crate::sys::optional;
 use crate::sys::{Stat, files};
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstRootNode};
 use jsonc_parser::{ParseOptions, json};

@@ -29,10 +29,14 @@ pub fn forget_worktree(repo: &Repo, worktree: &Worktree) -> io::Result<()> {
 }
 
 impl Checkouts {
+    /// A worktree that cannot be found out is shown by its full path.
     pub fn of(repo: &Repo) -> Self {
-        let noted = files::children(&log_dir(repo).join(NOTES)).into_iter();
+        let noted = files::children(&log_dir(repo).join(NOTES)).into_iter().flatten();
         let noted = noted.filter_map(|note| Some(files::path(&files::read_limited(&note, 8192).ok()?).to_owned()));
-        Self::new(repo.main.as_deref(), repo.worktrees().into_iter().map(|worktree| worktree.path).chain(noted))
+        Self::new(
+            repo.main.as_deref(),
+            repo.worktrees().into_iter().flatten().map(|worktree| worktree.path).chain(noted),
+        )
     }
 
     pub fn new(main: Option<&Path>, worktrees: impl IntoIterator<Item = PathBuf>) -> Self {

@@ -3,7 +3,7 @@
 use crate::policy::Decision;
 use crate::sys::files;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
@@ -48,9 +48,9 @@ pub struct Event<'a> {
     pub decision: Decision,
     #[serde(borrow)]
     pub path: Cow<'a, str>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, borrow, deserialize_with = "borrowed", skip_serializing_if = "Option::is_none")]
     pub to: Option<Cow<'a, str>>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default, borrow, deserialize_with = "borrowed", skip_serializing_if = "Option::is_none")]
     pub target: Option<Cow<'a, str>>,
     #[serde(borrow)]
     pub rule: Cow<'a, str>,
@@ -121,6 +121,13 @@ fn exact<'a>(text: &'a str, hex: &Option<String>) -> Cow<'a, Path> {
         Some(bytes) => PathBuf::from(files::path(&bytes)).into(),
         None => Path::new(text).into(),
     }
+}
+
+/// Serde borrows a text only where it is not wrapped in an `Option`, and a log has millions.
+fn borrowed<'de: 'a, 'a, D: Deserializer<'de>>(from: D) -> Result<Option<Cow<'a, str>>, D::Error> {
+    #[derive(Deserialize)]
+    struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+    Ok(Option::<Text>::deserialize(from)?.map(|text| text.0))
 }
 
 fn in_milliseconds<S: Serializer>(time: &Timestamp, to: S) -> Result<S::Ok, S::Error> {

@@ -1,11 +1,8 @@
-//! From a line to its event. Lines just as the writer makes them take a short cut; serde reads all others.
+//! From a line to its event.
 
+use super::Event;
 use super::event::VERSION;
-use super::{Event, Op};
-use crate::policy::Decision;
 use serde::Deserialize;
-use serde::de::value::{Error, StrDeserializer};
-use std::borrow::Cow;
 
 const START: &str = r#"{"v":1,"time":""#;
 const TIME_WIDTH: usize = "2026-01-16T15:52:30.123Z".len();
@@ -24,7 +21,7 @@ pub fn event(line: &[u8]) -> Result<(Event<'_>, &str), Unreadable> {
         v: u32,
     }
     let line = str::from_utf8(line.trim_ascii()).map_err(|_| Unreadable::Damaged)?;
-    match as_written(line).or_else(|| serde_json::from_str(line).ok()) {
+    match serde_json::from_str::<Event>(line).ok() {
         Some(event) if event.v <= VERSION && line.starts_with('{') => Ok((event, line)),
         _ if line.is_empty() => Err(Unreadable::Blank),
         _ if serde_json::from_str(line).is_ok_and(|Versioned { v }| v > VERSION) => Err(Unreadable::Newer),
@@ -41,55 +38,11 @@ pub fn time_text(line: &[u8]) -> &[u8] {
     rest.and_then(|rest| rest.get(..TIME_WIDTH)).unwrap_or_default()
 }
 
-fn as_written(line: &str) -> Option<Event<'_>> {
-    // No early exit, so that it is compiled to vector instructions.
-    if line.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'\\')) {
-        return None;
-    }
-    let mut rest = Fields(line);
-    let event = Event {
-        v: 1,
-        time: rest.text(START)?.parse().ok()?,
-        worker: rest.text(r#","worker":""#)?.into(),
-        pid: rest.number(r#","pid":"#)?,
-        process: rest.text(r#","process":""#)?.into(),
-        op: Op::deserialize(StrDeserializer::<Error>::new(rest.text(r#","op":""#)?)).ok()?,
-        decision: Decision::deserialize(StrDeserializer::<Error>::new(rest.text(r#","decision":""#)?)).ok()?,
-        path: rest.text(r#","path":""#)?.into(),
-        to: rest.text(r#","to":""#).map(Cow::from),
-        target: rest.text(r#","target":""#).map(Cow::from),
-        rule: rest.text(r#","rule":""#)?.into(),
-        routine: rest.0 != "}",
-        path_hex: None,
-        to_hex: None,
-        target_hex: None,
-    };
-    matches!(rest.0, "}" | r#","routine":true}"#).then_some(event)
-}
-
-struct Fields<'a>(&'a str);
-
-impl<'a> Fields<'a> {
-    #[inline(always)]
-    fn text(&mut self, key: &str) -> Option<&'a str> {
-        let rest = self.0.strip_prefix(key)?;
-        let end = memchr::memchr(b'"', rest.as_bytes())?;
-        self.0 = &rest[end + 1..];
-        Some(&rest[..end])
-    }
-
-    #[inline(always)]
-    fn number(&mut self, key: &str) -> Option<u32> {
-        let rest = self.0.strip_prefix(key)?;
-        let digits;
-        (digits, self.0) = rest.split_at(rest.bytes().take_while(u8::is_ascii_digit).count());
-        digits.parse().ok().filter(|_| digits == "0" || !digits.starts_with('0'))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::audit::Op;
+    use crate::policy::Decision;
     use crate::sys::files;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
@@ -112,19 +65,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), cases: 2000, ..Default::default() })]
 
         #[test]
-        fn what_the_writer_makes_is_read_and_mostly_by_the_short_cut(line in line()) {
-            prop_assert_eq!(event(line.as_bytes()).unwrap().0, serde_json::from_str::<Event>(&line).unwrap());
-            prop_assert_eq!(as_written(&line).is_some(), !line.contains('\\') && !line.contains("_hex"));
-        }
-
-        #[test]
-        fn the_short_cut_takes_no_damage_that_serde_would_refuse(line in line(), at: prop::sample::Index, by in "[ -~]?") {
-            let (mut bytes, at) = (line.clone().into_bytes(), at.index(line.len()));
-            bytes.splice(at..=at, by.bytes());
-            let line = String::from_utf8_lossy(&bytes);
-            if let Some(quick) = as_written(&line) {
-                prop_assert_eq!(Some(quick), serde_json::from_str(&line).ok());
-            }
+        fn what_the_writer_makes_is_read_back_the_same(line in line()) {
+            prop_assert_eq!(serde_json::to_string(&event(line.as_bytes()).unwrap().0).unwrap(), line.clone());
         }
     }
 

@@ -3,7 +3,7 @@
 use super::parse::{self, Unreadable};
 use super::{ESCAPES, Event, ROUTINE, ROUTINE_OLD};
 use crate::sys::Stat;
-use crate::sys::spot::optional;
+use crate::sys::optional;
 use crate::sys::stat::Identity;
 use jiff::Timestamp;
 use std::fs::File;

@@ -3,12 +3,12 @@
 //! `saved/v1/WORKTREE/PATH/` is named by hashes, and holds `path` and one file per version, named by its time.
 
 use crate::repo::{Repo, Worktree};
-use crate::sys::files;
+use crate::sys::{RootedPath, files};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use std::fs::{self, DirBuilder};
+use std::fs::{self};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 pub const LARGEST_FILE: u64 = 8 << 20;
@@ -19,6 +19,7 @@ const FIRST_KEPT: usize = 4;
 const LATEST_KEPT: usize = 16;
 
 pub struct Saved {
+    common: PathBuf,
     dir: PathBuf,
     /// The bytes in use, once they have been counted.
     total: Mutex<Option<u64>>,
@@ -33,77 +34,86 @@ pub struct Version {
 
 impl Saved {
     pub fn of(repo: &Repo, worktree: &Worktree) -> Self {
-        Self { dir: repo.state_dir().join("saved/v1").join(hashed(&worktree.path)), total: Mutex::default() }
+        Self {
+            common: repo.common.clone(),
+            dir: repo.state_dir().join("saved/v1").join(hashed(&worktree.path)),
+            total: Mutex::default(),
+        }
     }
 
     /// Keeps `content` as the newest version of `rel`, unless it is empty or is that already.
     pub fn keep(&self, rel: &Path, content: &[u8], mode: u32) -> io::Result<()> {
-        let mut total = self.total.lock();
-        let (dir, versions) = (self.dir.join(hashed(rel)), self.versions(rel));
+        let (dir, versions) = (self.dir.join(hashed(rel)), self.versions(rel)?);
         let same = |newest: &Version| {
             newest.size == content.len() as u64 && fs::read(&newest.file).is_ok_and(|old| old == content)
         };
         if content.is_empty() || versions.last().is_some_and(same) {
             return Ok(());
         }
-        let used = total.get_or_insert_with(|| self.all().iter().map(|version| version.size).sum());
         if versions.is_empty() {
-            DirBuilder::new().recursive(true).mode(0o700).create(&dir)?;
+            // Only beneath the git folder: if the repository has been moved, its old path must not be made again.
+            RootedPath::root(&self.common)?.join(files::within(&dir, &self.common).unwrap_or(&dir)).make_dirs(0o700)?;
             files::replace(&dir.join("path"), files::bytes(rel), 0o600)?;
         }
         files::replace(&dir.join(Timestamp::now().as_nanosecond().to_string()), content, (mode & 0o777) | 0o400)?;
-        *used += content.len() as u64;
-        if versions.len() >= FIRST_KEPT + LATEST_KEPT {
-            discard(&versions[FIRST_KEPT], used);
+        let freed = if versions.len() >= FIRST_KEPT + LATEST_KEPT { discard(&versions[FIRST_KEPT]) } else { 0 };
+        let known = self.total.lock().as_mut().map(|total| {
+            *total = (*total + content.len() as u64).saturating_sub(freed);
+            *total
+        });
+        if known.is_none_or(|total| total > LARGEST_TOTAL) { self.count_and_trim() } else { Ok(()) }
+    }
+
+    fn count_and_trim(&self) -> io::Result<()> {
+        let mut all = Vec::new();
+        for dir in files::children(&self.dir)? {
+            all.extend(versions_in(&dir)?);
         }
-        if *used > LARGEST_TOTAL {
-            for version in self.all() {
-                if *used > LARGEST_TOTAL / 4 * 3 {
-                    discard(&version, used);
-                }
+        let mut total: u64 = all.iter().map(|version| version.size).sum();
+        if total > LARGEST_TOTAL {
+            all.sort_by_key(|version| version.time);
+            for version in &all {
+                total -= if total > LARGEST_TOTAL / 4 * 3 { discard(version) } else { 0 };
             }
         }
+        *self.total.lock() = Some(total);
         Ok(())
     }
 
     /// Oldest first.
-    pub fn versions(&self, rel: &Path) -> Vec<Version> {
+    pub fn versions(&self, rel: &Path) -> io::Result<Vec<Version>> {
         versions_in(&self.dir.join(hashed(rel)))
     }
 
     /// The paths, within the worktree, that have a version.
-    pub fn paths(&self) -> Vec<PathBuf> {
-        let dirs = files::children(&self.dir).into_iter().filter(|dir| !versions_in(dir).is_empty());
-        let mut paths: Vec<PathBuf> =
-            dirs.filter_map(|dir| Some(files::path(&fs::read(dir.join("path")).ok()?).into())).collect();
+    pub fn paths(&self) -> io::Result<Vec<PathBuf>> {
+        let mut paths = Vec::new();
+        for dir in files::children(&self.dir)? {
+            if !versions_in(&dir)?.is_empty() {
+                paths.push(files::path(&fs::read(dir.join("path"))?).to_owned());
+            }
+        }
         paths.sort();
-        paths
+        Ok(paths)
     }
 
     pub fn clear(&self) -> io::Result<()> {
         files::remove_tree(&self.dir)
     }
-
-    fn all(&self) -> Vec<Version> {
-        let mut all: Vec<_> = files::children(&self.dir).iter().flat_map(|dir| versions_in(dir)).collect();
-        all.sort_by_key(|version| version.time);
-        all
-    }
 }
 
-fn discard(version: &Version, used: &mut u64) {
-    if fs::remove_file(&version.file).is_ok() {
-        *used = used.saturating_sub(version.size);
-    }
+/// Returns the bytes that it has freed.
+fn discard(version: &Version) -> u64 {
+    fs::remove_file(&version.file).map_or(0, |()| version.size)
 }
 
-fn versions_in(dir: &Path) -> Vec<Version> {
+fn versions_in(dir: &Path) -> io::Result<Vec<Version>> {
     let version = |file: PathBuf| {
         let time = Timestamp::from_nanosecond(file.file_name()?.to_str()?.parse().ok()?).ok()?;
         let found = file.metadata().ok()?;
         Some(Version { time, size: found.len(), mode: found.mode() & 0o777, file })
     };
-    files::children(dir).into_iter().filter_map(version).collect()
+    Ok(files::children(dir)?.into_iter().filter_map(version).collect())
 }
 
 fn hashed(path: &Path) -> String {

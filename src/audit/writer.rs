@@ -1,7 +1,10 @@
 //! Appends events. Each is one `write`, made before the call that caused it returns, so guards share the
 //! files without a lock and a crash loses no event that was acknowledged.
 
-use super::{ESCAPES, Event, ROUTINE, ROUTINE_OLD};
+use super::{ESCAPES, Event, Op, ROUTINE, ROUTINE_OLD, log_dir};
+use crate::error::{Context, Result};
+use crate::policy::{Decision, Rule};
+use crate::repo::Repo;
 use crate::sys::{Stat, files};
 use parking_lot::Mutex;
 use std::collections::VecDeque;
@@ -117,11 +120,21 @@ impl Writer {
     }
 }
 
+pub fn open_log(repo: &Repo) -> Result<Writer> {
+    repo.make_state_dir()?;
+    Writer::open(&log_dir(repo)).context(format_args!("cannot write the log in {}", log_dir(repo).display()))
+}
+
+/// Logs a change that one of treeguard's commands made in a worktree, past its guard.
+pub fn record_own_write(repo: &Repo, worker: &str, op: Op, path: &Path) -> Result<()> {
+    let event = Event::new(worker, op, Decision::Allowed, Rule::WORKTREE.name, path).with_target(Some(path));
+    open_log(repo)?.record(&Event { pid: std::process::id(), process: "treeguard".into(), ..event });
+    Ok(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::audit::Op;
-    use crate::policy::Decision;
 
     #[test]
     fn routine_events_rotate_away_and_escapes_stay() {

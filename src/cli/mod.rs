@@ -4,19 +4,18 @@ mod agents;
 mod audit;
 mod context;
 mod fleet;
+mod group;
 mod machine;
 mod output;
 mod workspace;
 
 use crate::error::{Error, Result};
-use crate::workspace::{Inside, guard};
+use crate::workspace::{Inside, asker, guard};
 use clap::{Parser, Subcommand};
 use context::{Context, Reach};
+use group::{CANNOT_GUARD, Group};
 use std::path::PathBuf;
 use std::process::ExitCode;
-
-/// The status of a command that runs another, when treeguard itself fails.
-const CANNOT_GUARD: u8 = 125;
 
 /// Keeps each coding agent inside its git worktree, and logs every write that strays
 #[derive(Debug, Parser)]
@@ -46,18 +45,6 @@ enum Command {
     Agents(agents::Command),
     #[command(flatten)]
     Machine(machine::Command),
-}
-
-/// What each group of commands provides.
-trait Group {
-    /// What the command does when a worker starts it inside a guard.
-    fn reach(&self) -> Reach;
-    /// The exit status when it fails, other than by a refusal.
-    fn failure(&self) -> u8 {
-        2
-    }
-    /// Returns the exit status.
-    fn run(self: Box<Self>, context: &Context) -> Result<u8>;
 }
 
 impl Command {
@@ -91,15 +78,14 @@ pub fn main() -> ExitCode {
 
 fn dispatch(dir: Option<PathBuf>, command: Box<dyn Group>) -> Result<u8> {
     let context = Context::new(dir)?;
-    let inside = Inside::of(&context.dir);
+    let (inside, words) = (Inside::of(&context.dir), || std::env::args_os().skip(1).collect());
     match (command.reach(), inside) {
         (Reach::Outside, inside) if inside.is_some() || context.asked_by.is_some() => {
             Err(Error::refusal("a worker cannot do this from inside its guard")
                 .hint("run the command outside, in a shell of your own"))
         }
-        (reach @ (Reach::AsksTheGuard | Reach::RunsBeside), Some(inside)) => {
-            inside.ask(std::env::args_os().skip(1).collect(), &context.dir, reach == Reach::RunsBeside)
-        }
+        (Reach::AsksTheGuard, Some(inside)) => inside.ask(words(), &context.dir, asker::terminal_environment()),
+        (Reach::RunsBeside, Some(inside)) => inside.ask(words(), &context.dir, std::env::vars_os().collect()),
         (Reach::Here, _) if context.asked_by.is_some() => {
             Err(Error::refusal("the guard does not run this command for a worker"))
         }

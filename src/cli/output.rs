@@ -81,7 +81,7 @@ pub fn warning(text: impl AsRef<str>) {
 }
 
 pub fn error(error: &Error) {
-    remark("treeguard: error", AnsiColor::Red.on_default(), &error.message);
+    remark("treeguard: error", AnsiColor::Red.on_default(), &error.to_string());
     if let Some(hint) = &error.hint {
         remark("hint", AnsiColor::Cyan.on_default(), hint);
     }

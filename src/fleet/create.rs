@@ -1,14 +1,20 @@
 //! Makes a worker: a branch and a worktree, whole or not at all.
 
 use super::git::{self, commit_of};
+use super::locks::Lock;
 use super::record::Record;
 use super::removal::Removal;
-use super::turn::Queue;
-use super::{Fleet, Worker, describe, interrupt};
+use super::{Fleet, Worker, describe};
 use crate::error::{Context, Error, Result};
+use crate::fleet::bases::Bases;
+use crate::fleet::hooks::Hooks;
+use crate::fleet::hooks::RunHooks;
+use crate::fleet::locks::Locks;
+use crate::fleet::removal::Remover;
+use crate::interrupt;
 use crate::policy::settings::Moment;
 use crate::repo::ignored::{Ignored, literal_line};
-use crate::repo::{Git, Place};
+use crate::repo::{Git, ObjectId, Place};
 use crate::sys::files;
 use crate::words::quoted;
 use crate::workspace::port;
@@ -24,7 +30,7 @@ pub struct Creation<'a> {
     pub from: Option<&'a str>,
     /// Where `from` is read, so that `HEAD` means what the user sees.
     pub dir: &'a Path,
-    pub no_hooks: bool,
+    pub hooks: RunHooks,
 }
 
 #[derive(Debug, Serialize)]
@@ -37,7 +43,25 @@ pub struct Created {
     pub port: u16,
 }
 
-impl Fleet<'_> {
+pub struct Creator<'a> {
+    fleet: &'a Fleet<'a>,
+    hooks: Hooks<'a>,
+    locks: Locks<'a>,
+    bases: Bases<'a>,
+    remover: Remover<'a>,
+}
+
+impl<'a> Creator<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self {
+            fleet,
+            hooks: Hooks::new(fleet),
+            locks: Locks::new(fleet),
+            bases: Bases::new(fleet),
+            remover: Remover::new(fleet),
+        }
+    }
+
     pub fn create(&self, order: &Creation) -> Result<(Worker, Created)> {
         let branch = order.name;
         if !git::is_branch_name(branch) || branch.len() > LONGEST_NAME || branch.trim() != branch {
@@ -45,15 +69,15 @@ impl Fleet<'_> {
                 "use a name that git takes for a branch, such as `fix-login`, of at most {LONGEST_NAME} bytes"
             )));
         }
-        let hook = self.hook(Moment::PostCreate, order.no_hooks)?;
-        let path = self.worktrees_folder()?.join(branch.replace('/', "-"));
+        let hook = self.hooks.find(Moment::PostCreate, order.hooks)?;
+        let path = self.fleet.worktrees_folder()?.join(branch.replace('/', "-"));
         let worker = self.add_worktree(order, &path)?;
         let finish = || {
-            let _turn = self.turn(Queue::Worker(&worker))?;
-            crate::audit::scan::record_baseline(&self.repo)?;
-            let base = self.standing(&worker, None)?.base;
+            let _locked = self.locks.acquire(Lock::Worker(&worker))?;
+            crate::audit::scan::record_baseline(self.fleet.repo())?;
+            let base = self.bases.standing(&worker, None)?.base;
             if let Some(hook) = &hook
-                && !self.run_hook(hook, &worker, &base, None)?
+                && !self.hooks.run(hook, &worker, &base, None)?
             {
                 return Err(Error::refusal(format!("the post_create hook failed, so {} was not made", worker.name))
                     .hint("mend the hook, or go without it, with --no-hooks"));
@@ -68,44 +92,40 @@ impl Fleet<'_> {
 
     /// Removes a worker that has only just been made. Somebody may be using it already, so its work is saved.
     pub fn take_back(&self, worker: &Worker) {
-        match interrupt::in_spite(|| self.remove(worker, Removal { force: true, no_hooks: true })) {
-            Ok(removed) => removed.advice.iter().for_each(|line| self.user.note(line)),
-            Err(error) => self.user.warn(&format!("cannot remove {} again: {error}", worker.name)),
+        match interrupt::in_spite(|| self.remover.remove(worker, Removal { force: true, hooks: RunHooks::No })) {
+            Ok(removed) => removed.advice.iter().for_each(|line| self.fleet.user().note(line)),
+            Err(error) => self.fleet.user().warn(&format!("cannot remove {} again: {error}", worker.name)),
         }
     }
 
-    pub(super) fn worktrees_folder(&self) -> Result<PathBuf> {
-        let (repo, beside) = (&self.repo, self.repo.common.parent().unwrap_or(Path::new("/")));
-        let usual = match &repo.main {
-            Some(main) => main.join(".worktrees"),
-            None if beside.file_name() == Some(repo.name()) => beside.join(".worktrees"),
-            None => beside.join(repo.name()).with_added_extension("worktrees"),
-        };
-        Ok(self.settings()?.worktrees.unwrap_or_else(|| files::resolve(&usual)))
-    }
-
     fn add_worktree(&self, order: &Creation, path: &Path) -> Result<Worker> {
-        let _turn = self.turn(Queue::WorktreeList)?;
+        let _locked = self.locks.acquire(Lock::WorktreeList)?;
         let branch = order.name;
         self.must_be_free(path)?;
         let (start, record) = self.origin(order)?;
         if let Some(start) = &start {
             let create = ["update-ref", "--create-reflog", "-m", "treeguard new", &format!("refs/heads/{branch}")];
-            self.git().shielded().args(create).args([start, ""]).run()?;
+            self.fleet.git().shielded().args(create).args([start.as_str(), ""]).run()?;
         }
         let folder_is_new = path.parent().is_some_and(|folder| !folder.exists());
         let add = || {
             self.have_git_ignore(path)?;
-            let _busy = self.user.busy(&format!("checking out {branch}"));
-            Git::at(self.repo.home()).args(["worktree", "add", "--quiet", "--"]).arg(path).arg(branch).run()?;
+            let _busy = self.fleet.user().busy(&format!("checking out {branch}"));
+            Git::at(self.fleet.repo().home()).args(["worktree", "add", "--quiet", "--"]).arg(path).arg(branch).run()?;
             let worktree = Place::of(path)?.linked_worktree()?.clone();
             Record::update(&worktree, |blank| *blank = record)?;
             Ok(Worker::of(worktree))
         };
         add().inspect_err(|_| {
-            let _ = self.git().shielded().args(["worktree", "remove", "--force", "--force", "--"]).arg(path).run();
+            let _ =
+                self.fleet.git().shielded().args(["worktree", "remove", "--force", "--force", "--"]).arg(path).run();
             if let Some(start) = &start {
-                let _ = self.git().shielded().args(["update-ref", "-d", &format!("refs/heads/{branch}"), start]).run();
+                let _ = self
+                    .fleet
+                    .git()
+                    .shielded()
+                    .args(["update-ref", "-d", &format!("refs/heads/{branch}"), start])
+                    .run();
             }
             let _ = path.parent().filter(|_| folder_is_new).map(std::fs::remove_dir);
         })
@@ -113,7 +133,9 @@ impl Fleet<'_> {
 
     fn must_be_free(&self, path: &Path) -> Result<()> {
         let id = path.file_name().unwrap_or_default();
-        if let Some(worker) = self.workers().iter().find(|worker| *worker.name == *id || worker.worktree.path == path) {
+        if let Some(worker) =
+            self.fleet.workers()?.iter().find(|worker| *worker.name == *id || worker.worktree.path == path)
+        {
             return Err(Error::refusal(format!("there is already a worker {}", worker.name)).hint(format!(
                 "choose another name, or go back to it with `treeguard attach {}`",
                 quoted(&worker.name)
@@ -126,26 +148,26 @@ impl Fleet<'_> {
     }
 
     /// The commit at which to make the branch, unless it exists, and the worker's first record.
-    fn origin(&self, order: &Creation) -> Result<(Option<String>, Record)> {
+    fn origin(&self, order: &Creation) -> Result<(Option<ObjectId>, Record)> {
         let (branch, mut record) = (order.name, Record::default());
-        record.base = self.trunk()?;
-        if self.tip_of(branch)?.is_some() {
+        record.base = self.bases.trunk()?;
+        if self.bases.tip_of(branch)?.is_some() {
             if order.from.is_some() {
                 return Err(Error::refusal(format!("the branch {branch} already exists"))
                     .hint("choose another name, or leave --from out to work on that branch"));
             }
-            if let Some(checkout) = self.checkout_of(branch) {
+            if let Some(checkout) = self.fleet.checkout_of(branch)? {
                 return Err(Error::refusal(format!("the branch {branch} is in use in {}", checkout.path.display()))
                     .hint(format!("choose another name; to start from it, add `--from {}`", quoted(branch))));
             }
-            self.user.note(&format!("the branch {branch} exists, so the worker goes on from there"));
+            self.fleet.user().note(&format!("the branch {branch} exists, so the worker goes on from there"));
             return Ok((None, record));
         }
         record.made_branch = Some(branch.to_owned());
         let Some(from) = order.from else {
-            let start = match commit_of(self.git(), "HEAD")? {
+            let start = match commit_of(self.fleet.git(), "HEAD")? {
                 Some(head) => Some(head),
-                None => record.base.as_deref().map(|trunk| self.tip_of(trunk)).transpose()?.flatten(),
+                None => record.base.as_deref().map(|trunk| self.bases.tip_of(trunk)).transpose()?.flatten(),
             };
             let no_commit = || Error::new("the repository has no commit to start from").hint("make a first commit");
             return Ok((Some(start.ok_or_else(no_commit)?), record));
@@ -156,13 +178,13 @@ impl Fleet<'_> {
         })?;
         let full = Git::at(order.dir).args(["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", from]);
         let full = full.line().unwrap_or_default();
-        let twin = full.strip_prefix("refs/remotes/").and_then(|name| Some(name.split_once('/')?.1));
-        if let Some(local) = full.strip_prefix("refs/heads/").or(twin)
-            && self.tip_of(local)?.is_some()
+        let namesake = full.strip_prefix("refs/remotes/").and_then(|name| Some(name.split_once('/')?.1));
+        if let Some(local) = full.strip_prefix("refs/heads/").or(namesake)
+            && self.bases.tip_of(local)?.is_some()
         {
             record.base = Some(local.to_owned());
         }
-        if self.git().args(["rev-list", "-1", &start, "--not", "--tags", "--remotes"]).run()?.is_empty() {
+        if self.fleet.git().args(["rev-list", "-1", &start, "--not", "--tags", "--remotes"]).run()?.is_empty() {
             record.published_start = Some(start.clone());
         }
         Ok((Some(start), record))
@@ -170,17 +192,18 @@ impl Fleet<'_> {
 
     /// A folder that holds other things is not ignored whole: new files there would go unnoticed.
     fn have_git_ignore(&self, path: &Path) -> Result<()> {
-        let Some(main) = &self.repo.main else { return Ok(()) };
+        let Some(main) = &self.fleet.repo().main else { return Ok(()) };
         let Ok(rel) = path.strip_prefix(main) else { return Ok(()) };
-        if Ignored::new(main, &self.repo.common).matches(rel, true) {
+        if Ignored::new(main, &self.fleet.repo().common).matches(rel, true) {
             return Ok(());
         }
-        let only_worktrees =
-            |folder: &&Path| files::children(&main.join(folder)).iter().all(|it| it.join(".git").is_file());
+        let only_worktrees = |folder: &&Path| {
+            files::children(&main.join(folder)).is_ok_and(|all| all.iter().all(|it| it.join(".git").is_file()))
+        };
         let line = literal_line(rel.parent().filter(only_worktrees).unwrap_or(rel));
-        let file = self.repo.common.join("info/exclude");
+        let file = self.fleet.repo().common.join("info/exclude");
         let append = || {
-            std::fs::create_dir_all(self.repo.common.join("info"))?;
+            std::fs::create_dir_all(self.fleet.repo().common.join("info"))?;
             let is_open_ended = std::fs::read(&file).is_ok_and(|text| !text.is_empty() && !text.ends_with(b"\n"));
             let text = [if is_open_ended { &b"\n"[..] } else { b"" }, &line, b"/\n"].concat();
             std::fs::File::options().append(true).create(true).open(&file)?.write_all(&text)

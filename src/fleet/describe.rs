@@ -1,6 +1,7 @@
 //! Names and paths in messages and in JSON.
 
 use crate::error::Error;
+use crate::words::{count, quoted};
 use serde::Serializer;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +16,7 @@ pub fn listed(paths: &[PathBuf]) -> String {
 
 /// An error that is only remarked on.
 pub fn with_hint(error: &Error) -> String {
-    error.hint.iter().fold(error.message.clone(), |message, hint| format!("{message}\n{hint}"))
+    error.hint.iter().fold(error.to_string(), |message, hint| format!("{message}\n{hint}"))
 }
 
 /// Text that is safe in a ref, a file name and a tmux session's name.
@@ -29,4 +30,12 @@ pub fn path<S: Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
 
 pub fn paths<S: Serializer>(paths: &[PathBuf], to: S) -> Result<S::Ok, S::Error> {
     to.collect_seq(paths.iter().map(|path| path.to_string_lossy()))
+}
+
+/// The paths, with their number and what they are, for a list of reasons.
+pub fn some(paths: &[PathBuf], noun: &str) -> String {
+    const SHOWN: usize = 5;
+    let mut names: Vec<_> = paths.iter().take(SHOWN).map(quoted).collect();
+    names.extend((paths.len() > SHOWN).then(|| "…".into()));
+    format!("{} ({})", count(paths.len(), noun), names.join(", "))
 }

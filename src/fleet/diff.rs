@@ -3,8 +3,9 @@
 use super::git::Draft;
 use super::{Fleet, Worker, describe};
 use crate::error::Result;
+use crate::fleet::bases::Bases;
 use crate::inherit::Record;
-use crate::repo::Git;
+use crate::repo::{Git, ObjectId};
 use crate::sys::files;
 use serde::Serialize;
 use std::path::PathBuf;
@@ -14,7 +15,7 @@ pub struct Diff {
     pub worker: String,
     pub base: String,
     /// The commit that the work is compared with.
-    pub from: String,
+    pub from: ObjectId,
     pub files: Vec<ChangedFile>,
     pub patch: String,
 }
@@ -29,24 +30,33 @@ pub struct ChangedFile {
 }
 
 /// Makes a `git diff` of the work with these options.
-type Differ<'a> = &'a dyn Fn(&[&str]) -> Git;
+type GitDiff<'a> = &'a dyn Fn(&[&str]) -> Git;
 
-impl Fleet<'_> {
+pub struct Differ<'a> {
+    fleet: &'a Fleet<'a>,
+    bases: Bases<'a>,
+}
+
+impl<'a> Differ<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self { fleet, bases: Bases::new(fleet) }
+    }
+
     /// The patch, with the options of `git diff`.
     pub fn patch(&self, worker: &Worker, options: &[&str]) -> Result<Vec<u8>> {
-        self.compare(worker, |_, _, differ| differ(options).run())
+        self.compare(worker, |_, _, git_diff| git_diff(options).run())
     }
 
     pub fn diff(&self, worker: &Worker) -> Result<Diff> {
-        self.compare(worker, |base, from, differ| {
-            let entries = differ(&["--numstat", "-z", "--no-renames"]).paths()?;
+        self.compare(worker, |base, from, git_diff| {
+            let entries = git_diff(&["--numstat", "-z", "--no-renames"]).paths()?;
             let file = |entry: &PathBuf| {
                 let mut fields = files::bytes(entry).splitn(3, |&byte| byte == b'\t');
                 let mut number = || str::from_utf8(fields.next()?).ok()?.parse().ok();
                 let (added, deleted) = (number(), number());
                 Some(ChangedFile { added, deleted, path: files::path(fields.next()?).into() })
             };
-            let patch = String::from_utf8_lossy(&differ(&["--patch"]).run()?).into_owned();
+            let patch = String::from_utf8_lossy(&git_diff(&["--patch"]).run()?).into_owned();
             let files = entries.iter().filter_map(file).collect();
             Ok(Diff { worker: worker.name.clone(), base, from: from.to_owned(), files, patch })
         })
@@ -54,29 +64,31 @@ impl Fleet<'_> {
 
     /// A branch that has stopped ignoring an inherited folder may mean to add files there.
     pub(super) fn mention_left_out(&self, worker: &Worker) -> Result<()> {
-        let roots = Record::read(&worker.worktree)?.unignored(&self.repo, &worker.worktree)?;
+        let roots = Record::read(&worker.worktree)?.unignored(self.fleet.repo(), &worker.worktree)?;
         if !roots.is_empty() {
             let listed = describe::listed(&roots);
-            self.user.warn(&format!(
+            self.fleet.user().warn(&format!(
                 "new files in these inherited paths are left out, until `git add -f` takes them:{listed}"
             ));
         }
         Ok(())
     }
 
-    fn compare<T>(&self, worker: &Worker, read: impl FnOnce(String, &str, Differ) -> Result<T>) -> Result<T> {
-        let (checkout, standing) = (worker.checkout()?, self.standing(worker, None)?);
-        let from = self.fork(&standing)?;
-        let draft = Draft::of(&checkout)?.leaving_no_trace(&self.repo.common)?;
+    fn compare<T>(&self, worker: &Worker, read: impl FnOnce(String, &ObjectId, GitDiff) -> Result<T>) -> Result<T> {
+        let (checkout, standing) = (worker.checkout()?, self.bases.standing(worker, None)?);
+        let from = self.bases.fork(&standing)?;
+        let draft = Draft::of(&checkout)?.leaving_no_trace(&self.fleet.repo().common)?;
         let mut repositories = draft.uncommitted()?;
         repositories.retain(|path| checkout.path.join(path).join(".git").exists());
         if !repositories.is_empty() {
-            self.user.warn(&format!("work inside these repositories is not shown:{}", describe::listed(&repositories)));
+            self.fleet
+                .user()
+                .warn(&format!("work inside these repositories is not shown:{}", describe::listed(&repositories)));
         }
         self.mention_left_out(worker)?;
         let tree = draft.whole_tree()?;
-        let differ =
-            |options: &[&str]| draft.git().args(["diff-tree", "-r", "-M"]).args(options).args([&from, &tree, "--"]);
-        read(standing.base, &from, &differ)
+        let git_diff =
+            |options: &[&str]| draft.git().args(["diff-tree", "-r", "-M"]).args(options).args([&from, &tree]).arg("--");
+        read(standing.base, &from, &git_diff)
     }
 }

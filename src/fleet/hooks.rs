@@ -2,8 +2,8 @@
 
 use super::{Fleet, Worker};
 use crate::error::{Context, Error, Result};
+use crate::interrupt;
 use crate::policy::settings::{Hook, Moment};
-use crate::policy::{Options, Settings};
 use crate::repo::git::LOCATION_VARIABLES;
 use crate::sys::files;
 use crate::words::quoted;
@@ -13,13 +13,30 @@ use std::process::Command;
 /// Tells a hook, and any treeguard that it starts, which hook it is.
 pub(super) const VARIABLE: &str = "TREEGUARD_HOOK";
 
-impl Fleet<'_> {
-    pub(super) fn settings(&self) -> Result<Settings> {
-        Settings::load(&self.repo, &Options::default())
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum RunHooks {
+    #[default]
+    Yes,
+    No,
+}
+
+impl RunHooks {
+    pub fn unless(no_hooks: bool) -> Self {
+        if no_hooks { Self::No } else { Self::Yes }
+    }
+}
+
+pub struct Hooks<'a> {
+    fleet: &'a Fleet<'a>,
+}
+
+impl<'a> Hooks<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self { fleet }
     }
 
-    pub fn hooks(&self) -> Result<Vec<Hook>> {
-        Ok(self.settings()?.hooks)
+    pub fn all(&self) -> Result<Vec<Hook>> {
+        Ok(self.fleet.settings()?.hooks)
     }
 
     pub fn is_approved(&self, hook: &Hook) -> bool {
@@ -28,38 +45,38 @@ impl Fleet<'_> {
 
     /// The approval is the text itself. It lies where neither a clone nor a worker can put it.
     pub fn approve(&self, hook: &Hook) -> Result<()> {
-        self.repo.make_state_dir()?;
+        self.fleet.repo().make_state_dir()?;
         files::replace(&self.approval(hook), hook.command.as_bytes(), 0o600).context("cannot record the approval")
     }
 
     fn approval(&self, hook: &Hook) -> PathBuf {
-        self.repo.state_dir().join(format!("approved-{}", hook.moment.name()))
+        self.fleet.repo().state_dir().join(format!("approved-{}", hook.moment.name()))
     }
 
     /// The hook to run at this moment. With no approval, one that comes after the act is left out, and one that
     /// could stop the act stops it.
-    pub(super) fn hook(&self, moment: Moment, skip: bool) -> Result<Option<Hook>> {
-        let hooks = if skip { Vec::new() } else { self.hooks()? };
+    pub(super) fn find(&self, moment: Moment, run: RunHooks) -> Result<Option<Hook>> {
+        let hooks = if run == RunHooks::No { Vec::new() } else { self.all()? };
         let Some(hook) = hooks.into_iter().find(|hook| hook.moment == moment) else { return Ok(None) };
         if self.is_approved(&hook) {
             return Ok(Some(hook));
         }
-        if self.user.approves(&hook) {
+        if self.fleet.user().approves(&hook) {
             return self.approve(&hook).map(|()| Some(hook));
         }
-        super::interrupt::check()?;
+        interrupt::check()?;
         let problem = format!("the repository's {} hook is not approved: {}", moment.name(), quoted(&hook.command));
         let cure = "read it, and approve it with `treeguard approve`";
         if matches!(moment, Moment::PreMerge | Moment::PreRemove) {
             return Err(Error::refusal(problem).hint(format!("{cure}; or go without it, with --no-hooks")));
         }
-        self.user.warn(&format!("{problem}\nit does not run; {cure}"));
+        self.fleet.user().warn(&format!("{problem}\nit does not run; {cure}"));
         Ok(None)
     }
 
     /// Runs a hook guarded in the worker's worktree, or else unguarded in `elsewhere`. Tells whether it succeeded.
-    pub(super) fn run_hook(&self, hook: &Hook, worker: &Worker, base: &str, elsewhere: Option<&Path>) -> Result<bool> {
-        let mut command = worker.guarded(true, ["sh", "-c", &hook.command]);
+    pub(super) fn run(&self, hook: &Hook, worker: &Worker, base: &str, elsewhere: Option<&Path>) -> Result<bool> {
+        let mut command = worker.guarded(["sh", "-c", &hook.command]);
         if let Some(dir) = elsewhere {
             command = Command::new("sh");
             command.args(["-c", &hook.command]).current_dir(dir).env("PWD", dir);
@@ -70,7 +87,7 @@ impl Fleet<'_> {
         }
         command.env(VARIABLE, hook.moment.name()).env("TREEGUARD_BASE", base);
         command.env("TREEGUARD_BRANCH", worker.branch().unwrap_or_default());
-        self.user.note(&format!("running the {} hook of {}", hook.moment.name(), worker.name));
-        self.show(&mut command)
+        self.fleet.user().note(&format!("running the {} hook of {}", hook.moment.name(), worker.name));
+        self.fleet.show(&mut command)
     }
 }

@@ -1,10 +1,14 @@
 //! Starts a worker's command, in this terminal or in tmux.
 
+use super::hooks::RunHooks;
+use super::locks::Lock;
 use super::record::Record;
 use super::removal::Removal;
-use super::turn::Queue;
-use super::{Fleet, Worker, interrupt, tmux};
+use super::{Fleet, Worker, tmux};
 use crate::error::{Context, Error, Result};
+use crate::fleet::locks::Locks;
+use crate::fleet::removal::Remover;
+use crate::interrupt;
 use crate::sys::{files, process};
 use crate::words::quoted;
 use crate::workspace::Control;
@@ -21,7 +25,7 @@ const LAST_SCREEN: &str = "last-screen";
 const TERMINAL_VARIABLES: [&str; 7] =
     ["TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE", "COLUMNS", "LINES"];
 /// How many pauses a session has to start in.
-const PATIENCE: u32 = 3000;
+const TIMEOUT: u32 = 3000;
 
 /// What a session is to run. It goes through a private file, since a tmux server that is already up has
 /// somebody else's environment, and arguments show in `ps`.
@@ -46,12 +50,22 @@ pub fn or_shell(command: Vec<OsString>) -> Vec<OsString> {
     if command.is_empty() { vec![shell()] } else { command }
 }
 
-impl Fleet<'_> {
+pub struct Launcher<'a> {
+    fleet: &'a Fleet<'a>,
+    locks: Locks<'a>,
+    remover: Remover<'a>,
+}
+
+impl<'a> Launcher<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self { fleet, locks: Locks::new(fleet), remover: Remover::new(fleet) }
+    }
+
     /// Whether the worker has the program, which it may inherit. Fails if its guard cannot start.
     pub fn can_run(&self, worker: &Worker, command: &[OsString]) -> Result<bool> {
         worker.checkout()?;
-        let mut probe = worker.guarded(true, ["/bin/sh", "-c", r#"command -v -- "$1" >/dev/null || exit 1"#, "sh"]);
-        probe.args(command.first()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(self.user.sink()?);
+        let mut probe = worker.guarded(["/bin/sh", "-c", r#"command -v -- "$1" >/dev/null || exit 1"#, "sh"]);
+        probe.args(command.first()).stdin(Stdio::null()).stdout(Stdio::null()).stderr(self.fleet.user().sink()?);
         match interrupt::run(&mut probe)?.code() {
             Some(code @ (0 | 1)) => Ok(code == 0),
             _ => Err(Error::new(format!("cannot guard {}", worker.name)).hint("`treeguard doctor` says why")),
@@ -62,20 +76,20 @@ impl Fleet<'_> {
     pub fn prepare(&self, worker: &Worker, command: &[OsString]) -> Result<Command> {
         Record::update(&worker.worktree, |record| (record.command, record.exit_status) = (command.to_vec(), None))?;
         let _ = fs::remove_file(worker.worktree.state_dir().join(LAST_SCREEN));
-        Ok(worker.guarded(false, command))
+        Ok(worker.guarded_aloud(command))
     }
 
     /// Returns once the command is inside the guard, or has ended. `flags` are those of `attach`.
     pub fn start_detached(&self, worker: &Worker, command: &[OsString], flags: &[&str]) -> Result<()> {
-        let _turn = self.turn(Queue::Worker(worker))?;
-        if tmux::session(worker)?.is_some() {
+        let _locked = self.locks.acquire(Lock::Worker(worker))?;
+        if worker.session()?.is_some() {
             return Err(Error::refusal(format!("{} is already running in tmux", worker.name))
                 .hint(format!("`treeguard attach {}` takes you there", quoted(&worker.name))));
         }
         self.prepare(worker, command)?;
         let (file, step) = (worker.worktree.state_dir().join("handover.json"), "cannot hand the command to tmux");
         let mut arguments =
-            vec!["-C".into(), self.repo.home().into(), "attach".into(), worker.worktree.path.clone().into()];
+            vec!["-C".into(), self.fleet.repo().home().into(), "attach".into(), worker.worktree.path.clone().into()];
         arguments
             .extend(flags.iter().chain(&["--in-session", "--"]).map(OsString::from).chain(command.iter().cloned()));
         let handover = Handover { arguments, environment: std::env::vars_os().collect() };
@@ -89,16 +103,21 @@ impl Fleet<'_> {
         // This process waits until the file is read, so the link holds even if treeguard has been upgraded.
         let program = std::env::current_exe().ok().filter(|path| path.exists());
         let program = program.unwrap_or_else(|| format!("/proc/{}/exe", std::process::id()).into());
-        let session = tmux::start(&self.repo, worker, &[program.into(), COMMAND.into(), file.into()])?;
+        let session = tmux::start(
+            self.fleet.repo(),
+            &worker.worktree,
+            &worker.name,
+            &[program.into(), COMMAND.into(), file.into()],
+        )?;
         let wait = || {
             Record::update(&worker.worktree, |record| record.session = Some(session.clone()))?;
-            for round in 1..PATIENCE {
+            for round in 1..TIMEOUT {
                 let is_inside = Control::of(&worker.worktree).info()?.is_some_and(|info| info.occupied);
                 let has_ended = || worker.record().map(|record| record.exit_status.is_some());
                 if !file.exists() && (is_inside || has_ended()?) {
                     return Ok(());
                 }
-                if round % 50 == 0 && tmux::session(worker)?.is_none() && !has_ended()? {
+                if round % 50 == 0 && worker.session()?.is_none() && !has_ended()? {
                     break;
                 }
                 interrupt::pause()?;
@@ -112,7 +131,7 @@ impl Fleet<'_> {
     /// Keeps what a session's command left on the screen, which goes with the session.
     pub fn session_ended(&self, worker: &Worker, exit_status: u8) -> Result<()> {
         Record::update(&worker.worktree, |record| record.exit_status = Some(exit_status))?;
-        let _turn = self.turn(Queue::Worker(worker))?;
+        let _locked = self.locks.acquire(Lock::Worker(worker))?;
         if let Some(text) = worker.record()?.session.and_then(|session| session.screen().ok()) {
             let _ = files::replace(&worker.worktree.state_dir().join(LAST_SCREEN), text.as_bytes(), 0o600);
         }
@@ -120,34 +139,26 @@ impl Fleet<'_> {
     }
 
     /// For `--rm`: a worker that holds work stays.
-    pub fn remove_if_spent(&self, worker: &Worker, no_hooks: bool) {
-        match self.remove(worker, Removal { force: false, no_hooks }) {
+    pub fn remove_if_spent(&self, worker: &Worker, hooks: RunHooks) {
+        match self.remover.remove(worker, Removal { force: false, hooks }) {
             Ok(removed) => {
-                self.user.note(&format!("removed {}", worker.name));
-                removed.advice.iter().for_each(|line| self.user.note(line));
+                self.fleet.user().note(&format!("removed {}", worker.name));
+                removed.advice.iter().for_each(|line| self.fleet.user().note(line));
             }
-            Err(error) => self.user.note(&format!("kept the worktree: {}", super::describe::with_hint(&error))),
+            Err(error) => self.fleet.user().note(&format!("kept the worktree: {}", super::describe::with_hint(&error))),
         }
     }
 
     /// The command that takes this terminal to the worker's session, if that is up.
     pub fn way_back(&self, worker: &Worker) -> Result<Option<Command>> {
-        Ok(tmux::session(worker)?.map(|session| session.attach()))
+        Ok(worker.session()?.map(|session| session.attach()))
     }
 
     /// What the worker's tmux session shows, or showed last.
     pub fn screen(&self, worker: &Worker) -> Result<Screen> {
-        let live = tmux::session(worker)?.and_then(|session| session.screen().ok());
+        let live = worker.session()?.and_then(|session| session.screen().ok());
         let text = live.or_else(|| fs::read_to_string(worker.worktree.state_dir().join(LAST_SCREEN)).ok());
         Ok(Screen { running: worker.is_running()?, exit_status: worker.record()?.exit_status, text })
-    }
-}
-
-impl Worker {
-    /// The command that treeguard last started for it, as one would type it.
-    pub fn last_command(&self) -> Result<Option<String>> {
-        let words: Vec<_> = self.record()?.command.iter().map(quoted).collect();
-        Ok((!words.is_empty()).then(|| words.join(" ")))
     }
 }
 

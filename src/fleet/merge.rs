@@ -1,13 +1,19 @@
 //! The one way into main. The result is made aside, and the base moves only once nothing can refuse it.
 
+use super::bases::Standing;
 use super::git::{self, Author, Checkout, Combined, Draft, commit_of};
+use super::locks::Lock;
 use super::record::{Landed, Record};
-use super::standing::Standing;
-use super::turn::Queue;
-use super::{Fleet, Worker, describe, hooks, interrupt, sync};
+use super::{Fleet, Worker, describe, hooks, sync};
 use crate::error::{Error, Result};
+use crate::fleet::bases::Bases;
+use crate::fleet::diff::Differ;
+use crate::fleet::hooks::Hooks;
+use crate::fleet::hooks::RunHooks;
+use crate::fleet::locks::Locks;
+use crate::interrupt;
 use crate::policy::settings::{Hook, Moment};
-use crate::repo::Worktree;
+use crate::repo::{ObjectId, RefName, Worktree};
 use crate::words::quoted;
 use serde::Serialize;
 
@@ -18,7 +24,7 @@ pub struct Merging<'a> {
     pub squash: bool,
     pub message: Option<&'a str>,
     pub uncommitted: Uncommitted,
-    pub no_hooks: bool,
+    pub hooks: RunHooks,
 }
 
 /// What becomes of files that the worker has not committed.
@@ -39,7 +45,7 @@ pub struct Merged {
     /// How many of the worker's commits went in.
     pub commits: usize,
     /// Where the branch now stands.
-    pub head: String,
+    pub head: ObjectId,
     pub post_merge_failed: bool,
 }
 
@@ -52,7 +58,25 @@ pub enum MergeResult {
     Squashed,
 }
 
-impl Fleet<'_> {
+pub struct Merger<'a> {
+    fleet: &'a Fleet<'a>,
+    hooks: Hooks<'a>,
+    locks: Locks<'a>,
+    bases: Bases<'a>,
+    differ: Differ<'a>,
+}
+
+impl<'a> Merger<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self {
+            fleet,
+            hooks: Hooks::new(fleet),
+            locks: Locks::new(fleet),
+            bases: Bases::new(fleet),
+            differ: Differ::new(fleet),
+        }
+    }
+
     pub fn merge(&self, worker: &Worker, order: &Merging) -> Result<Merged> {
         if std::env::var(hooks::VARIABLE).is_ok_and(|hook| hook == Moment::PostMerge.name()) {
             return Err(Error::new("a post_merge hook cannot merge: it would wait for its own merge to end"));
@@ -60,28 +84,29 @@ impl Fleet<'_> {
         if order.message.is_some_and(|message| message.trim().is_empty()) {
             return Err(Error::new("the commit message is empty").hint("write one, or leave the option out"));
         }
-        let before = self.hook(Moment::PreMerge, order.no_hooks)?;
-        let after = self.hook(Moment::PostMerge, order.no_hooks)?;
-        let _queue = self.turn(Queue::Merges)?;
-        let turn = self.turn(Queue::Worker(worker))?;
+        let before = self.hooks.find(Moment::PreMerge, order.hooks)?;
+        let after = self.hooks.find(Moment::PostMerge, order.hooks)?;
+        let _no_other_merge = self.locks.acquire(Lock::Merges)?;
+        let locked = self.locks.acquire(Lock::Worker(worker))?;
         let checkout = worker.checkout()?;
         checkout.must_be_settled()?;
-        let base = self.standing(worker, order.into)?.base;
+        let base = self.bases.standing(worker, order.into)?.base;
         self.target(worker, &base)?;
-        self.mention_left_out(worker)?;
+        self.differ.mention_left_out(worker)?;
         self.settle_uncommitted(worker, &checkout, order)?;
         let mut merged = loop {
             match self.attempt(worker, &checkout, order, before.as_ref())? {
                 Some(merged) => break merged,
-                None => self.user.note(&format!("{base} has moved meanwhile; merging again")),
+                None => self.fleet.user().note(&format!("{base} has moved meanwhile; merging again")),
             }
         };
-        drop(turn);
+        drop(locked);
         if let Some(hook) = after.filter(|_| merged.result != MergeResult::UpToDate) {
-            let dir = self.checkout_of(&base).map_or(self.repo.home().to_owned(), |checkout| checkout.path);
-            merged.post_merge_failed = !self.run_hook(&hook, worker, &base, Some(&dir)).unwrap_or(false);
+            let dir =
+                self.fleet.checkout_of(&base)?.map_or(self.fleet.repo().home().to_owned(), |checkout| checkout.path);
+            merged.post_merge_failed = !self.hooks.run(&hook, worker, &base, Some(&dir)).unwrap_or(false);
             if merged.post_merge_failed {
-                self.user.warn("the post_merge hook failed; the merge itself stands");
+                self.fleet.user().warn("the post_merge hook failed; the merge itself stands");
             }
         }
         Ok(merged)
@@ -89,20 +114,20 @@ impl Fleet<'_> {
 
     /// The checkout whose files must follow the branch, if it is checked out.
     fn target(&self, worker: &Worker, base: &str) -> Result<Option<Checkout>> {
-        let Some(target) = self.checkout_of(base) else { return Ok(None) };
+        let Some(target) = self.fleet.checkout_of(base)? else { return Ok(None) };
         if target.path == worker.worktree.path {
             return Err(
                 Error::refusal(format!("{} is on {base} itself", worker.name)).hint("name another branch with --into")
             );
         }
-        if target.git_dir != self.repo.common {
+        if target.git_dir != self.fleet.repo().common {
             let owner = Worker::of(Worktree { path: target.path.clone(), admin: target.git_dir.clone() });
             owner.checkout()?;
             if owner.is_running()? {
                 return Err(Error::refusal(format!("{base} is the branch of {}, which is running", owner.name))
                     .hint("wait for it to end, or name another branch with --into"));
             }
-        } else if self.repo.main.is_none() {
+        } else if self.fleet.repo().main.is_none() {
             return Err(Error::new("cannot find the main checkout").hint("run this command there"));
         }
         target.must_be_settled()?;
@@ -121,7 +146,7 @@ impl Fleet<'_> {
         let message = order.message.map_or_else(|| format!("Work of {}", worker.name), String::from);
         let shown = Draft::of(checkout)?.whole_tree()?;
         // Guarded, since the repository's filters and hooks are programs that the worker may have changed.
-        let staged = self.show(&mut worker.guarded(true, ["git", "add", "--all"]))?;
+        let staged = self.fleet.show(&mut worker.guarded(["git", "add", "--all"]))?;
         let surprises = if staged { checkout.unstage_all_but(&shown)? } else { Vec::new() };
         if !surprises.is_empty() {
             let listed = describe::listed(&surprises);
@@ -132,7 +157,7 @@ impl Fleet<'_> {
             .hint("look at them with `git diff --cached` in its worktree, and commit them yourself"));
         }
         if staged
-            && self.show(&mut worker.guarded(true, ["git", "commit", "--quiet", &format!("--message={message}")]))?
+            && self.fleet.show(&mut worker.guarded(["git", "commit", "--quiet", &format!("--message={message}")]))?
         {
             return Ok(());
         }
@@ -144,15 +169,15 @@ impl Fleet<'_> {
     fn attempt(
         &self, worker: &Worker, from: &Checkout, order: &Merging, hook: Option<&Hook>,
     ) -> Result<Option<Merged>> {
-        let standing = self.standing(worker, order.into)?;
-        let (base, old, head) = (&standing.base, &standing.base_tip, self.shared_head(worker, &standing)?);
+        let standing = self.bases.standing(worker, order.into)?;
+        let (base, old, head) = (&standing.base, &standing.base_tip, self.bases.shared_head(worker, &standing)?);
         let (result, new) = self.outcome(worker, from, &standing, head, order)?;
         if result != MergeResult::UpToDate {
             if let Some(hook) = hook {
                 self.target(worker, base)?.map(|target| target.must_have_room(old, &new)).transpose()?;
                 self.try_out(hook, worker, from, &standing, head, &new)?;
             }
-            if self.tip_of(base)?.as_ref() != Some(old) {
+            if self.bases.tip_of(base)?.as_ref() != Some(old) {
                 return Ok(None);
             }
             interrupt::check()?;
@@ -163,17 +188,25 @@ impl Fleet<'_> {
             Record::update(&worker.worktree, |record| record.landed.push(landed))?;
         }
         if result != MergeResult::UpToDate {
-            let (reference, reason) = (format!("refs/heads/{base}"), format!("treeguard merge: {}", worker.name));
+            let (reference, reason) = (RefName::branch(base), format!("treeguard merge: {}", worker.name));
             match self.target(worker, base)? {
                 Some(target) => target.advance(&reference, old, &new, &reason)?,
-                None => drop(self.git().shielded().args(["update-ref", "-m", &reason, &reference, &new, old]).run()?),
+                None => drop(
+                    self.fleet
+                        .git()
+                        .shielded()
+                        .args(["update-ref", "-m", &reason])
+                        .arg(&reference)
+                        .args([&new, old])
+                        .run()?,
+                ),
             }
             self.mention_submodules(old, &new);
         }
         if order.into.is_some() {
             // From now on it is measured against the branch that has its work.
             let noted = Record::update(&worker.worktree, |record| record.base = Some(base.clone()));
-            noted.unwrap_or_else(|error| self.user.warn(&error.message));
+            noted.unwrap_or_else(|error| self.fleet.user().warn(&error.to_string()));
         }
         let commits = if result == MergeResult::UpToDate { 0 } else { standing.ahead };
         let (worker, into) = (worker.name.clone(), standing.base.clone());
@@ -182,16 +215,16 @@ impl Fleet<'_> {
 
     /// The commit at which the base is to stand.
     fn outcome(
-        &self, worker: &Worker, from: &Checkout, standing: &Standing, head: &str, order: &Merging,
-    ) -> Result<(MergeResult, String)> {
-        let old = standing.base_tip.as_str();
+        &self, worker: &Worker, from: &Checkout, standing: &Standing, head: &ObjectId, order: &Merging,
+    ) -> Result<(MergeResult, ObjectId)> {
+        let old = &standing.base_tip;
         if standing.ahead == 0 {
             return Ok((MergeResult::UpToDate, old.to_owned()));
         }
         if standing.behind == 0 && !order.squash {
             return Ok((MergeResult::FastForward, head.to_owned()));
         }
-        let tree = match from.merged_tree(&self.base_with_landed(standing)?, head)? {
+        let tree = match from.merged_tree(&self.bases.base_with_landed(standing)?, head)? {
             Combined::Clean(tree) => tree,
             Combined::Conflict(paths) => return Err(sync::conflict(worker, standing, "rebase", &paths)),
         };
@@ -203,12 +236,12 @@ impl Fleet<'_> {
                 from.commit(&tree, &[old, head], &given.unwrap_or(usual), Author::User)?,
             ));
         }
-        if git::differences(self.git(), old, &tree, &[])?.is_empty() {
+        if git::differences(self.fleet.git(), old, &tree, &[])?.is_empty() {
             return Ok((MergeResult::UpToDate, old.to_owned()));
         }
-        let own = self.git().args(["rev-list", "--reverse", "--no-merges", head, "--not"]).args(standing.known());
-        let commits = git::lines(own)?;
-        let author = Author::Of(commits.first().map_or(head, String::as_str));
+        let own = self.fleet.git().args(["rev-list", "--reverse", "--no-merges", head, "--not"]).args(standing.known());
+        let commits = own.ids()?;
+        let author = Author::Of(commits.first().unwrap_or(head));
         let message = match given {
             Some(message) => message,
             None if commits.is_empty() => from.message(head)?,
@@ -219,21 +252,22 @@ impl Fleet<'_> {
 
     /// Runs `pre_merge` on the files that the base is about to have: the worker borrows them meanwhile.
     fn try_out(
-        &self, hook: &Hook, worker: &Worker, at: &Checkout, standing: &Standing, head: &str, new: &str,
+        &self, hook: &Hook, worker: &Worker, at: &Checkout, standing: &Standing, head: &ObjectId, new: &ObjectId,
     ) -> Result<()> {
         let reference = worker.reference();
         let mut trial = head.to_owned();
-        if !git::differences(self.git(), head, new, &[])?.is_empty() {
-            trial = self.merge_of_base(at, standing, head, &format!("{new}^{{tree}}"))?;
+        if !git::differences(self.fleet.git(), head, new, &[])?.is_empty() {
+            trial = standing.merge_into(at, head, &format!("{new}^{{tree}}"))?;
             at.advance(&reference, head, &trial, "treeguard merge: before the pre_merge hook")?;
         }
-        let passed = self.run_hook(hook, worker, &standing.base, None);
+        let passed = self.hooks.run(hook, worker, &standing.base, None);
         let stood_still = commit_of(worker.git(), "HEAD")?.is_some_and(|now| now == trial);
-        if trial != head
+        if trial != *head
             && stood_still
             && let Err(error) = at.advance(&reference, &trial, head, "treeguard merge: after the pre_merge hook")
         {
-            self.user
+            self.fleet
+                .user()
                 .warn(&format!("{} keeps the changes of {} that the hook ran on: {error}", worker.name, standing.base));
         }
         let (name, base) = (&worker.name, &standing.base);
@@ -241,7 +275,7 @@ impl Fleet<'_> {
             let sync =
                 format!("it ran on {name} and {base} together; `treeguard sync {}` shows you that", quoted(name));
             return Err(Error::refusal(format!("the pre_merge hook failed, so {name} was not merged"))
-                .hint(if trial == head { "mend the work in its worktree, and merge again".into() } else { sync }));
+                .hint(if trial == *head { "mend the work in its worktree, and merge again".into() } else { sync }));
         }
         if !stood_still {
             return Err(Error::refusal(format!("{name} moved to another commit while the pre_merge hook ran"))
@@ -250,10 +284,11 @@ impl Fleet<'_> {
         Ok(())
     }
 
-    fn mention_submodules(&self, old: &str, new: &str) {
-        let count = |option| git::differences(self.git(), old, new, &[option]).map(|paths| paths.len()).ok();
+    fn mention_submodules(&self, old: &ObjectId, new: &ObjectId) {
+        let count = |option| git::differences(self.fleet.git(), old, new, &[option]).map(|paths| paths.len()).ok();
         if count("--ignore-submodules=none") != count("--ignore-submodules=all") {
-            self.user
+            self.fleet
+                .user()
                 .note("a submodule has changed: push its commits from the worker, then run `git submodule update`");
         }
     }

@@ -1,9 +1,10 @@
 //! What treeguard remembers of a worker. A worktree that another tool made starts with an empty record.
 
+use super::tmux::Session;
 use crate::error::{Context, Error, Result};
-use crate::repo::Worktree;
+use crate::repo::{ObjectId, Worktree};
 use crate::sys::files;
-use crate::sys::spot::optional;
+use crate::sys::optional;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 
@@ -19,7 +20,7 @@ pub struct Record {
     /// The branch that `new` made for it, which may therefore go with it.
     pub made_branch: Option<String>,
     /// The commit that it was made from, if a tag or a remote has it: that history is not the worker's.
-    pub published_start: Option<String>,
+    pub published_start: Option<ObjectId>,
     /// Commits that reached the base under other IDs.
     pub landed: Vec<Landed>,
     /// The command that treeguard last started for it, and the status that it ended with in tmux.
@@ -31,14 +32,8 @@ pub struct Record {
 /// The history up to `tip` is in any branch that has `result`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Landed {
-    pub tip: String,
-    pub result: String,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Session {
-    pub socket: OsString,
-    pub name: String,
+    pub tip: ObjectId,
+    pub result: ObjectId,
 }
 
 impl Record {

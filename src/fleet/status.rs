@@ -1,12 +1,14 @@
 //! What each worker is doing, and where two have changed the same file.
 
 use super::git;
-use super::{Fleet, Worker, describe, tmux};
+use super::{Fleet, Worker, describe};
 use crate::audit::{self, reader::Reader};
 use crate::error::{Context, Result};
+use crate::fleet::bases::Bases;
+use crate::fleet::removal::Anchors;
 use crate::inherit::{Record, lockfiles};
 use crate::view::private;
-use crate::workspace::{Control, at, port};
+use crate::workspace::{Control, Info, at, port, stranded};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -61,10 +63,21 @@ pub struct Overlap {
     pub paths: Vec<PathBuf>,
 }
 
-impl Fleet<'_> {
+pub struct Surveyor<'a> {
+    fleet: &'a Fleet<'a>,
+    anchors: Anchors<'a>,
+    bases: Bases<'a>,
+}
+
+impl<'a> Surveyor<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self { fleet, anchors: Anchors::new(fleet), bases: Bases::new(fleet) }
+    }
+
     pub fn status(&self) -> Result<Vec<Status>> {
-        let workers = self.workers();
-        let mut all: Vec<_> = workers.iter().map(|_| Status::default()).collect();
+        let workers = self.fleet.workers()?;
+        let guards = Control::info_of_each(workers.iter().map(|worker| &worker.worktree));
+        let mut all: Vec<_> = workers.iter().zip(guards).map(|(worker, guard)| self.of_guard(worker, guard)).collect();
         let share = workers.len().div_ceil(THREADS).max(1);
         std::thread::scope(|threads| {
             for (workers, all) in workers.chunks(share).zip(all.chunks_mut(share)) {
@@ -72,10 +85,33 @@ impl Fleet<'_> {
             }
         });
         if let Err(error) = self.count_escapes(&workers, &mut all) {
-            all.iter_mut().for_each(|status| status.problems.push(error.message.clone()));
+            all.iter_mut().for_each(|status| status.problems.push(error.to_string()));
         }
         find_overlaps(&mut all);
         Ok(all)
+    }
+
+    fn of_guard(&self, worker: &Worker, guard: Result<Option<Info>>) -> Status {
+        let mut status = Status::default();
+        let look = |guard: Option<Info>| {
+            if let Some(info) = &guard {
+                (status.pid, status.running, status.mounted) = (Some(info.pid), info.occupied, info.mounted);
+                status.problems.extend(info.stale_policy(self.fleet.repo()));
+            }
+            stranded::processes(&worker.worktree, guard.as_ref())
+        };
+        match guard.and_then(look) {
+            Ok(pids) if pids.is_empty() => {}
+            Ok(pids) => {
+                let pids = Vec::from_iter(pids.iter().map(u32::to_string)).join(", ");
+                status.running = true;
+                status
+                    .problems
+                    .push(format!("its guard has ended, so every write fails for pid {pids}; start that again"));
+            }
+            Err(error) => status.problems.push(describe::with_hint(&error).replace('\n', "; ")),
+        }
+        status
     }
 
     /// One worker's trouble does not hide the others.
@@ -84,26 +120,25 @@ impl Fleet<'_> {
         (status.worker, status.worktree) = (worker.name.clone(), worktree.path.clone());
         (status.branch, status.missing) = (worker.branch(), !worker.is_present());
         (status.port, status.mounted_at) = (port::assigned(worktree), at::places(worktree));
-        let parts = [Self::describe_processes, Self::describe_commits, Self::describe_files];
-        status.problems = parts.iter().filter_map(|part| Some(part(self, worker, status).err()?.message)).collect();
+        let parts = [Self::describe_session, Self::describe_commits, Self::describe_files];
+        let problems: Vec<_> =
+            parts.iter().filter_map(|part| Some(part(self, worker, status).err()?.to_string())).collect();
+        status.problems.extend(problems);
         status.problems.dedup();
     }
 
-    fn describe_processes(&self, worker: &Worker, status: &mut Status) -> Result<()> {
-        if let Some(info) = Control::of(&worker.worktree).info()? {
-            (status.pid, status.running, status.mounted) = (Some(info.pid), info.occupied, info.mounted);
-        }
-        status.session = tmux::session(worker)?.map(|session| session.name);
+    fn describe_session(&self, worker: &Worker, status: &mut Status) -> Result<()> {
+        status.session = worker.session()?.map(|session| session.name);
         status.running |= status.session.is_some();
         (status.command, status.exit_status) = (worker.last_command()?, worker.record()?.exit_status);
         Ok(())
     }
 
     fn describe_commits(&self, worker: &Worker, status: &mut Status) -> Result<()> {
-        status.stashes = self.stashes(worker)?.len();
-        let standing = self.standing(worker, None)?;
+        status.stashes = self.anchors.stashes(worker)?.len();
+        let standing = self.bases.standing(worker, None)?;
         if let Some(head) = standing.head.as_ref().filter(|_| standing.ahead > 0) {
-            status.changed.extend(git::differences(self.git(), &self.fork(&standing)?, head, &[])?);
+            status.changed.extend(git::differences(self.fleet.git(), &self.bases.fork(&standing)?, head, &[])?);
         }
         (status.base, status.ahead, status.behind) = (Some(standing.base), Some(standing.ahead), Some(standing.behind));
         Ok(())
@@ -114,7 +149,7 @@ impl Fleet<'_> {
         if let Ok(checkout) = worker.checkout() {
             (status.uncommitted, status.in_progress) = (checkout.uncommitted()?, checkout.unfinished());
             status.changed.extend(status.uncommitted.iter().cloned());
-            status.differing_lockfiles = lockfiles::differing(&self.repo, &worker.worktree, &inherited);
+            status.differing_lockfiles = lockfiles::differing(self.fleet.repo(), &worker.worktree, &inherited);
         }
         status.private_changes = private::changes(&worker.worktree, &inherited)?.len();
         Ok(())
@@ -130,7 +165,7 @@ impl Fleet<'_> {
             }
             Ok(())
         };
-        Reader::alarms(&audit::log_dir(&self.repo)).finish(count).context("cannot read the log")
+        Reader::alarms(&audit::log_dir(self.fleet.repo())).finish(count).context("cannot read the log")
     }
 }
 

@@ -1,10 +1,14 @@
 //! Brings a worker up to date with its base.
 
-use super::git::{self, Author, Checkout, Combined};
-use super::standing::Standing;
-use super::turn::Queue;
-use super::{Fleet, Worker, describe, interrupt};
+use super::bases::Standing;
+use super::git::{self, Checkout, Combined};
+use super::locks::Lock;
+use super::{Fleet, Worker, describe};
 use crate::error::{Error, Result};
+use crate::fleet::bases::Bases;
+use crate::fleet::locks::Locks;
+use crate::interrupt;
+use crate::repo::ObjectId;
 use crate::words::quoted;
 use serde::Serialize;
 
@@ -13,7 +17,7 @@ pub struct Synced {
     pub worker: String,
     pub base: String,
     pub result: SyncResult,
-    pub head: String,
+    pub head: ObjectId,
     /// The remote that the branch went to.
     pub pushed: Option<String>,
 }
@@ -27,23 +31,33 @@ pub enum SyncResult {
     Merged,
 }
 
-impl Fleet<'_> {
+pub struct Syncer<'a> {
+    fleet: &'a Fleet<'a>,
+    locks: Locks<'a>,
+    bases: Bases<'a>,
+}
+
+impl<'a> Syncer<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self { fleet, locks: Locks::new(fleet), bases: Bases::new(fleet) }
+    }
+
     pub fn sync(&self, worker: &Worker, push: bool) -> Result<Synced> {
-        let _turn = self.turn(Queue::Worker(worker))?;
+        let _locked = self.locks.acquire(Lock::Worker(worker))?;
         let checkout = worker.checkout()?;
         checkout.must_be_settled()?;
         let destination = push.then(|| self.push_destination(worker)).transpose()?;
-        let standing = self.standing(worker, None)?;
-        let old = self.shared_head(worker, &standing)?;
+        let standing = self.bases.standing(worker, None)?;
+        let old = self.bases.shared_head(worker, &standing)?;
         let (result, head) = match standing.behind {
             0 => (SyncResult::UpToDate, old.to_owned()),
             _ => self.caught_up(worker, &checkout, &standing, old)?,
         };
-        if head != old {
+        if head != *old {
             interrupt::check()?;
             checkout.advance(&worker.reference(), old, &head, &format!("treeguard sync: onto {}", standing.base))?;
             if let Some(branch) = worker.branch().filter(|_| result == SyncResult::Rebased) {
-                self.tell_followers(&branch, old, &head)?;
+                self.bases.tell_followers(&branch, old, &head)?;
             }
         }
         if let Some((remote, branch)) = &destination {
@@ -53,28 +67,19 @@ impl Fleet<'_> {
         Ok(Synced { worker: worker.name.clone(), base: standing.base, result, head, pushed })
     }
 
-    /// The worker's commit, provided that it shares history with its base.
-    pub(super) fn shared_head<'s>(&self, worker: &Worker, standing: &'s Standing) -> Result<&'s str> {
-        match &standing.head {
-            Some(head) if self.git().args(["merge-base", head, &standing.base_tip]).answer()?.is_some() => Ok(head),
-            _ => Err(Error::refusal(format!("{} shares no history with {}", worker.name, standing.base))
-                .hint("in a shallow clone, fetch more with `git fetch --unshallow`")),
-        }
-    }
-
     fn caught_up(
-        &self, worker: &Worker, checkout: &Checkout, standing: &Standing, head: &str,
-    ) -> Result<(SyncResult, String)> {
+        &self, worker: &Worker, checkout: &Checkout, standing: &Standing, head: &ObjectId,
+    ) -> Result<(SyncResult, ObjectId)> {
         let own =
-            |options: &[&str]| git::lines(self.git().arg("rev-list").args(options).arg("--not").args(standing.known()));
+            |options: &[&str]| self.fleet.git().arg("rev-list").args(options).arg("--not").args(standing.known()).ids();
         let (result, verb, combined) = if own(&["--merges", "-1", head])?.is_empty() {
             // As in git's own rebase, a commit whose patch the base has already is left out.
             let range = format!("{}...{head}", standing.base_tip);
             let commits = own(&["--reverse", "--topo-order", "--cherry-pick", "--right-only", &range])?;
             (SyncResult::Rebased, "rebase", checkout.replayed(&commits, &standing.base_tip)?)
         } else {
-            let combined = match checkout.merged_tree(head, &self.base_with_landed(standing)?)? {
-                Combined::Clean(tree) => Combined::Clean(self.merge_of_base(checkout, standing, head, &tree)?),
+            let combined = match checkout.merged_tree(head, &self.bases.base_with_landed(standing)?)? {
+                Combined::Clean(tree) => Combined::Clean(standing.merge_into(checkout, head, &tree)?),
                 conflict => conflict,
             };
             (SyncResult::Merged, "merge", combined)
@@ -85,18 +90,13 @@ impl Fleet<'_> {
         }
     }
 
-    pub(super) fn merge_of_base(&self, at: &Checkout, standing: &Standing, head: &str, tree: &str) -> Result<String> {
-        let message = format!("Merge branch '{}'\n", standing.base);
-        at.commit(tree, &[head, &standing.base_tip], message.as_bytes(), Author::User)
-    }
-
     /// The remote, and the branch.
     fn push_destination(&self, worker: &Worker) -> Result<(String, String)> {
         let branch = worker.branch().ok_or_else(|| {
             Error::refusal(format!("{} is on no branch, so there is none to push", worker.name))
                 .hint("make one there with `git switch -c NAME`")
         })?;
-        let remotes = git::lines(self.git().arg("remote"))?;
+        let remotes = git::lines(self.fleet.git().arg("remote"))?;
         let mut choices = Vec::new();
         for key in
             [format!("branch.{branch}.pushRemote"), "remote.pushDefault".into(), format!("branch.{branch}.remote")]
@@ -115,7 +115,7 @@ impl Fleet<'_> {
         let refspec = format!("refs/heads/{branch}:refs/heads/{branch}");
         let words =
             ["git", "push", "--set-upstream", "--force-with-lease", "--force-if-includes", "--", remote, &refspec];
-        if self.show(&mut worker.guarded(true, words))? {
+        if self.fleet.show(&mut worker.guarded(words))? {
             return Ok(());
         }
         Err(Error::refusal(format!("{} is up to date with its base, but the push to {remote} failed", worker.name))

@@ -1,15 +1,22 @@
 //! Workers' terminals, on the user's own tmux server.
 
-use super::record::Session;
-use super::{Worker, describe};
-use crate::error::{Error, Result};
-use crate::repo::Repo;
+use super::describe;
+use crate::error::{Context, Error, Result};
+use crate::interrupt;
+use crate::repo::{Repo, Worktree};
 use crate::sys::files;
+use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
 use std::process::{Command, Stdio};
 
 /// How many lines above the screen `screen` takes.
 const HISTORY: &str = "-200";
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Session {
+    pub socket: OsString,
+    pub name: String,
+}
 
 pub fn must_be_installed() -> Result<()> {
     which::which("tmux").map(drop).map_err(|_| {
@@ -18,44 +25,41 @@ pub fn must_be_installed() -> Result<()> {
     })
 }
 
-/// The worker's session, if it is still up.
-pub(super) fn session(worker: &Worker) -> Result<Option<Session>> {
-    Ok(worker.record()?.session.filter(|session| session.ask("has-session", &[]).is_ok()))
-}
-
 /// Starts `program` in a new session. Its words are treeguard's own: tmux would read a user's as its syntax.
-pub(super) fn start(repo: &Repo, worker: &Worker, program: &[OsString]) -> Result<Session> {
-    let hash = files::stable_hash(files::bytes(&worker.worktree.admin)) as u16;
-    let name =
-        format!("{}-{}-{hash:04x}", describe::slug(&repo.name().to_string_lossy()), describe::slug(&worker.name));
-    let name = name.trim_start_matches('-').to_owned();
-    let mut attempts = 0..20;
+pub(super) fn start(repo: &Repo, worktree: &Worktree, worker: &str, program: &[OsString]) -> Result<Session> {
+    let (hash, window) = (files::stable_hash(files::bytes(&worktree.admin)) as u16, describe::slug(worker));
+    let stem = format!("{}-{window}-{hash:04x}", describe::slug(&repo.name().to_string_lossy()));
+    let mut retries = 0..20;
     loop {
-        let mut tmux = Command::new("tmux");
-        tmux.args([
-            "-u",
-            "new-session",
-            "-d",
-            "-P",
-            "-F",
-            "#{socket_path}",
-            "-s",
-            &name,
-            "-n",
-            &describe::slug(&worker.name),
-        ]);
-        match output(tmux.arg("--").args(program).current_dir(repo.home())) {
+        let name = free_name(stem.trim_start_matches('-'));
+        let (mut tmux, target) = (Command::new("tmux"), format!("={name}:"));
+        tmux.args(["-u", "new-session", "-d", "-P", "-F", "#{socket_path}", "-s", &name, "-n", &window, "--"])
+            .args(program);
+        // The session stands for the command, so the user's own settings must make it neither outlive that nor end it.
+        tmux.args([";", "set-option", "-w", "-t", &target, "remain-on-exit", "off"]);
+        tmux.args([";", "set-option", "-t", &target, "destroy-unattached", "off"]);
+        match output(tmux.current_dir(repo.home())) {
             Ok(socket) => return Ok(Session { socket: files::path(socket.trim_ascii_end()).into(), name }),
             // A server ends with its last session, and turns away whoever comes just then.
-            Err(error) if error.message.contains("server exited") && attempts.next().is_some() => {
-                super::interrupt::pause()?;
-            }
+            Err(_) if retries.next().is_some() => interrupt::pause()?,
             Err(error) => return Err(error),
         }
     }
 }
 
+/// An earlier session of the worker stays up if the user has opened a further window in it.
+fn free_name(stem: &str) -> String {
+    let is_taken =
+        |name: &String| output(Command::new("tmux").args(["has-session", "-t", &format!("={name}:")])).is_ok();
+    let numbered = (2..).map(|number: u32| format!("{stem}-{number}"));
+    [stem.to_owned()].into_iter().chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
+}
+
 impl Session {
+    pub(super) fn is_up(&self) -> bool {
+        self.ask("has-session", &[]).is_ok()
+    }
+
     /// The command that puts this terminal in the session.
     pub(super) fn attach(&self) -> Command {
         let server = std::env::var_os("TMUX").unwrap_or_default();
@@ -88,7 +92,7 @@ impl Session {
 }
 
 fn output(tmux: &mut Command) -> Result<Vec<u8>> {
-    let output = tmux.stdin(Stdio::null()).output().map_err(|cause| Error::new(format!("cannot run tmux: {cause}")))?;
+    let output = tmux.stdin(Stdio::null()).output().context("cannot run tmux")?;
     // When it cannot make its socket, tmux complains and yet exits with 0.
     if output.status.success() && (output.stderr.is_empty() || !output.stdout.is_empty()) {
         return Ok(output.stdout);

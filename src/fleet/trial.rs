@@ -1,22 +1,25 @@
 //! Runs a command in a throw-away worktree, to see how it fares without the worker's changes.
 
 use super::git::commit_of;
-use super::turn::Queue;
-use super::{Fleet, Worker, interrupt};
+use super::locks::Lock;
+use super::worker::TRIAL_MARK;
+use super::{Fleet, Worker};
 use crate::audit::{checkouts, saved::Saved};
 use crate::error::{Context, Error, Result};
+use crate::fleet::bases::Bases;
+use crate::fleet::locks::Locks;
+use crate::fleet::removal::Anchors;
 use crate::inherit::{Record, environment, lockfiles};
+use crate::interrupt;
 use crate::repo::ignored::Ignored;
-use crate::repo::{Git, Place, Worktree};
+use crate::repo::{Git, ObjectId, Place, Worktree};
 use crate::sys::{copy, files, process};
-use crate::workspace::{self, Control};
+use crate::view::WriterLock;
+use crate::workspace::{self, Control, IfBusy};
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
-
-/// In a throw-away worktree's state folder. It is locked while the trial lasts.
-const MARK: &str = "trial.lock";
 
 pub struct Trial<'a> {
     /// `None` in the main checkout.
@@ -28,41 +31,57 @@ pub struct Trial<'a> {
     pub environment: Vec<(OsString, OsString)>,
 }
 
-pub(super) fn is_throwaway(worktree: &Worktree) -> bool {
-    worktree.state_dir().join(MARK).exists()
+pub struct Trials<'a> {
+    fleet: &'a Fleet<'a>,
+    bases: Bases<'a>,
+    locks: Locks<'a>,
+    anchors: Anchors<'a>,
 }
 
-impl Fleet<'_> {
+impl<'a> Trials<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self { fleet, bases: Bases::new(fleet), locks: Locks::new(fleet), anchors: Anchors::new(fleet) }
+    }
+
     /// It ends whatever the command leaves running, so this process must have no other children.
-    pub fn run_trial(&self, trial: &Trial) -> Result<ExitStatus> {
-        let commit = self.trial_commit(trial)?;
-        self.sweep_trials(false);
+    pub fn run(&self, trial: &Trial) -> Result<ExitStatus> {
+        let commit = self.commit(trial)?;
+        self.sweep()?;
         let (worktree, _mark) = self.add_throwaway(trial.worker, &commit)?;
-        for lockfile in lockfiles::differing(&self.repo, &worktree, &Record::read(&worktree)?) {
+        for lockfile in lockfiles::differing(self.fleet.repo(), &worktree, &Record::read(&worktree)?) {
             let name = lockfile.display();
-            self.user.warn(&format!("main's dependencies were installed from another {name} than this commit has"));
+            self.fleet
+                .user()
+                .warn(&format!("main's dependencies were installed from another {name} than this commit has"));
         }
         process::adopt_orphans().context("cannot watch over the command")?;
-        let status = self.trial_command(trial, &worktree).and_then(|mut command| interrupt::run(&mut command));
-        let _ = Control::of(&worktree).unmount(true);
+        let status = self.command(trial, &worktree).and_then(|mut command| interrupt::run(&mut command));
+        let _ = Control::of(&worktree).unmount(IfBusy::CutOff);
         process::end_children();
-        interrupt::in_spite(|| self.discard(&worktree)).unwrap_or_else(|error| self.user.warn(&error.message));
+        interrupt::in_spite(|| self.discard(&worktree))
+            .unwrap_or_else(|error| self.fleet.user().warn(&error.to_string()));
         status
     }
 
-    /// Removes the worktrees of trials that were killed, and returns their paths.
-    pub(super) fn sweep_trials(&self, dry_run: bool) -> Vec<PathBuf> {
-        let sweep = |worktree: Worktree| {
-            let _mark = File::open(worktree.state_dir().join(MARK)).ok().filter(|mark| mark.try_lock().is_ok())?;
-            (dry_run || self.discard(&worktree).is_ok()).then_some(worktree.path)
+    /// The worktrees of trials that were killed, each with its mark, which keeps others from sweeping it too.
+    pub(super) fn abandoned(&self) -> Result<Vec<(Worktree, File)>> {
+        let claim = |worktree: Worktree| {
+            let mark = File::open(worktree.state_dir().join(TRIAL_MARK)).ok().filter(|mark| mark.try_lock().is_ok())?;
+            Some((worktree, mark))
         };
-        self.repo.worktrees().into_iter().filter_map(sweep).collect()
+        Ok(self.fleet.repo().worktrees()?.into_iter().filter_map(claim).collect())
     }
 
-    fn trial_commit(&self, trial: &Trial) -> Result<String> {
-        let here = Git::at(trial.worker.map_or(self.repo.home(), |worker| &worker.worktree.path));
+    /// Removes those, and returns their paths.
+    pub(super) fn sweep(&self) -> Result<Vec<PathBuf>> {
+        let swept = self.abandoned()?.into_iter().filter(|(worktree, _mark)| self.discard(worktree).is_ok());
+        Ok(swept.map(|(worktree, _)| worktree.path).collect())
+    }
+
+    fn commit(&self, trial: &Trial) -> Result<ObjectId> {
+        let here = Git::at(trial.worker.map_or(self.fleet.repo().home(), |worker| &worker.worktree.path));
         match (trial.from, trial.worker) {
-            (None, Some(worker)) => Ok(self.standing(worker, None)?.base_tip),
+            (None, Some(worker)) => Ok(self.bases.standing(worker, None)?.base_tip),
             (from, _) => commit_of(here, from.unwrap_or("HEAD")).ok().flatten().ok_or_else(|| {
                 Error::new(format!("`{}` names no commit", from.unwrap_or("HEAD")))
                     .hint("give --from a branch, a shared tag or a commit that is here already")
@@ -70,37 +89,39 @@ impl Fleet<'_> {
         }
     }
 
-    fn add_throwaway(&self, worker: Option<&Worker>, commit: &str) -> Result<(Worktree, File)> {
+    fn add_throwaway(&self, worker: Option<&Worker>, commit: &ObjectId) -> Result<(Worktree, File)> {
         let name = format!("treeguard-try-{}", copy::random_name().context("cannot name a folder")?);
         // Beside the worker it is on the same disk, and finds the same settings in the folders above it.
         let beside = worker.map_or_else(
-            || self.worktrees_folder().map(|dir| dir.join(&name)),
+            || self.fleet.worktrees_folder().map(|dir| dir.join(&name)),
             |it| Ok(it.worktree.path.with_file_name(&name)),
         )?;
-        let shows_in_main = self.repo.main.as_ref().is_some_and(|main| {
-            files::within(&beside, main).is_some_and(|rel| !Ignored::new(main, &self.repo.common).matches(rel, true))
+        let shows_in_main = self.fleet.repo().main.as_ref().is_some_and(|main| {
+            files::within(&beside, main)
+                .is_some_and(|rel| !Ignored::new(main, &self.fleet.repo().common).matches(rel, true))
         });
         let is_open = beside.parent().is_some_and(|dir| rustix::fs::access(dir, rustix::fs::Access::WRITE_OK).is_ok());
         let path = if is_open && !shows_in_main { beside } else { files::resolve(&std::env::temp_dir()).join(&name) };
 
-        let _list = self.turn(Queue::WorktreeList)?;
+        let _list = self.locks.acquire(Lock::WorktreeList)?;
         let add = || {
             let options = ["-c", "core.hooksPath=/dev/null", "worktree", "add", "--quiet", "--detach", "--"];
-            Git::at(self.repo.home()).args(options).arg(&path).arg(commit).run()?;
+            Git::at(self.fleet.repo().home()).args(options).arg(&path).arg(commit).run()?;
             let worktree = Place::of(&path)?.linked_worktree()?.clone();
-            let mark =
-                files::append_to(&worktree.make_state_dir()?.join(MARK)).context("cannot write in the git folder")?;
+            let mark = files::append_to(&worktree.make_state_dir()?.join(TRIAL_MARK))
+                .context("cannot write in the git folder")?;
             mark.lock().context("cannot lock a file in the git folder").map(|()| (worktree, mark))
         };
         add().inspect_err(|_| {
-            drop(self.git().shielded().args(["worktree", "remove", "--force", "--force", "--"]).arg(&path).run())
+            drop(self.fleet.git().shielded().args(["worktree", "remove", "--force", "--force", "--"]).arg(&path).run())
         })
     }
 
-    fn trial_command(&self, trial: &Trial, throwaway: &Worktree) -> Result<Command> {
+    fn command(&self, trial: &Trial, throwaway: &Worktree) -> Result<Command> {
         let own = trial.worker.map(|worker| &*worker.worktree.path);
         let moved = |path: &Path| Some(files::join(&throwaway.path, path.strip_prefix(own?).ok()?));
-        let in_main = || Some(files::join(&throwaway.path, trial.dir.strip_prefix(self.repo.main.as_ref()?).ok()?));
+        let in_main =
+            || Some(files::join(&throwaway.path, trial.dir.strip_prefix(self.fleet.repo().main.as_ref()?).ok()?));
         let dir = moved(trial.dir).or_else(in_main).unwrap_or_else(|| throwaway.path.clone());
         if !dir.is_dir() {
             return Err(Error::new(format!("that commit has no folder for {}", trial.dir.display()))
@@ -122,7 +143,9 @@ impl Fleet<'_> {
             match moved(word.as_ref()) {
                 Some(path) => command.arg(path),
                 None if own.is_some_and(names_worker) => {
-                    self.user.warn("the command names the worker's own folder, and finds the worker's files there");
+                    self.fleet
+                        .user()
+                        .warn("the command names the worker's own folder, and finds the worker's files there");
                     command.arg(word)
                 }
                 None => command.arg(word),
@@ -132,14 +155,14 @@ impl Fleet<'_> {
     }
 
     fn discard(&self, worktree: &Worktree) -> Result<()> {
-        Control::of(worktree).unmount(true)?;
-        let _no_guard = workspace::guard::wait_for_predecessor(&worktree.state_dir())?;
+        Control::of(worktree).unmount(IfBusy::CutOff)?;
+        let _no_guard = WriterLock::take(worktree)?;
         let step = format!("cannot delete {}", worktree.path.display());
         files::remove_tree(&worktree.path).context(&step)?;
-        Saved::of(&self.repo, worktree).clear().context(&step)?;
-        checkouts::forget_worktree(&self.repo, worktree).context(&step)?;
-        self.drop_all_anchors(worktree)?;
-        let _list = self.turn(Queue::WorktreeList)?;
+        Saved::of(self.fleet.repo(), worktree).clear().context(&step)?;
+        checkouts::forget_worktree(self.fleet.repo(), worktree).context(&step)?;
+        self.anchors.drop_all(worktree)?;
+        let _list = self.locks.acquire(Lock::WorktreeList)?;
         files::remove_tree(&worktree.admin).context(&step)
     }
 }

@@ -2,65 +2,23 @@
 
 use super::git::{self, Checkout};
 use super::record::Record;
-use super::{Fleet, tmux, trial};
+use super::tmux::Session;
 use crate::error::{Error, Result};
-use crate::repo::{Git, Worktree};
-use crate::sys::{files, process};
-use crate::words::{nearest, quoted};
-use crate::workspace::{self, ASKED_BY, Control};
+use crate::repo::{Git, RefName, Worktree};
+use crate::sys::process;
+use crate::words::quoted;
+use crate::workspace::{self, ASKED_BY, Control, stranded};
 use jiff::Timestamp;
 use std::ffi::OsStr;
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
+
+/// In a throw-away worktree's state folder. It is locked while the trial lasts.
+pub(super) const TRIAL_MARK: &str = "trial.lock";
 
 #[derive(Debug, Clone)]
 pub struct Worker {
     pub name: String,
     pub worktree: Worktree,
-}
-
-impl Fleet<'_> {
-    pub fn workers(&self) -> Vec<Worker> {
-        let mut workers: Vec<_> =
-            self.repo.worktrees().into_iter().filter(|it| !trial::is_throwaway(it)).map(Worker::of).collect();
-        workers.sort_by(|a, b| a.name.cmp(&b.name));
-        workers
-    }
-
-    /// The checkout, main or linked, that has a branch in use.
-    pub(super) fn checkout_of(&self, branch: &str) -> Option<Checkout> {
-        let main = (!self.repo.bare).then(|| (self.repo.home().to_owned(), self.repo.common.clone()));
-        let linked = self.repo.worktrees().into_iter().map(|worktree| (worktree.path, worktree.admin));
-        let mut checkouts = main.into_iter().chain(linked).map(|(path, git_dir)| Checkout { path, git_dir });
-        checkouts.find(|checkout| git::branch_in_use(&checkout.git_dir).is_some_and(|name| name == branch))
-    }
-
-    /// Finds a worker by its ID, its folder's name or its branch, or else by its path from `dir`.
-    pub fn find(&self, name: &str, dir: &Path) -> Result<Worker> {
-        let (workers, path) = (self.workers(), files::resolve(&dir.join(name)));
-        let ways: [&dyn Fn(&Worker) -> bool; 4] = [
-            &|worker| worker.name == name,
-            &|worker| worker.worktree.folder_name() == name,
-            &|worker| worker.branch().is_some_and(|branch| branch == name),
-            &|worker| worker.worktree.path == path && !name.is_empty(),
-        ];
-        for way in ways {
-            match workers.iter().filter(|worker| way(worker)).collect::<Vec<_>>()[..] {
-                [] => {}
-                [worker] => return Ok(worker.clone()),
-                ref several => {
-                    let paths: Vec<_> = several.iter().map(|worker| quoted(&worker.worktree.path)).collect();
-                    return Err(Error::new(format!("more than one worker is called `{name}`"))
-                        .hint(format!("name it by its path: {}", paths.join(" or "))));
-                }
-            }
-        }
-        let hint = match nearest(name, workers.iter().map(|worker| worker.name.as_str())) {
-            Some(meant) => format!("did you mean `{meant}`? `treeguard status` lists them all"),
-            None => "there are no workers yet; `treeguard new NAME` makes one".into(),
-        };
-        Err(Error::new(format!("there is no worker `{name}`")).hint(hint))
-    }
 }
 
 impl Worker {
@@ -74,8 +32,8 @@ impl Worker {
     }
 
     /// The ref that a commit in its worktree moves.
-    pub(super) fn reference(&self) -> String {
-        self.branch().map_or("HEAD".into(), |branch| format!("refs/heads/{branch}"))
+    pub(super) fn reference(&self) -> RefName {
+        self.branch().map_or(RefName::new("HEAD"), RefName::branch)
     }
 
     /// False if its folder was deleted or moved behind git's back.
@@ -104,27 +62,47 @@ impl Worker {
         self.worktree.created()?.try_into().ok()
     }
 
-    /// Whether a process is inside its guard, or its tmux session is up.
-    pub fn is_running(&self) -> Result<bool> {
-        Ok(Control::of(&self.worktree).info()?.is_some_and(|info| info.occupied) || tmux::session(self)?.is_some())
+    /// The command that treeguard last started for it, as one would type it.
+    pub fn last_command(&self) -> Result<Option<String>> {
+        let words: Vec<_> = self.record()?.command.iter().map(quoted).collect();
+        Ok((!words.is_empty()).then(|| words.join(" ")))
     }
 
-    /// A command that runs as this worker, in its worktree.
-    pub fn guarded(&self, quiet: bool, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+    /// Its tmux session, if that is still up.
+    pub(super) fn session(&self) -> Result<Option<Session>> {
+        Ok(self.record()?.session.filter(Session::is_up))
+    }
+
+    /// Whether it is only the throw-away worktree of a `try`.
+    pub(super) fn is_trial(&self) -> bool {
+        self.worktree.state_dir().join(TRIAL_MARK).exists()
+    }
+
+    /// Whether a process is inside its workspace, be the guard alive or not, or its tmux session is up.
+    pub fn is_running(&self) -> Result<bool> {
+        let guard = Control::of(&self.worktree).info()?;
+        Ok(guard.as_ref().is_some_and(|info| info.occupied)
+            || self.session()?.is_some()
+            || !stranded::processes(&self.worktree, guard.as_ref())?.is_empty())
+    }
+
+    /// A command that runs as this worker, in its worktree, as under `run --quiet`.
+    pub(super) fn guarded(&self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+        self.run_with(&["--quiet"], words)
+    }
+
+    /// As `guarded`, for the user's own command: with `run`'s warnings and its count of escapes.
+    pub fn guarded_aloud(&self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+        self.run_with(&[], words)
+    }
+
+    fn run_with(&self, flags: &[&str], words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
         let mut command = process::myself();
-        command.arg("-C").arg(&self.worktree.path).arg("run").args(quiet.then_some("--quiet")).arg("--").args(words);
+        command.arg("-C").arg(&self.worktree.path).arg("run").args(flags).arg("--").args(words);
         command.env("TREEGUARD_WORKER", &self.name).env("PWD", &self.worktree.path).env_remove(ASKED_BY);
         for name in crate::repo::git::LOCATION_VARIABLES {
             command.env_remove(name);
         }
         command
-    }
-}
-
-impl Fleet<'_> {
-    /// Runs a command to its end with no input, and shows the user its output. Tells whether it succeeded.
-    pub(super) fn show(&self, command: &mut Command) -> Result<bool> {
-        command.stdin(Stdio::null()).stdout(self.user.sink()?).stderr(self.user.sink()?);
-        Ok(super::interrupt::run(command)?.success())
     }
 }

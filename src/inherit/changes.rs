@@ -6,8 +6,8 @@ use super::walk::walk;
 use crate::error::{Context, Result};
 use crate::repo::ignored::Ignored;
 use crate::repo::{Git, Repo, Tracked, Worktree};
-use crate::sys::spot::optional;
-use crate::sys::{Spot, Stat, files};
+use crate::sys::optional;
+use crate::sys::{RootedPath, Stat, files};
 use rustc_hash::FxHashMap;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,7 +22,8 @@ pub struct Change {
 
 /// Sorted by entry. A file that git tracks is an ordinary one, and is left out.
 pub fn changes(worktree: &Worktree, record: &Record) -> Result<Vec<Change>> {
-    let top = optional(Spot::root(&worktree.path)).context(format_args!("cannot open {}", worktree.path.display()))?;
+    let top =
+        optional(RootedPath::root(&worktree.path)).context(format_args!("cannot open {}", worktree.path.display()))?;
     let Some(top) = top.filter(|top| top.join(".git").exists()) else { return Ok(Vec::new()) };
     let mut all = Vec::new();
     for (root, entry) in record.entries() {
@@ -70,7 +71,7 @@ impl Record {
     }
 }
 
-pub(super) fn changes_in(record: &Record, top: &Spot, root: &Path) -> Result<Vec<Change>> {
+pub(super) fn changes_in(record: &Record, top: &RootedPath, root: &Path) -> Result<Vec<Change>> {
     let change = |within: &Path, deleted| Change { path: files::join(root, within), deleted };
     let items = walk(&top.join(root), |within| is_cache(&files::join(root, within))).context("cannot read")?;
     if items.is_empty() {

@@ -7,7 +7,7 @@ use super::manifest::Stamp;
 use super::repoint::{self, Repointer, Syntax};
 use super::walk::{Fault, Item, fault};
 use crate::sys::stat::timespec;
-use crate::sys::{Errno, Spot, Stat, copy, fail, files, namespace};
+use crate::sys::{Errno, RootedPath, Stat, copy, fail, files, namespace};
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Timestamps, Uid};
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -26,11 +26,11 @@ const QUIET_FOR: Duration = Duration::from_secs(1);
 pub struct Load {
     /// Its path in the checkout.
     pub rel: PathBuf,
-    pub source: Spot,
+    pub source: RootedPath,
     pub items: Vec<Item>,
     /// Its place in the draft, and then in the worktree.
-    pub aside: Spot,
-    pub worktree: Spot,
+    pub aside: RootedPath,
+    pub worktree: RootedPath,
     pub repointer: Repointer,
     /// A relative symlink keeps its text while it stays in this folder.
     pub bounds: PathBuf,
@@ -150,7 +150,7 @@ impl Load {
             || is_virtualenv(&self.worktree.join(folder))
     }
 
-    fn link_target(&self, link: &Spot, rel: &Path) -> io::Result<PathBuf> {
+    fn link_target(&self, link: &RootedPath, rel: &Path) -> io::Result<PathBuf> {
         let target = link.read_link()?;
         let absolute = files::normalize(&link.path().with_file_name("").join(&target));
         // The interpreter may lie in main without being inherited.

@@ -1,7 +1,7 @@
 //! What package managers leave in their folders: which is a cache, and which shows that an install has ended.
 
 use super::manifest::Stamp;
-use crate::sys::{Spot, files};
+use crate::sys::{RootedPath, files};
 use rustix::fs::OFlags;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -27,12 +27,12 @@ pub fn has_dependency_name(path: &Path) -> bool {
     KINDS.iter().any(|(name, _)| path.ends_with(name))
 }
 
-pub fn is_virtualenv(folder: &Spot) -> bool {
+pub fn is_virtualenv(folder: &RootedPath) -> bool {
     folder.join("pyvenv.cfg").exists()
 }
 
 /// A hash of each lockfile that lies beside `root` in a checkout. `folder` is what `root` is or leads to.
-pub fn lockfiles(checkout: &Path, root: &Path, folder: &Spot) -> BTreeMap<String, u64> {
+pub fn lockfiles(checkout: &Path, root: &Path, folder: &RootedPath) -> BTreeMap<String, u64> {
     let by_name = KINDS.iter().find(|(name, _)| root.ends_with(name)).map(|(_, lockfiles)| *lockfiles);
     let names = by_name.or_else(|| is_virtualenv(folder).then_some(PYTHON)).unwrap_or_default();
     let hash = |name: &&str| {
@@ -55,7 +55,7 @@ pub fn is_cache(rel: &Path) -> bool {
 }
 
 /// A number that each install changes. It is 0 where no package manager has left its mark.
-pub fn install_stamp(folder: &Spot) -> u64 {
+pub fn install_stamp(folder: &RootedPath) -> u64 {
     let markers = MARKERS.iter().map(|marker| folder.join(marker)).chain(package_records(folder));
     markers
         .filter_map(|marker| marker.stat().ok())
@@ -63,7 +63,7 @@ pub fn install_stamp(folder: &Spot) -> u64 {
 }
 
 /// As `install_stamp`, and it also changes when a package comes or goes in some other way.
-pub fn contents_stamp(folder: &Spot, root: &Path) -> u64 {
+pub fn contents_stamp(folder: &RootedPath, root: &Path) -> u64 {
     let entries =
         site_packages(folder).into_iter().chain([folder.clone()]).flat_map(|dir| dir.list().unwrap_or_default());
     let hashes = entries
@@ -73,30 +73,30 @@ pub fn contents_stamp(folder: &Spot, root: &Path) -> u64 {
 }
 
 /// Whether it looks as it does once an install has ended.
-pub fn is_finished(folder: &Spot) -> bool {
+pub fn is_finished(folder: &RootedPath) -> bool {
     if !is_virtualenv(folder) {
         return install_stamp(folder) != 0;
     }
-    let is_seed = |record: &Spot| {
+    let is_seed = |record: &RootedPath| {
         let package = record.path().parent().and_then(|info| Some(info.file_name()?.to_str()?.to_owned()));
         package.is_some_and(|package| SEEDS.iter().any(|seed| package.starts_with(seed)))
     };
     // uv holds this lock while it installs.
     let lock = folder.join(".lock").open(OFlags::RDONLY | OFlags::NONBLOCK, 0);
     let records = package_records(folder);
-    records.iter().all(Spot::exists)
+    records.iter().all(RootedPath::exists)
         && !records.iter().all(is_seed)
         && !lock.is_ok_and(|it| it.try_lock_shared().is_err())
 }
 
-fn site_packages(folder: &Spot) -> Vec<Spot> {
+fn site_packages(folder: &RootedPath) -> Vec<RootedPath> {
     let pythons = if is_virtualenv(folder) { folder.join("lib").list().unwrap_or_default() } else { Vec::new() };
     pythons.iter().map(|python| folder.join("lib").join(&python.name).join("site-packages")).collect()
 }
 
 /// The `RECORD` of each Python package, which pip writes last.
-fn package_records(folder: &Spot) -> Vec<Spot> {
-    let records = |site: Spot| {
+fn package_records(folder: &RootedPath) -> Vec<RootedPath> {
+    let records = |site: RootedPath| {
         let infos =
             site.list().unwrap_or_default().into_iter().filter(|it| files::bytes(&it.name).ends_with(b".dist-info"));
         infos.map(move |info| site.join(info.name).join("RECORD"))
@@ -121,9 +121,10 @@ mod tests {
     #[test]
     fn a_virtual_environment_is_finished_only_when_its_packages_are() {
         let dir = tempfile::tempdir().unwrap();
-        let venv = Spot::root(dir.path()).unwrap();
+        let venv = RootedPath::root(dir.path()).unwrap();
         let site = venv.join("lib/python3.13/site-packages");
-        let put = |file: Spot| file.parent().unwrap().make_dirs(0o755).and_then(|()| file.replace(b"", 0o644)).unwrap();
+        let put =
+            |file: RootedPath| file.parent().unwrap().make_dirs(0o755).and_then(|()| file.replace(b"", 0o644)).unwrap();
         [venv.join("pyvenv.cfg"), venv.join(".lock"), site.join("pip-1.dist-info/RECORD")].into_iter().for_each(put);
         let (seeded, contents) = (install_stamp(&venv), contents_stamp(&venv, Path::new(".venv")));
         put(site.join("__pycache__/a.pyc"));

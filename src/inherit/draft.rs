@@ -4,13 +4,13 @@ use super::Record;
 use crate::error::{Context, Result};
 use crate::repo::Worktree;
 use crate::sys::raw::{self, Signals};
-use crate::sys::{Spot, files};
+use crate::sys::{RootedPath, files};
 use std::fs;
 use std::path::PathBuf;
 
 /// It goes, with all that it still holds, when this is dropped. Until then an interrupt waits.
 pub struct Draft {
-    pub top: Spot,
+    pub top: RootedPath,
     held: Signals,
     mask: Signals,
 }
@@ -28,9 +28,9 @@ impl Draft {
             // Made in the worktree, it passes that folder's group and default ACL on.
             files::make_private_dir(&near)?;
             match fs::rename(&near, &aside) {
-                Ok(()) => Spot::root(&aside),
+                Ok(()) => RootedPath::root(&aside),
                 // The state folder is on another disk.
-                Err(_) => fs::write(near.join(".gitignore"), "*\n").and_then(|()| Spot::root(&near)),
+                Err(_) => fs::write(near.join(".gitignore"), "*\n").and_then(|()| RootedPath::root(&near)),
             }
         };
         let held =

@@ -1,23 +1,32 @@
 //! Brings main's later changes to the copies that the worker has left alone.
 
+use super::Manifest;
 use super::changes::changes_in;
 use super::dependencies::{install_stamp, is_cache, is_finished, lockfiles};
-use super::transfer::{Job, Replaces};
-use super::{Inheritor, Manifest};
+use super::site::Site;
+use super::transfer::{Job, Replaces, Transfer};
 use crate::error::{Context, Result};
 use crate::repo::Tracked;
-use crate::sys::{Spot, files};
+use crate::sys::{RootedPath, files};
 use std::path::{Path, PathBuf};
 
 /// A folder with more files than this would slow every start down, and does not follow.
 const MOST_FOLLOWED: usize = 2000;
 
-impl Inheritor<'_> {
+pub struct Follower<'s, 'a> {
+    site: &'s mut Site<'a>,
+}
+
+impl<'s, 'a> Follower<'s, 'a> {
+    pub fn on(site: &'s mut Site<'a>) -> Self {
+        Self { site }
+    }
+
     /// `is_idle` tells whether nothing runs in the worktree.
     pub(super) fn follow(&mut self, is_idle: &dyn Fn() -> bool) -> Result<()> {
         let (mut jobs, mut installs) = (Vec::new(), Vec::new());
-        for (root, entry) in self.record.copies() {
-            let Ok(Some(source)) = self.source(root) else { continue };
+        for (root, entry) in self.site.record.copies() {
+            let Ok(Some(source)) = self.site.source(root) else { continue };
             match &entry.install {
                 Some(install) if ![0, install.source].contains(&install_stamp(&source)) => {
                     installs.push((root.to_owned(), source));
@@ -27,8 +36,8 @@ impl Inheritor<'_> {
             }
         }
         installs.retain(|(root, source)| {
-            let [ours, theirs] = [&self.top, &self.main].map(|top| lockfiles(&top.path(), root, source));
-            ours == theirs && is_finished(source) && self.top.join(root).is_dir()
+            let [ours, theirs] = [&self.site.top, &self.site.main].map(|top| lockfiles(&top.path(), root, source));
+            ours == theirs && is_finished(source) && self.site.top.join(root).is_dir()
         });
         if !installs.is_empty() && is_idle() {
             for (root, source) in &installs {
@@ -36,21 +45,21 @@ impl Inheritor<'_> {
             }
         }
         if !jobs.is_empty() {
-            let tracked = Tracked::of(&self.worktree.path)?;
+            let tracked = Tracked::of(&self.site.worktree.path)?;
             jobs.retain(|job| !tracked.any_at(&files::join(&job.root, &job.within)));
         }
-        self.transfer(&jobs)
+        Transfer::on(self.site).transfer(&jobs)
     }
 
-    fn changed_files(&self, root: &Path, source: &Spot) -> Result<Vec<Job>> {
-        let manifest = self.record.manifest(root)?;
-        if manifest.len() > MOST_FOLLOWED || !self.top.join(root).exists() {
+    fn changed_files(&self, root: &Path, source: &RootedPath) -> Result<Vec<Job>> {
+        let manifest = self.site.record.manifest(root)?;
+        if manifest.len() > MOST_FOLLOWED || !self.site.top.join(root).exists() {
             return Ok(Vec::new());
         }
-        let items = self.survey(root, source).context("cannot read")?;
+        let items = self.site.survey(root, source).context("cannot read")?;
         let job = |within: &Path, replaces| Job { root: root.to_owned(), within: within.to_owned(), replaces };
         let jobs = items.iter().filter(|item| !is_cache(&root.join(&item.rel))).filter_map(|item| {
-            let ours = self.top.join(root).join(&item.rel);
+            let ours = self.site.top.join(root).join(&item.rel);
             match manifest.get(&item.rel) {
                 Some(stamps) if stamps.source.matches(&item.stat) => None,
                 Some(stamps) => ours
@@ -64,27 +73,33 @@ impl Inheritor<'_> {
     }
 
     /// The folders of one install link to each other, so they follow together or not at all.
-    fn fresh_install(&mut self, leader: &Path, source: &Spot) -> Result<Vec<Job>> {
+    fn fresh_install(&mut self, leader: &Path, source: &RootedPath) -> Result<Vec<Job>> {
         let is_led = |root: &&Path| {
-            let has_mark = |root: &PathBuf| self.source(root).ok().flatten().is_some_and(|it| install_stamp(&it) != 0);
+            let has_mark =
+                |root: &PathBuf| self.site.source(root).ok().flatten().is_some_and(|it| install_stamp(&it) != 0);
             let mut nearest = root.ancestors().skip(1).map(|dir| dir.join("node_modules")).filter(has_mark);
             *root == leader || (root.ends_with("node_modules") && nearest.next().is_some_and(|root| root == leader))
         };
-        let group: Vec<_> = self.record.copies().map(|(root, _)| root).filter(is_led).collect();
+        let group: Vec<_> = self.site.record.copies().map(|(root, _)| root).filter(is_led).collect();
         for root in &group {
-            if !changes_in(&self.record, &self.top, root)?.is_empty() {
+            if !changes_in(&self.site.record, &self.site.top, root)?.is_empty() {
                 // It is not walked again before main's next install.
-                self.record.entry(leader).install.iter_mut().for_each(|install| install.source = install_stamp(source));
-                return self.record.save().map(|()| Vec::new());
+                self.site
+                    .record
+                    .entry(leader)
+                    .install
+                    .iter_mut()
+                    .for_each(|install| install.source = install_stamp(source));
+                return self.site.record.save().map(|()| Vec::new());
             }
         }
-        let in_main = group.into_iter().filter(|root| self.source(root).is_ok_and(|source| source.is_some()));
+        let in_main = group.into_iter().filter(|root| self.site.source(root).is_ok_and(|source| source.is_some()));
         Ok(in_main.map(|root| Job::whole(root, Replaces::Copy)).collect())
     }
 }
 
 /// Whether main has gained it, in a folder that was inherited and is still there.
-fn is_gained(manifest: &Manifest, within: &Path, ours: &Spot) -> bool {
+fn is_gained(manifest: &Manifest, within: &Path, ours: &RootedPath) -> bool {
     within.parent().is_some_and(|dir| manifest.get(dir).is_some())
         && ours.parent().is_some_and(|dir| dir.is_dir())
         && !ours.exists()

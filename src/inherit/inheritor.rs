@@ -2,29 +2,22 @@
 
 use super::changes::changes_in;
 use super::draft::Draft;
+use super::follow::Follower;
 use super::manifest::{Stamp, Stamps};
 use super::record::Entry;
-use super::transfer::{Job, Replaces};
+use super::search::search;
+use super::site::Site;
+use super::transfer::{Job, Replaces, Transfer};
 use super::walk::walk;
 use super::{Record, Reporter};
 use crate::error::{Context, Error, Result};
 use crate::policy::Settings;
 use crate::repo::{Repo, Tracked, Worktree};
-use crate::sys::{Spot, copy, files};
+use crate::sys::{RootedPath, copy, files};
 use std::path::{Path, PathBuf};
 
 pub struct Inheritor<'a> {
-    pub(super) repo: &'a Repo,
-    pub(super) worktree: &'a Worktree,
-    pub(super) settings: &'a Settings,
-    pub(super) reporter: &'a dyn Reporter,
-    pub(super) main: Spot,
-    pub(super) top: Spot,
-    pub(super) record: Record,
-    /// The checkouts and the git folder, none of which is ever copied.
-    pub(super) checkouts: Vec<PathBuf>,
-    /// Paths that `inherit` names after a `!`. They are left out even of a folder that is inherited.
-    pub(super) left_out: Vec<PathBuf>,
+    site: Site<'a>,
 }
 
 impl<'a> Inheritor<'a> {
@@ -33,10 +26,10 @@ impl<'a> Inheritor<'a> {
         repo: &'a Repo, worktree: &'a Worktree, settings: &'a Settings, reporter: &'a dyn Reporter,
     ) -> Result<Option<Self>> {
         let Some(main) = &repo.main else { return Ok(None) };
-        let root = |path: &Path| Spot::root(path).context(format_args!("cannot open {}", path.display()));
-        let worktrees = repo.worktrees().into_iter().map(|worktree| worktree.path);
+        let root = |path: &Path| RootedPath::root(path).context(format_args!("cannot open {}", path.display()));
+        let worktrees = repo.worktrees()?.into_iter().map(|worktree| worktree.path);
         let negated = settings.inherit.iter().filter_map(|line| line.trim().strip_prefix('!'));
-        let mut inheritor = Self {
+        let site = Site {
             repo,
             worktree,
             settings,
@@ -47,94 +40,100 @@ impl<'a> Inheritor<'a> {
             checkouts: worktrees.chain([main.clone(), repo.common.clone()]).collect(),
             left_out: negated.map(|path| path.trim_matches('/').into()).collect(),
         };
+        let mut inheritor = Self { site };
         inheritor.recover();
         Ok(Some(inheritor))
     }
 
     /// Undoes what a start that was killed had begun.
     fn recover(&mut self) {
-        Draft::sweep(self.worktree);
-        let unplaced =
-            self.record.copies().filter(|(root, entry)| entry.stamps.is_none() && !self.top.join(root).exists());
+        Draft::sweep(self.site.worktree);
+        let unplaced = self
+            .site
+            .record
+            .copies()
+            .filter(|(root, entry)| entry.stamps.is_none() && !self.site.top.join(root).exists());
         let unplaced: Vec<_> = unplaced.map(|(root, _)| root.to_owned()).collect();
-        unplaced.iter().for_each(|root| self.record.forget(root));
+        unplaced.iter().for_each(|root| self.site.record.forget(root));
     }
 
     pub fn record(&self) -> &Record {
-        &self.record
+        &self.site.record
     }
 
     /// What each start does. `is_idle` tells whether nothing runs in the worktree.
     pub fn update(&mut self, is_idle: &dyn Fn() -> bool) -> Result<()> {
-        if let Err(error) = self.follow(is_idle) {
-            self.reporter.warn(&format!("inherited files stay as they were, and do not follow main: {error}"));
+        if let Err(error) = Follower::on(&mut self.site).follow(is_idle) {
+            self.site.reporter.warn(&format!("inherited files stay as they were, and do not follow main: {error}"));
         }
-        let findings = self.search()?;
-        let (own, new): (Vec<_>, Vec<_>) = findings.roots.iter().partition(|root| self.top.join(root).exists());
+        let findings = search(&self.site)?;
+        let (own, new): (Vec<_>, Vec<_>) = findings.roots.iter().partition(|root| self.site.top.join(root).exists());
         if !own.is_empty() {
-            own.iter().for_each(|root| self.record.entry(root).own = true);
-            self.record.save()?;
+            own.iter().for_each(|root| self.site.record.entry(root).own = true);
+            self.site.record.save()?;
         }
-        self.transfer(&new.iter().map(|root| Job::whole(root, Replaces::Nothing)).collect::<Vec<_>>())?;
-        self.remember(&findings);
-        let exposed = self.record.copies().filter(|(root, entry)| entry.linked && self.is_native(root));
+        Transfer::on(&mut self.site)
+            .transfer(&new.iter().map(|root| Job::whole(root, Replaces::Nothing)).collect::<Vec<_>>())?;
+        findings.remember(&self.site);
+        let exposed = self.site.record.copies().filter(|(root, entry)| entry.linked && self.site.is_native(root));
         exposed.map(|(root, _)| root.to_owned()).collect::<Vec<_>>().iter().try_for_each(|root| self.unshare(root))
     }
 
     /// Copies an entry that the worktree lacks, whatever the patterns say now.
     pub fn inherit(&mut self, root: &Path) -> Result<()> {
-        if self.record.covers(root) && self.top.join(root).exists() {
+        if self.site.record.covers(root) && self.site.top.join(root).exists() {
             return Ok(());
         }
-        self.transfer(&[Job::whole(root, Replaces::Nothing)])
+        Transfer::on(&mut self.site).transfer(&[Job::whole(root, Replaces::Nothing)])
     }
 
     /// Replaces paths in inherited entries with what main has there now.
     pub fn inherit_afresh(&mut self, paths: &[PathBuf]) -> Result<()> {
-        let tracked = Tracked::of(&self.worktree.path)?;
+        let tracked = Tracked::of(&self.site.worktree.path)?;
         if let Some(path) = paths.iter().find(|path| tracked.any_at(path)) {
             return Err(Error::refusal(format!("git tracks files in {}", path.display()))
                 .hint("name the other files one by one; nothing was dropped"));
         }
         let job = |path: &PathBuf| {
-            let (root, _) = self.record.find(path)?;
+            let (root, _) = self.site.record.find(path)?;
             // From the outermost folder that has gone.
-            let gone = files::prefixes(path).find(|dir| dir.starts_with(root) && !self.top.join(dir).is_dir());
+            let gone = files::prefixes(path).find(|dir| dir.starts_with(root) && !self.site.top.join(dir).is_dir());
             Some(Job {
                 root: root.to_owned(),
                 within: files::within(gone.unwrap_or(path), root)?.to_owned(),
                 replaces: Replaces::Work,
             })
         };
-        self.transfer(&paths.iter().filter_map(job).collect::<Vec<_>>())
+        let jobs: Vec<_> = paths.iter().filter_map(job).collect();
+        Transfer::on(&mut self.site).transfer(&jobs)
     }
 
     /// From now on the entry is the worktree's own, or stays removed if the worktree lacks it.
     pub fn disown(&mut self, root: &Path) -> Result<()> {
-        if self.record.find(root).is_some_and(|(_, entry)| entry.linked) {
+        if self.site.record.find(root).is_some_and(|(_, entry)| entry.linked) {
             self.unshare(root)?;
         }
-        let has_changes = self.record.covers(root) && !changes_in(&self.record, &self.top, root)?.is_empty();
-        self.record.forget(root);
-        *self.record.entry(root) = Entry { own: true, holds_work: has_changes, ..Entry::default() };
-        self.record.save()
+        let has_changes =
+            self.site.record.covers(root) && !changes_in(&self.site.record, &self.site.top, root)?.is_empty();
+        self.site.record.forget(root);
+        *self.site.record.entry(root) = Entry { own: true, holds_work: has_changes, ..Entry::default() };
+        self.site.record.save()
+    }
+
+    /// Lays the files of `source` over the copy at `root`.
+    pub fn overlay(&mut self, root: &Path, source: &RootedPath) -> Result<()> {
+        Transfer::on(&mut self.site).overlay(root, source)
     }
 
     /// Notes that the worker has a copy at `root` which owes nothing to what main has now.
     pub fn claim(&mut self, root: &Path) -> Result<()> {
-        self.record.entry(root).stamps.get_or_insert_default();
-        self.record.save()
-    }
-
-    /// Whether writes there bypass the guard.
-    pub(super) fn is_native(&self, root: &Path) -> bool {
-        let overlaps = |folder: &PathBuf| folder.starts_with(root) || root.starts_with(folder);
-        self.settings.native_worktree || self.settings.native.iter().any(overlaps)
+        self.site.record.entry(root).stamps.get_or_insert_default();
+        self.site.record.save()
     }
 
     /// Replaces hard links with copies.
     fn unshare(&mut self, root: &Path) -> Result<()> {
-        let (mut manifest, folder) = (self.record.manifest(root)?, self.top.join(root));
+        let (mut manifest, folder) = (self.site.record.manifest(root)?, self.site.top.join(root));
         let items = walk(&folder, |_| false).context("cannot read")?;
         let mut shared = items.iter().filter(|item| item.stat.is_file() && item.stat.links > 1);
         let done = shared.try_for_each(|item| {
@@ -146,7 +145,7 @@ impl<'a> Inheritor<'a> {
             }
             Ok(())
         });
-        self.record.entry(root).linked = done.is_err();
-        self.record.set_manifest(root, &manifest).and_then(|()| self.record.save()).and(done)
+        self.site.record.entry(root).linked = done.is_err();
+        self.site.record.set_manifest(root, &manifest).and_then(|()| self.site.record.save()).and(done)
     }
 }

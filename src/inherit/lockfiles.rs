@@ -5,7 +5,7 @@ use super::dependencies::{KINDS, contents_stamp, has_dependency_name, lockfiles}
 use crate::policy::{Options, Settings};
 use crate::repo::ignored::Ignored;
 use crate::repo::{Patterns, Repo, Worktree};
-use crate::sys::{Spot, files};
+use crate::sys::{RootedPath, files};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ const MOST_FOLDERS: usize = 100;
 /// The lockfiles, relative to the worktree, that the inherited dependencies were not installed from.
 /// An install in the worktree makes the dependencies its own.
 pub fn differing(repo: &Repo, worktree: &Worktree, record: &Record) -> Vec<PathBuf> {
-    let (Some(main), Ok(top)) = (&repo.main, Spot::root(&worktree.path)) else { return Vec::new() };
+    let (Some(main), Ok(top)) = (&repo.main, RootedPath::root(&worktree.path)) else { return Vec::new() };
     let compare = |root: &Path, installed: &BTreeMap<String, u64>| -> Vec<PathBuf> {
         let ours = lockfiles(&worktree.path, root, &top.join(root)).into_iter();
         let unlike = ours.filter(|(name, hash)| installed.get(name).is_some_and(|theirs| theirs != hash));

@@ -14,7 +14,9 @@ pub mod lockfiles;
 mod manifest;
 mod record;
 mod repoint;
+mod reporter;
 mod search;
+mod site;
 mod transfer;
 mod walk;
 
@@ -23,20 +25,5 @@ pub use dependencies::has_dependency_name;
 pub use inheritor::Inheritor;
 pub use manifest::Manifest;
 pub use record::Record;
-pub use transfer::source;
-
-/// Whoever waits for the files.
-pub trait Reporter {
-    /// Something that is said once, and tells where data went or how much of it is coming.
-    fn notice(&self, text: &str);
-    fn warn(&self, text: &str);
-    /// Called now and then once a copy has taken a second, and last with `done == total`.
-    fn progress(&self, done: usize, total: usize);
-}
-
-/// For a repository that has nothing to inherit.
-impl Reporter for () {
-    fn notice(&self, _: &str) {}
-    fn warn(&self, _: &str) {}
-    fn progress(&self, _: usize, _: usize) {}
-}
+pub use reporter::Reporter;
+pub use site::source;

@@ -4,7 +4,7 @@ use super::manifest::{Manifest, Stamp, Stamps};
 use crate::error::{Context, Error, Result};
 use crate::repo::Worktree;
 use crate::sys::files;
-use crate::sys::spot::optional;
+use crate::sys::optional;
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -173,6 +173,6 @@ mod tests {
         assert!(record.covers(&odd.join("c")) && !record.covers(Path::new("own")) && !record.covers(Path::new("a")));
         assert!(record.any_beneath(odd.parent().unwrap()) && !record.any_beneath(Path::new("a")));
         fs::write(Record::file(&worktree), r#"{"v":2}"#).unwrap();
-        assert!(Record::read(&worktree).unwrap_err().message.contains("newer treeguard"));
+        assert!(Record::read(&worktree).unwrap_err().to_string().contains("newer treeguard"));
     }
 }

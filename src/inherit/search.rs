@@ -3,11 +3,11 @@
 //!
 //! The file `search` holds a hash of the settings, then `STAMP PATH\0` for each folder. It is only a cache.
 
-use super::Inheritor;
+use super::site::Site;
 use crate::error::{Context, Result};
 use crate::repo::ignored::Ignored;
 use crate::repo::{Patterns, Tracked};
-use crate::sys::spot::DirEntry;
+use crate::sys::rooted::DirEntry;
 use crate::sys::{Errno, Stat, files, is};
 use rustc_hash::FxHashMap;
 use rustix::fs::{FileType, OFlags};
@@ -30,7 +30,7 @@ pub struct Findings {
 type Lazy<'a, T> = LazyCell<T, Box<dyn FnOnce() -> T + 'a>>;
 
 struct Search<'a> {
-    heir: &'a Inheritor<'a>,
+    site: &'a Site<'a>,
     patterns: Patterns,
     ignored: Ignored,
     /// What the worktree tracks, and what main does.
@@ -40,68 +40,64 @@ struct Search<'a> {
     roots: Vec<PathBuf>,
 }
 
-impl Inheritor<'_> {
-    pub(super) fn search(&self) -> Result<Findings> {
-        let key = files::hashed_name(format!("{:?}", (&self.settings.inherit, &self.settings.share)));
-        let stored = self.record.load(FILE).unwrap_or_default();
-        let row = |row: &[u8]| {
-            Some((
-                files::path(row.get(17..)?).into(),
-                u64::from_str_radix(str::from_utf8(row.get(..16)?).ok()?, 16).ok()?,
-            ))
-        };
-        let rows = stored.strip_prefix(key.as_bytes()).unwrap_or_default().split(|&byte| byte == 0);
-        let mut visited: FxHashMap<OsString, u64> = rows.filter_map(row).collect();
-        visited.entry(OsString::new()).or_insert(AGAIN);
-        let main = self.main.open(OFlags::PATH, 0).context("cannot read the main checkout")?;
-        let is_stale = |&(dir, &stamp): &(&OsString, &u64)| match stamp {
-            LACKING => self.top.join(dir).is_dir(),
-            _ => !Stat::at(&main, dir).is_ok_and(|stat| stat.stamp() == stamp),
-        };
-        let waiting: Vec<PathBuf> = visited.iter().filter(is_stale).map(|(dir, _)| dir.into()).collect();
-        if waiting.is_empty() {
-            return Ok(Findings { roots: Vec::new(), cache: None });
-        }
-        let mut search = Search {
-            heir: self,
-            patterns: Patterns::new(&self.settings.inherit),
-            ignored: Ignored::new(&self.main.path(), &self.repo.common),
-            tracked: [self.top.path(), self.main.path()].map(|top| Lazy::new(Box::new(move || Tracked::of(&top)))),
-            visited,
-            waiting,
-            roots: Vec::new(),
-        };
-        while let Some(dir) = search.waiting.pop() {
-            match search.visit(&dir)? {
-                Some(stamp) => search.visited.insert(dir.into(), stamp),
-                None => search.visited.remove(dir.as_os_str()),
-            };
-        }
-        let mut rows = Vec::from_iter(search.visited);
-        rows.sort_unstable();
-        let rows = rows
-            .iter()
-            .flat_map(|(dir, stamp)| [format!("{stamp:016x} ").as_bytes(), files::bytes(dir), b"\0"].concat());
-        let cache: Vec<u8> = key.bytes().chain(rows).collect();
-        // A folder that was visited before may since have become part of an entry.
-        search.roots.sort();
-        search.roots.dedup_by(|later, earlier| later.starts_with(earlier));
-        Ok(Findings { roots: search.roots, cache: (cache != stored).then_some(cache) })
+pub fn search(site: &Site) -> Result<Findings> {
+    let key = files::hashed_name(format!("{:?}", (&site.settings.inherit, &site.settings.share)));
+    let stored = site.record.load(FILE).unwrap_or_default();
+    let row = |row: &[u8]| {
+        Some((files::path(row.get(17..)?).into(), u64::from_str_radix(str::from_utf8(row.get(..16)?).ok()?, 16).ok()?))
+    };
+    let rows = stored.strip_prefix(key.as_bytes()).unwrap_or_default().split(|&byte| byte == 0);
+    let mut visited: FxHashMap<OsString, u64> = rows.filter_map(row).collect();
+    visited.entry(OsString::new()).or_insert(AGAIN);
+    let main = site.main.open(OFlags::PATH, 0).context("cannot read the main checkout")?;
+    let is_stale = |&(dir, &stamp): &(&OsString, &u64)| match stamp {
+        LACKING => site.top.join(dir).is_dir(),
+        _ => !Stat::at(&main, dir).is_ok_and(|stat| stat.stamp() == stamp),
+    };
+    let waiting: Vec<PathBuf> = visited.iter().filter(is_stale).map(|(dir, _)| dir.into()).collect();
+    if waiting.is_empty() {
+        return Ok(Findings { roots: Vec::new(), cache: None });
     }
+    let mut search = Search {
+        site,
+        patterns: Patterns::new(&site.settings.inherit),
+        ignored: Ignored::new(&site.main.path(), &site.repo.common),
+        tracked: [site.top.path(), site.main.path()].map(|top| Lazy::new(Box::new(move || Tracked::of(&top)))),
+        visited,
+        waiting,
+        roots: Vec::new(),
+    };
+    while let Some(dir) = search.waiting.pop() {
+        match search.visit(&dir)? {
+            Some(stamp) => search.visited.insert(dir.into(), stamp),
+            None => search.visited.remove(dir.as_os_str()),
+        };
+    }
+    let mut rows = Vec::from_iter(search.visited);
+    rows.sort_unstable();
+    let rows =
+        rows.iter().flat_map(|(dir, stamp)| [format!("{stamp:016x} ").as_bytes(), files::bytes(dir), b"\0"].concat());
+    let cache: Vec<u8> = key.bytes().chain(rows).collect();
+    // A folder that was visited before may since have become part of an entry.
+    search.roots.sort();
+    search.roots.dedup_by(|later, earlier| later.starts_with(earlier));
+    Ok(Findings { roots: search.roots, cache: (cache != stored).then_some(cache) })
+}
 
-    pub(super) fn remember(&self, findings: &Findings) {
+impl Findings {
+    pub fn remember(&self, site: &Site) {
         // Without it the next start is slower, and no less right.
-        let _ = findings.cache.as_ref().map(|cache| self.record.write(FILE, cache));
+        let _ = self.cache.as_ref().map(|cache| site.record.write(FILE, cache));
     }
 }
 
 impl Search<'_> {
     /// Returns what to remember of the folder; `None` if it is not to be searched.
     fn visit(&mut self, dir: &Path) -> Result<Option<u64>> {
-        let (theirs, ours) = (self.heir.main.join(dir), self.heir.top.join(dir));
-        let is_checkout = !files::bytes(dir).is_empty() && self.heir.checkouts.contains(&theirs.path());
+        let (theirs, ours) = (self.site.main.join(dir), self.site.top.join(dir));
+        let is_checkout = !files::bytes(dir).is_empty() && self.site.checkouts.contains(&theirs.path());
         let found =
-            theirs.stat().ok().filter(|stat| stat.is_dir() && !is_checkout && self.heir.record.find(dir).is_none());
+            theirs.stat().ok().filter(|stat| stat.is_dir() && !is_checkout && self.site.record.find(dir).is_none());
         let Some(stat) = found else { return Ok(None) };
         if !ours.stat().map_or_else(|error| is(&error, Errno::NOENT) && self.is_carrier(dir), |stat| stat.is_dir()) {
             return Ok(Some(LACKING));
@@ -122,16 +118,16 @@ impl Search<'_> {
 
     /// Returns false if the answer may change while the folder does not.
     fn consider(&mut self, rel: PathBuf, entry: &DirEntry) -> Result<bool> {
-        let (heir, is_dir) = (self.heir, entry.kind == FileType::Directory);
-        if heir.settings.share.contains(&rel) || heir.record.find(&rel).is_some() {
+        let (site, is_dir) = (self.site, entry.kind == FileType::Directory);
+        if site.settings.share.contains(&rel) || site.record.find(&rel).is_some() {
             return Ok(true);
         }
         let mut is_sure = true;
-        if self.is_wanted(&rel, is_dir) && !heir.checkouts.contains(&heir.main.join(&rel).path()) {
-            let leads_nowhere = || heir.source(&rel).is_ok_and(|source| source.is_none());
+        if self.is_wanted(&rel, is_dir) && !site.checkouts.contains(&site.main.join(&rel).path()) {
+            let leads_nowhere = || site.source(&rel).is_ok_and(|source| source.is_none());
             if !self.ignored.matches(&rel, is_dir) || leads_nowhere() {
-                is_sure = heir.top.join(&rel).exists();
-            } else if !heir.record.any_beneath(&rel) && !self.is_tracked(&rel)? {
+                is_sure = site.top.join(&rel).exists();
+            } else if !site.record.any_beneath(&rel) && !self.is_tracked(&rel)? {
                 self.roots.push(rel);
                 return Ok(true);
             }
@@ -156,7 +152,7 @@ impl Search<'_> {
 
     /// Whether a pattern names the folder on the way to what it matches, as `.claude/*` does.
     fn is_carrier(&self, dir: &Path) -> bool {
-        let adding = self.heir.settings.inherit.iter().filter(|line| !line.starts_with(['!', '#']));
+        let adding = self.site.settings.inherit.iter().filter(|line| !line.starts_with(['!', '#']));
         adding.filter_map(|line| Path::new(line.trim().trim_matches('/')).parent()).any(|named| named.starts_with(dir))
     }
 }

@@ -1,16 +1,17 @@
 //! Copies paths from main: all are built aside first, and only then renamed into the worktree and recorded.
 
+use super::Record;
 use super::copy::{self, Load};
-use super::dependencies::{self, contents_stamp, install_stamp, is_build_state, is_virtualenv};
+use super::dependencies::{self, contents_stamp, install_stamp, is_virtualenv};
 use super::draft::Draft;
 use super::manifest::{Manifest, Stamp, Stamps};
 use super::record::Install;
 use super::repoint::Repointer;
+use super::site::Site;
 use super::walk::{Fault, Item, fault, walk};
-use super::{Inheritor, Record};
 use crate::audit::saved::{self, Saved};
 use crate::error::{Context, Error, Result};
-use crate::sys::{self, Errno, Spot, Stat, files, is};
+use crate::sys::{self, Errno, RootedPath, Stat, files, is};
 use indicatif::HumanBytes;
 use rustix::fs::{OFlags, RenameFlags};
 use std::collections::BTreeMap;
@@ -50,12 +51,20 @@ impl Job {
     }
 }
 
-impl Inheritor<'_> {
+pub struct Transfer<'s, 'a> {
+    site: &'s mut Site<'a>,
+}
+
+impl<'s, 'a> Transfer<'s, 'a> {
+    pub fn on(site: &'s mut Site<'a>) -> Self {
+        Self { site }
+    }
+
     pub(super) fn transfer(&mut self, jobs: &[Job]) -> Result<()> {
         if jobs.is_empty() {
             return Ok(());
         }
-        let draft = Draft::new(self.worktree)?;
+        let draft = Draft::new(self.site.worktree)?;
         let planned = jobs.iter().enumerate().map(|(number, job)| self.plan(job, draft.top.join(number.to_string())));
         let (loads, installs): (Vec<_>, Vec<_>) = planned.collect::<Result<Vec<_>>>()?.into_iter().unzip();
         let stamps = self.fill(&draft, &loads)?;
@@ -69,13 +78,13 @@ impl Inheritor<'_> {
             }
         }
         // Noted first, so that after a crash a copy is never taken for the worktree's own.
-        jobs.iter().for_each(|job| _ = self.record.entry(&job.root));
-        self.record.save()?;
+        jobs.iter().for_each(|job| _ = self.site.record.entry(&job.root));
+        self.site.record.save()?;
         let mut manifests = BTreeMap::new();
         let placed =
             jobs.iter().zip(&loads).zip(installs).zip(stamps).try_for_each(|(((job, load), install), stamps)| {
                 if !manifests.contains_key(&job.root) {
-                    manifests.insert(&job.root, self.record.manifest(&job.root)?);
+                    manifests.insert(&job.root, self.site.record.manifest(&job.root)?);
                 }
                 manifests
                     .get_mut(&job.root)
@@ -83,21 +92,21 @@ impl Inheritor<'_> {
             });
         for (root, manifest) in manifests {
             match manifest.get(Path::new("")) {
-                None if !self.top.join(root).exists() => self.record.forget(root),
-                _ => self.record.set_manifest(root, &manifest)?,
+                None if !self.site.top.join(root).exists() => self.site.record.forget(root),
+                _ => self.site.record.set_manifest(root, &manifest)?,
             }
         }
-        self.record.save().and(placed)
+        self.site.record.save().and(placed)
     }
 
     /// Copies a folder of the worker's own files over what it has at `root`. They count as its changes.
-    pub fn overlay(&self, root: &Path, source: &Spot) -> Result<()> {
-        let draft = Draft::new(self.worktree)?;
+    pub fn overlay(&self, root: &Path, source: &RootedPath) -> Result<()> {
+        let draft = Draft::new(self.site.worktree)?;
         let items = walk(source, |_| false).map_err(|fault| self.refusal(fault))?;
         let load = Load { bounds: "/".into(), ..self.load(root, root, source.clone(), items, draft.top.join("0")) };
         self.fill(&draft, std::slice::from_ref(&load))?;
         for item in &load.items {
-            let (from, to) = (load.aside.join(&item.rel), self.top.join(root).join(&item.rel));
+            let (from, to) = (load.aside.join(&item.rel), self.site.top.join(root).join(&item.rel));
             let merge = || match (from.find()?, to.find()?) {
                 // It went with a folder above it.
                 (None, _) => Ok(()),
@@ -112,47 +121,43 @@ impl Inheritor<'_> {
         Ok(())
     }
 
-    pub(super) fn source(&self, root: &Path) -> io::Result<Option<Spot>> {
-        source(&self.main, root)
-    }
-
-    /// What there is to copy at `rel`, whose source is given.
-    pub(super) fn survey(&self, rel: &Path, source: &Spot) -> std::result::Result<Vec<Item>, Fault> {
-        let top = source.path();
-        let checkouts = self.checkouts.iter().filter_map(|checkout| files::within(checkout, &top));
-        let unwanted = self.settings.share.iter().chain(&self.left_out).filter_map(|path| files::within(path, rel));
-        let skipped: Vec<_> = checkouts.chain(unwanted).map(Path::as_os_str).collect();
-        walk(source, |within| skipped.contains(&within.as_os_str()) || is_build_state(&files::join(rel, within)))
-    }
-
-    fn plan(&self, job: &Job, aside: Spot) -> Result<(Load, Option<Install>)> {
-        let (named, rel) = (self.main.join(&job.root), files::join(&job.root, &job.within));
-        let entry = self.source(&job.root).map_err(|cause| self.refusal(fault(&named)(cause)))?;
+    fn plan(&self, job: &Job, aside: RootedPath) -> Result<(Load, Option<Install>)> {
+        let (named, rel) = (self.site.main.join(&job.root), files::join(&job.root, &job.within));
+        let entry = self.site.source(&job.root).map_err(|cause| self.refusal(fault(&named)(cause)))?;
         let Some(entry) = entry else { return Ok((self.load(&job.root, &rel, named, Vec::new(), aside), None)) };
-        let lockfiles = dependencies::lockfiles(&self.main.path(), &job.root, &entry);
+        let lockfiles = dependencies::lockfiles(&self.site.main.path(), &job.root, &entry);
         let is_linkable = job.root.ends_with("node_modules") || is_virtualenv(&entry);
         let is_installed = entry.is_dir() && (is_linkable || !lockfiles.is_empty());
         let install = Some(lockfiles).filter(|_| is_installed && job.is_whole());
         let install = install.map(|lockfiles| Install { source: install_stamp(&entry), contents: 0, lockfiles });
         let source = entry.join(&job.within);
-        let items = self.survey(&rel, &source).map_err(|fault| self.refusal(fault))?;
+        let items = self.site.survey(&rel, &source).map_err(|fault| self.refusal(fault))?;
         let mut load = self.load(&job.root, &rel, source, items, aside);
-        load.links = is_linkable && self.settings.inherit_links && !self.is_native(&job.root);
+        load.links = is_linkable && self.site.settings.inherit_links && !self.site.is_native(&job.root);
         Ok((load, install))
     }
 
-    fn load(&self, root: &Path, rel: &Path, source: Spot, items: Vec<Item>, aside: Spot) -> Load {
-        let (main, named) = (self.main.path(), self.main.join(root));
-        let others: Vec<_> = self.checkouts.iter().filter(|top| **top != main).cloned().collect();
-        let (mut repointer, mut bounds) = (Repointer::new(&main, &self.worktree.path, &others), main);
+    fn load(&self, root: &Path, rel: &Path, source: RootedPath, items: Vec<Item>, aside: RootedPath) -> Load {
+        let (main, named) = (self.site.main.path(), self.site.main.join(root));
+        let others: Vec<_> = self.site.checkouts.iter().filter(|top| **top != main).cloned().collect();
+        let (mut repointer, mut bounds) = (Repointer::new(&main, &self.site.worktree.path, &others), main);
         if let Ok(target) = named.read_link() {
             // An environment's launchers name the place where it was made, by either way of writing that.
             bounds = files::resolve(&named.path());
             let (typed, copy) =
-                (files::normalize(&named.path().with_file_name("").join(target)), self.top.join(root).path());
+                (files::normalize(&named.path().with_file_name("").join(target)), self.site.top.join(root).path());
             repointer = repointer.with(&bounds, &copy).with(&typed, &copy);
         }
-        Load { rel: rel.to_owned(), source, items, aside, worktree: self.top.clone(), repointer, bounds, links: false }
+        Load {
+            rel: rel.to_owned(),
+            source,
+            items,
+            aside,
+            worktree: self.site.top.clone(),
+            repointer,
+            bounds,
+            links: false,
+        }
     }
 
     fn fill(&self, draft: &Draft, loads: &[Load]) -> Result<Vec<Vec<Stamp>>> {
@@ -161,7 +166,7 @@ impl Inheritor<'_> {
         if loads.iter().flat_map(|load| &load.items).any(|item| !item.stat.is_dir() && !item.stat.is_settled()) {
             std::thread::sleep(Duration::from_millis(20));
         }
-        copy::fill(draft, loads, self.reporter).map_err(|fault| self.refusal(fault))
+        copy::fill(draft, loads, self.site.reporter).map_err(|fault| self.refusal(fault))
     }
 
     fn check_room(&self, draft: &Draft, loads: &[Load]) -> Result<()> {
@@ -184,7 +189,7 @@ impl Inheritor<'_> {
         let (path, cure) =
             (largest.source.path(), "`inherit_links = true` links dependencies instead, and `share` shares a folder");
         if needed <= free {
-            self.reporter.notice(&format!(
+            self.site.reporter.notice(&format!(
                 "copying {} from main, above all {}; {cure}",
                 HumanBytes(needed),
                 path.display()
@@ -197,7 +202,7 @@ impl Inheritor<'_> {
     }
 
     fn refusal(&self, fault: Fault) -> Error {
-        let rel = files::within(&fault.path, &self.main.path()).map(Path::to_string_lossy);
+        let rel = files::within(&fault.path, &self.site.main.path()).map(Path::to_string_lossy);
         let cure = match (fault.cause.kind(), rel) {
             (io::ErrorKind::Interrupted, _) => return Error::new("interrupted before anything was inherited"),
             (io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded, _) => "make room on the worktree's disk".into(),
@@ -213,11 +218,11 @@ impl Inheritor<'_> {
     fn place(
         &mut self, job: &Job, load: &Load, install: Option<Install>, stamps: &[Stamp], manifest: &mut Manifest,
     ) -> Result<()> {
-        let place = self.top.join(&load.rel);
+        let place = self.site.top.join(&load.rel);
         let step = format!("cannot write {}", place.path().display());
         let taken = place.find().context(&step)?.is_some();
         if taken && job.replaces == Replaces::Nothing {
-            self.record.entry(&job.root).own |= job.is_whole();
+            self.site.record.entry(&job.root).own |= job.is_whole();
             return Ok(());
         }
         match load.items.is_empty() {
@@ -235,7 +240,7 @@ impl Inheritor<'_> {
             let copy = if files::bytes(&item.rel).is_empty() { Stamp::of(&place.stat().context(&step)?) } else { copy };
             manifest.insert(&files::join(&job.within, &item.rel), Stamps { copy, source });
         }
-        let entry = self.record.entry(&job.root);
+        let entry = self.site.record.entry(&job.root);
         entry.linked |= load.links;
         if job.is_whole() {
             let install = install.map(|install| Install { contents: contents_stamp(&place, &job.root), ..install });
@@ -250,23 +255,23 @@ impl Inheritor<'_> {
 
     /// A small file goes where `restore` finds it. Of an unchanged copy only the latest is kept; work lasts as
     /// long as the files of a removed worker.
-    fn keep_replaced(&self, what: Replaces, rel: &Path, old: &Spot) -> io::Result<()> {
+    fn keep_replaced(&self, what: Replaces, rel: &Path, old: &RootedPath) -> io::Result<()> {
         let stat = old.stat()?;
         if stat.is_file() && stat.size <= saved::LARGEST_FILE {
-            return Saved::of(self.repo, self.worktree).keep(rel, &old.read()?, stat.mode);
+            return Saved::of(self.site.repo, self.site.worktree).keep(rel, &old.read()?, stat.mode);
         }
         let folder = if what == Replaces::Work {
-            let folder = self.repo.kept_dir().join(format!("dropped-{}", sys::copy::random_name()?));
-            files::make_private_dir(&self.repo.state_dir())?;
-            std::fs::create_dir_all(&folder).and_then(|()| Spot::root(&folder))?
+            let folder = self.site.repo.kept_dir().join(format!("dropped-{}", sys::copy::random_name()?));
+            files::make_private_dir(&self.site.repo.state_dir())?;
+            std::fs::create_dir_all(&folder).and_then(|()| RootedPath::root(&folder))?
         } else {
-            Spot::root(&Record::dir(self.worktree))?.join("replaced")
+            RootedPath::root(&Record::dir(self.site.worktree))?.join("replaced")
         };
         let kept = folder.join(rel);
         files::remove_tree(&kept.path())?;
         kept.parent().iter().try_for_each(|dir| dir.make_dirs(0o700))?;
         sys::copy::relocate(old, &kept, RenameFlags::empty())?;
-        self.reporter.notice(&format!(
+        self.site.reporter.notice(&format!(
             "inherited {} afresh; the old one is kept in {}",
             rel.display(),
             kept.path().display()
@@ -275,25 +280,8 @@ impl Inheritor<'_> {
     }
 }
 
-/// What `root` is in main, or leads to. `None` if that is nothing.
-pub fn source(main: &Spot, root: &Path) -> io::Result<Option<Spot>> {
-    let named = main.join(root);
-    match named.find()? {
-        Some(stat) if stat.is_symlink() => {}
-        found => return Ok(found.map(|_| named)),
-    }
-    match named.path().canonicalize() {
-        Ok(real) => {
-            let (dir, name) = real.parent().zip(real.file_name()).ok_or(Errno::LOOP)?;
-            Ok(Some(Spot::root(dir)?.join(name)))
-        }
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error),
-    }
-}
-
 /// Moves `new` to `place`. If that is `taken`, what it held is at `new` afterwards.
-fn put(new: &Spot, place: &Spot, taken: bool) -> io::Result<()> {
+fn put(new: &RootedPath, place: &RootedPath, taken: bool) -> io::Result<()> {
     place.parent().iter().try_for_each(|dir| dir.make_dirs(0o777))?;
     match new.rename(place, if taken { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE }) {
         // NFS has neither flag.
@@ -307,7 +295,7 @@ fn put(new: &Spot, place: &Spot, taken: bool) -> io::Result<()> {
 }
 
 /// Whether the disk shares the blocks of a copy, which then takes no room.
-fn can_clone(load: &Load, probe: &Spot) -> bool {
+fn can_clone(load: &Load, probe: &RootedPath) -> bool {
     let clone = |item: &Item| {
         let source = load.source.join(&item.rel).open(OFlags::RDONLY | OFlags::NONBLOCK, 0)?;
         io::Result::Ok(rustix::fs::ioctl_ficlone(probe.open(OFlags::CREATE | OFlags::WRONLY, 0o600)?, source)?)

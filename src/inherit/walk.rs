@@ -1,7 +1,7 @@
 //! Lists a file, or a folder with all that it holds.
 
-use crate::sys::spot::optional;
-use crate::sys::{Spot, Stat, files};
+use crate::sys::optional;
+use crate::sys::{RootedPath, Stat, files};
 use rustix::fs::OFlags;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -13,6 +13,7 @@ pub struct Item {
 }
 
 /// What went wrong, and where.
+#[derive(Debug)]
 pub struct Fault {
     pub path: PathBuf,
     pub cause: io::Error,
@@ -24,12 +25,18 @@ impl std::fmt::Display for Fault {
     }
 }
 
-pub fn fault(spot: &Spot) -> impl Fn(io::Error) -> Fault {
-    |cause| Fault { path: spot.path(), cause }
+impl std::error::Error for Fault {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.cause)
+    }
+}
+
+pub fn fault(place: &RootedPath) -> impl Fn(io::Error) -> Fault {
+    |cause| Fault { path: place.path(), cause }
 }
 
 /// A folder comes before what it holds. Sockets, named pipes and devices are left out, and what `skip` names.
-pub fn walk(top: &Spot, mut skip: impl FnMut(&Path) -> bool) -> Result<Vec<Item>, Fault> {
+pub fn walk(top: &RootedPath, mut skip: impl FnMut(&Path) -> bool) -> Result<Vec<Item>, Fault> {
     let counts = |stat: &Stat| stat.is_dir() || stat.is_file() || stat.is_symlink();
     let found = top.find().map_err(fault(top))?.filter(counts);
     let mut items = Vec::from_iter(found.map(|stat| Item { rel: PathBuf::new(), stat }));

@@ -1,14 +1,23 @@
 //! One policy file: its keys, and errors that point at the mistake.
 
-use super::settings::{DotGit, Hook, LARGEST_FILE, Moment, OnEscape, POLICY_FILE, Settings};
+use super::settings::{DotGit, Hook, Moment, OnEscape, Settings, branch_glob};
 use crate::error::{Context, Error, Result};
 use crate::repo::Repo;
 use crate::sys::files;
-use crate::sys::spot::optional;
+use crate::sys::optional;
 use crate::words::nearest;
 use serde::Deserialize;
 use std::path::{Component, Path, PathBuf};
 use toml::Spanned;
+
+pub const LARGEST_FILE: u64 = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    User,
+    /// It came with a clone, so it may be someone else's text.
+    Repository,
+}
 
 type List = Vec<Spanned<String>>;
 
@@ -39,12 +48,13 @@ struct HookKeys {
 
 pub struct PolicyFile {
     path: PathBuf,
+    origin: Origin,
     text: String,
     keys: Keys,
 }
 
 impl PolicyFile {
-    pub fn read(path: &Path) -> Result<Option<Self>> {
+    pub fn read(path: &Path, origin: Origin) -> Result<Option<Self>> {
         let bytes = optional(files::read_limited(path, LARGEST_FILE))
             .context(format_args!("cannot read {}", path.display()))
             .map_err(|error| error.hint("a policy is a small TOML file: mend it, or remove it to use the defaults"))?;
@@ -53,8 +63,12 @@ impl PolicyFile {
             .ok()
             .filter(|text| !text.contains('\0'))
             .ok_or_else(|| Error::new(format!("{} is not UTF-8 text", path.display())).hint("save it as UTF-8"))?;
-        let mut file =
-            Self { path: path.to_owned(), text: text.trim_start_matches('\u{feff}').to_owned(), keys: Keys::default() };
+        let mut file = Self {
+            path: path.to_owned(),
+            origin,
+            text: text.trim_start_matches('\u{feff}').to_owned(),
+            keys: Keys::default(),
+        };
         file.keys = toml::from_str(&file.text).map_err(|error| file.explain(&error))?;
         Ok(Some(file))
     }
@@ -65,19 +79,22 @@ impl PolicyFile {
         settings.on_escape = keys.on_escape.unwrap_or(settings.on_escape);
         settings.inherit_links = keys.inherit_links.unwrap_or(settings.inherit_links);
         settings.dot_git = keys.dot_git.unwrap_or(settings.dot_git);
-        for (list, patterns) in
-            [(&keys.block, &mut settings.block), (&keys.own, &mut settings.own), (&keys.inherit, &mut settings.inherit)]
-        {
+        for (list, patterns) in [(&keys.block, &mut settings.block), (&keys.inherit, &mut settings.inherit)] {
             for pattern in list {
-                patterns.push(self.pattern(pattern)?);
+                patterns.push(self.path_pattern(pattern, repo)?);
             }
+        }
+        for pattern in &keys.own {
+            settings.own.push(self.branch_pattern(pattern)?);
         }
         for (list, folders) in [(&keys.share, &mut settings.share), (&keys.native, &mut settings.native)] {
             for folder in list {
-                folders.push(self.inner_folder(folder)?);
+                folders.push(self.inner_folder(folder, repo)?);
             }
         }
-        settings.private.extend(keys.private.iter().map(|folder| anywhere(folder.get_ref(), repo)));
+        for folder in &keys.private {
+            settings.private.push(files::resolve(&repo.home().join(self.expanded(folder.get_ref(), folder)?)));
+        }
         if let Some(folder) = &keys.worktrees {
             settings.worktrees = Some(self.worktrees_folder(folder, repo)?);
         }
@@ -85,7 +102,7 @@ impl PolicyFile {
         for (moment, command) in Moment::ALL.into_iter().zip([post_create, pre_merge, post_merge, pre_remove]) {
             if let Some(command) = command.clone() {
                 settings.hooks.retain(|hook| hook.moment != moment);
-                let needs_approval = self.path.ends_with(POLICY_FILE);
+                let needs_approval = self.origin == Origin::Repository;
                 settings.hooks.extend((!command.trim().is_empty()).then_some(Hook { moment, command, needs_approval }));
             }
         }
@@ -94,7 +111,8 @@ impl PolicyFile {
 
     fn worktrees_folder(&self, folder: &Spanned<String>, repo: &Repo) -> Result<PathBuf> {
         let name = repo.name().to_string_lossy();
-        let path = anywhere(&folder.get_ref().replace("{repo}", &name), repo);
+        let path =
+            files::resolve(&repo.home().join(self.expanded(&folder.get_ref().replace("{repo}", &name), folder)?));
         if path != repo.home() && !path.starts_with(&repo.common) && !folder.get_ref().contains('\0') {
             return Ok(path);
         }
@@ -103,18 +121,58 @@ impl PolicyFile {
             .hint("name a folder of their own outside the git folder, such as `../{repo}.worktrees`"))
     }
 
-    fn pattern(&self, pattern: &Spanned<String>) -> Result<String> {
-        match ignore::gitignore::GitignoreBuilder::new(".").add_line(None, pattern.get_ref()) {
-            Ok(_) => Ok(pattern.get_ref().clone()),
+    /// `text` with a leading `~` and its variables replaced, as a shell would.
+    fn expanded(&self, text: &str, place: &Spanned<String>) -> Result<PathBuf> {
+        shellexpand::full(text).map(|path| PathBuf::from(&*path)).map_err(|unset| {
+            self.mistake(place.span().start, &format!("`{text}` names ${}, which is not set", unset.var_name))
+                .hint("set that variable, or write the path out")
+        })
+    }
+
+    /// Gitignore syntax has no `./`, `~` or full path, and such a line would match nothing. So it is rewritten.
+    fn path_pattern(&self, pattern: &Spanned<String>, repo: &Repo) -> Result<String> {
+        let typed = pattern.get_ref();
+        let (sign, text) = typed.strip_prefix('!').map_or(("", typed.as_str()), |rest| ("!", rest));
+        let first = text.split('/').next().unwrap_or_default();
+        let is_from_home = matches!(first, "~" | "$HOME" | "${HOME}");
+        let path = if is_from_home { self.expanded(text, pattern)? } else { text.into() };
+        let outside = || {
+            self.mistake(pattern.span().start, &format!("`{typed}` lies outside the main checkout"))
+                .hint("give a path relative to the checkout's top; `private` takes folders outside it")
+        };
+        let rel = match within_checkout(&path, repo) {
+            Some(rel) => Some(rel),
+            None if first == "." && !path.iter().any(|name| name == "..") => Some(files::normalize(&path)),
+            None if is_from_home || path.iter().any(|name| name == "..") || is_elsewhere(&path, repo) => {
+                return Err(outside());
+            }
+            None => None,
+        };
+        let line = match rel {
+            Some(rel) if rel.as_os_str().is_empty() => format!("{sign}/*"),
+            Some(rel) => format!("{sign}/{}{}", rel.display(), if text.ends_with('/') { "/" } else { "" }),
+            None => typed.clone(),
+        };
+        match ignore::gitignore::GitignoreBuilder::new(".").add_line(None, &line) {
+            Ok(_) => Ok(line),
             Err(cause) => {
                 Err(self.mistake(pattern.span().start, &cause.to_string()).hint("write it as a line of a .gitignore"))
             }
         }
     }
 
+    fn branch_pattern(&self, pattern: &Spanned<String>) -> Result<String> {
+        let text = pattern.get_ref().strip_prefix("refs/heads/").unwrap_or(pattern.get_ref());
+        branch_glob(text).map(|_| text.to_owned()).map_err(|cause| {
+            self.mistake(pattern.span().start, &format!("`{text}` is no pattern: {}", cause.kind()))
+                .hint("name a branch, with `*` for any text, as in `stack/*`")
+        })
+    }
+
     /// The file may be someone else's text, so its folders cannot leave the repository or name `.git`.
-    fn inner_folder(&self, folder: &Spanned<String>) -> Result<PathBuf> {
-        let path = Path::new(folder.get_ref());
+    fn inner_folder(&self, folder: &Spanned<String>, repo: &Repo) -> Result<PathBuf> {
+        let typed = self.expanded(folder.get_ref(), folder)?;
+        let path = &within_checkout(&typed, repo).unwrap_or(typed);
         let inner = path.components().all(|part| {
             part == Component::CurDir || matches!(part, Component::Normal(name) if !name.eq_ignore_ascii_case(".git"))
         });
@@ -153,10 +211,17 @@ impl PolicyFile {
     }
 }
 
-/// A folder that may be absolute, start with `~`, or be relative to the main checkout.
-fn anywhere(folder: &str, repo: &Repo) -> PathBuf {
-    files::resolve(&match (Path::new(folder).strip_prefix("~"), std::env::home_dir()) {
-        (Ok(rest), Some(home)) => home.join(rest),
-        _ => repo.home().join(folder),
-    })
+/// For a full path in the main checkout, the path within it.
+fn within_checkout(path: &Path, repo: &Repo) -> Option<PathBuf> {
+    // Only the way to the checkout may pass through symlinks: those in it are named, not followed.
+    let top = path.ancestors().filter(|top| top.is_absolute() && files::resolve(top) == repo.home()).last()?;
+    let rel = path.strip_prefix(top).ok().filter(|rel| !rel.iter().any(|name| name == ".."))?;
+    Some(files::normalize(rel))
+}
+
+/// In gitignore syntax `/a/b` starts at the checkout's top. It is meant as a full path if only the disk has `/a/b`.
+fn is_elsewhere(path: &Path, repo: &Repo) -> bool {
+    let two: PathBuf = path.components().take(3).collect();
+    let first = path.iter().nth(1).unwrap_or_default();
+    path.is_absolute() && two.iter().count() == 3 && two.exists() && !repo.home().join(first).exists()
 }

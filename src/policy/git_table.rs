@@ -1,5 +1,7 @@
 //! What each path under `.git` is.
 
+use super::refs::RefKind;
+use crate::repo::ObjectId;
 use crate::sys::files;
 use std::path::Path;
 
@@ -8,7 +10,7 @@ pub const MAIN_ENTRY: &str = "main-checkout.treeguard";
 
 /// By which path the git folder was reached.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Side {
+pub enum DotGitPath {
     /// `WT/.git`: the worktree's own folder, laid over the shared one.
     Pinned,
     /// The shared folder's own path.
@@ -53,8 +55,15 @@ pub enum GitPart {
     Reftable,
 }
 
+impl GitPart {
+    pub fn holds_objects(self) -> bool {
+        matches!(self, Self::Object | Self::ObjectScratch | Self::Promisor | Self::LfsScratch)
+    }
+}
+
 /// What is on disk, where a name alone does not tell what it is.
 pub trait Disk {
+    /// The name of the worktree's own folder under `worktrees`.
     fn own_admin_name(&self) -> &[u8];
     /// Whether the worktree's own git folder has this name.
     fn own_has(&self, name: &Path) -> bool;
@@ -65,12 +74,12 @@ pub trait Disk {
 
 /// The part that `rel` is, and its path: within the worktree's own git folder for the `Own` parts,
 /// and within the shared one for the rest.
-pub fn classify<'a>(side: Side, rel: &'a Path, disk: &impl Disk) -> (GitPart, &'a Path) {
+pub fn classify<'a>(by: DotGitPath, rel: &'a Path, disk: &impl Disk) -> (GitPart, &'a Path) {
     use GitPart::*;
     let name = without_lock(files::bytes(rel));
     let locked = name.len() < files::bytes(rel).len();
     let parts: Vec<&[u8]> = name.splitn(4, |&byte| byte == b'/').collect();
-    let per_checkout = if side == Side::Pinned { own_part(side, name) } else { Foreign };
+    let per_checkout = if by == DotGitPath::Pinned { own_part(by, name) } else { Foreign };
     let part = match parts[..] {
         [b""] | [b"refs" | b"logs" | b"info" | b"objects"] | [b"logs", b"refs"] if !locked => Frame,
         [b"refs", b"heads"] | [b"logs", b"refs", b"heads"] if !locked => Frame,
@@ -78,11 +87,11 @@ pub fn classify<'a>(side: Side, rel: &'a Path, disk: &impl Disk) -> (GitPart, &'
         [b"worktrees", _, b"treeguard", ..] => Hidden,
         [b"worktrees"] => Frame,
         [b"worktrees", admin, ..] if admin == disk.own_admin_name() => {
-            if side == Side::Pinned {
+            if by == DotGitPath::Pinned {
                 return (Hidden, rel);
             }
             let inner = files::bytes(rel).splitn(3, |&byte| byte == b'/').nth(2).unwrap_or_default();
-            return (own_part(side, without_lock(inner)), files::path(inner));
+            return (own_part(by, without_lock(inner)), files::path(inner));
         }
         [b"worktrees", admin, ..] => {
             let entry = Path::new("worktrees").join(files::path(admin));
@@ -91,7 +100,7 @@ pub fn classify<'a>(side: Side, rel: &'a Path, disk: &impl Disk) -> (GitPart, &'
         }
         [b"objects", ..] if name == b"objects/maintenance" => Scratch,
         [b"objects", ..] => object_part(name),
-        [b"lfs", b"objects", ..] if crate::repo::packed::is_oid(last_name(name)) => Object,
+        [b"lfs", b"objects", ..] if ObjectId::is_valid(last_name(name)) => Object,
         [b"lfs", ..] => LfsScratch,
         [b"logs", b"HEAD"] | [b"info", b"sparse-checkout"] => per_checkout,
         [b"refs", ..] => ref_part(name).unwrap_or(per_checkout),
@@ -111,7 +120,8 @@ pub fn classify<'a>(side: Side, rel: &'a Path, disk: &impl Disk) -> (GitPart, &'
         // A name that git does not know belongs to some tool, and stays where it is found.
         [top, ..] => {
             let top = files::path(top);
-            let own = side == Side::Pinned && (disk.own_has(top) || !(disk.shared_has(top) || disk.private_has(top)));
+            let own =
+                by == DotGitPath::Pinned && (disk.own_has(top) || !(disk.shared_has(top) || disk.private_has(top)));
             if own { Own } else { Overlaid }
         }
         [] => Frame,
@@ -120,40 +130,29 @@ pub fn classify<'a>(side: Side, rel: &'a Path, disk: &impl Disk) -> (GitPart, &'
 }
 
 /// `NAME.lock` goes the way of `NAME`.
-pub fn without_lock(name: &[u8]) -> &[u8] {
+fn without_lock(name: &[u8]) -> &[u8] {
     name.strip_suffix(b".lock").unwrap_or(name)
 }
 
-/// The ref that a ref file, its reflog or the lock of either stands for.
-pub fn ref_name(rel: &Path) -> &[u8] {
-    let name = without_lock(files::bytes(rel));
-    name.strip_prefix(b"logs/").unwrap_or(name)
-}
-
-/// `x` for `refs/heads/x` and for `refs/remotes/origin/x`.
-pub fn branch_name(reference: &[u8]) -> Option<&[u8]> {
-    let tracking = || reference.strip_prefix(b"refs/remotes/")?.splitn(2, |&byte| byte == b'/').nth(1);
-    reference.strip_prefix(b"refs/heads/").or_else(tracking)
-}
-
 /// `None` for a ref of which each checkout has its own.
-pub fn ref_part(name: &[u8]) -> Option<GitPart> {
-    match name.split(|&byte| byte == b'/').nth(1).unwrap_or_default() {
-        b"bisect" | b"rewritten" | b"worktree" => None,
-        b"heads" => Some(GitPart::Branch),
-        b"stash" => Some(GitPart::Stash),
-        b"treeguard" => Some(GitPart::Hidden),
-        b"remotes" => Some(GitPart::RemoteRef),
-        b".tmp-renamed-log" => Some(GitPart::Scratch),
-        _ => Some(GitPart::OtherRef),
+fn ref_part(name: &[u8]) -> Option<GitPart> {
+    match RefKind::of(name) {
+        // Git puts a reflog here while it renames a branch.
+        _ if name == b"refs/.tmp-renamed-log" => Some(GitPart::Scratch),
+        RefKind::PerCheckout => None,
+        RefKind::Branch => Some(GitPart::Branch),
+        RefKind::Stash => Some(GitPart::Stash),
+        RefKind::Hidden => Some(GitPart::Hidden),
+        RefKind::Remote => Some(GitPart::RemoteRef),
+        RefKind::Other => Some(GitPart::OtherRef),
     }
 }
 
-fn own_part(side: Side, name: &[u8]) -> GitPart {
-    match (name, side) {
-        (b"gitdir" | b"commondir" | b"locked", Side::Pinned) => GitPart::Hidden,
+fn own_part(by: DotGitPath, name: &[u8]) -> GitPart {
+    match (name, by) {
+        (b"gitdir" | b"commondir" | b"locked", DotGitPath::Pinned) => GitPart::Hidden,
         (b"" | b"gitdir" | b"commondir" | b"locked", _) => GitPart::OwnLink,
-        (b"modules", Side::Pinned) => GitPart::ModulesLink,
+        (b"modules", DotGitPath::Pinned) => GitPart::ModulesLink,
         (b"HEAD", _) => GitPart::OwnHead,
         (b"treeguard", _) => GitPart::Hidden,
         _ => GitPart::Own,
@@ -249,8 +248,8 @@ mod tests {
             ("annex/x", Overlaid, Overlaid),
             ("some-tool/x", Own, Overlaid),
         ] {
-            let by = |side| classify(side, Path::new(path), &Example).0;
-            assert_eq!((by(Side::Pinned), by(Side::Shared)), (pinned, shared), "{path}");
+            let part = |by| classify(by, Path::new(path), &Example).0;
+            assert_eq!((part(DotGitPath::Pinned), part(DotGitPath::Shared)), (pinned, shared), "{path}");
         }
     }
 }

@@ -4,9 +4,14 @@ mod areas;
 mod decide;
 mod file;
 pub mod git_table;
+mod load;
+pub mod refs;
 pub mod settings;
+mod verdict;
 
 pub use areas::{Area, Areas};
-pub use decide::{Change, Decision, Facts, Rule, Verdict, Zone, decide};
+pub use decide::{Change, Facts, Zone, decide};
 pub use git_table::GitPart;
+pub use load::{POLICY_FILE, fingerprint};
 pub use settings::{DotGit, OnEscape, Options, Settings};
+pub use verdict::{Decision, Rule, Verdict};

@@ -1,35 +1,8 @@
-//! The settings in force: the user's file, under the repository's, under the flags.
+//! The settings, and the options that the command line adds to them.
 
-use super::file::PolicyFile;
-use crate::error::{Context, Result};
-use crate::repo::Repo;
-use crate::sys::files;
-use crate::sys::spot::optional;
-use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::path::PathBuf;
-
-pub const POLICY_FILE: &str = ".treeguard.toml";
-pub(super) const LARGEST_FILE: u64 = 1 << 20;
-
-/// Build output is left out on purpose: tools would take main's artefacts for fresh.
-const INHERITED_BY_DEFAULT: [&str; 14] = [
-    ".env",
-    ".env.*",
-    ".envrc",
-    ".venv",
-    "venv",
-    "node_modules",
-    ".husky/_",
-    "CLAUDE.local.md",
-    ".claude/*",
-    "!.claude/worktrees",
-    ".codex/*",
-    "!.codex/worktrees",
-    ".gemini/*",
-    "!.gemini/worktrees",
-];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -79,7 +52,7 @@ pub struct Hook {
 }
 
 /// What was asked for on the command line.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Options {
     pub id: Option<String>,
     pub on_escape: Option<OnEscape>,
@@ -109,31 +82,6 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn load(repo: &Repo, options: &Options) -> Result<Self> {
-        let mut settings = Self { inherit: INHERITED_BY_DEFAULT.map(String::from).into(), ..Self::default() };
-        let list = repo.home().join(".worktreeinclude");
-        if let Some(text) = optional(files::read_limited(&list, LARGEST_FILE))
-            .context(format_args!("cannot read {}", list.display()))?
-        {
-            settings
-                .inherit
-                .extend(String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines().map(String::from));
-        }
-        for path in user_file().into_iter().chain([repo.home().join(POLICY_FILE)]) {
-            if let Some(file) = PolicyFile::read(&path)? {
-                file.apply(&mut settings, repo)?;
-            }
-        }
-        settings.on_escape = options.on_escape.unwrap_or(settings.on_escape);
-        settings.dot_git = options.dot_git.unwrap_or(settings.dot_git);
-        settings.native_worktree = options.native;
-        settings.private.extend(options.private.iter().map(PathBuf::from));
-        // A folder sorts before those in it, which then need no layer of their own.
-        settings.private.sort();
-        settings.private.dedup();
-        Ok(settings)
-    }
-
     /// Settles what `auto` means.
     pub fn resolve_dot_git(&mut self, prefers_gitfile: bool) {
         if self.dot_git == DotGit::Auto {
@@ -142,6 +90,7 @@ impl Settings {
     }
 }
 
-pub fn user_file() -> Option<PathBuf> {
-    Some(etcetera::choose_base_strategy().ok()?.config_dir().join("treeguard/config.toml"))
+/// One pattern of `own`. A `*` also matches slashes.
+pub fn branch_glob(pattern: &str) -> Result<globset::GlobMatcher, globset::Error> {
+    Ok(globset::Glob::new(pattern)?.compile_matcher())
 }

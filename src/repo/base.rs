@@ -1,27 +1,22 @@
 //! The paths that a worker started out with: those of the commit where it and main part.
 
-use super::{Git, Repo, Worktree};
+use super::{Git, ObjectId, Repo, Worktree};
+use crate::concurrency::Memo;
+use crate::error::Result;
 use crate::sys::files;
 use crate::sys::stat::stamp_of;
-use parking_lot::Mutex;
 use std::hash::{BuildHasher, RandomState};
-use std::io;
 use std::path::{Path, PathBuf};
 
 pub struct Base {
     worktree: PathBuf,
     /// Files of which one changes whenever either `HEAD` moves.
     signs: Vec<PathBuf>,
-    hasher: RandomState,
-    known: Mutex<Known>,
-}
-
-#[derive(Default)]
-struct Known {
-    stamps: Vec<u64>,
-    commit: String,
+    /// By the stamps of those files.
+    commit: Memo<Vec<u64>, Option<ObjectId>>,
     /// Sorted hashes, which take a tenth of the paths' memory.
-    paths: Vec<u64>,
+    paths: Memo<ObjectId, Vec<u64>>,
+    hasher: RandomState,
 }
 
 impl Base {
@@ -33,36 +28,34 @@ impl Base {
         Self {
             worktree: worktree.path.clone(),
             signs: signs.collect(),
+            commit: Memo::default(),
+            paths: Memo::default(),
             hasher: RandomState::new(),
-            known: Mutex::default(),
         }
     }
 
     /// Whether that commit has this file or folder.
-    pub fn contains(&self, rel: &Path) -> io::Result<bool> {
-        let mut known = self.known.lock();
-        let stamps: Vec<u64> = self.signs.iter().map(|path| stamp_of(path)).collect();
-        if stamps != known.stamps {
-            self.reload(&mut known).map_err(io::Error::other)?;
-            known.stamps = stamps;
-        }
-        Ok(known.paths.binary_search(&self.hasher.hash_one(files::bytes(rel))).is_ok())
+    pub fn contains(&self, rel: &Path) -> Result<bool> {
+        let stamps = self.signs.iter().map(|path| stamp_of(path)).collect();
+        let Some(commit) = &*self.commit.get(stamps, || self.find_commit())? else { return Ok(false) };
+        let paths = self.paths.get(commit.clone(), || self.list(commit))?;
+        Ok(paths.binary_search(&self.hasher.hash_one(files::bytes(rel))).is_ok())
     }
 
-    fn reload(&self, known: &mut Known) -> crate::error::Result<()> {
-        // Unrelated or unborn branches have no base, and git then prints nothing.
-        let found = Git::at(&self.worktree).args(["merge-base", "HEAD", "main-worktree/HEAD"]).output()?;
-        let commit = String::from_utf8_lossy(&found.stdout).trim().to_owned();
-        if commit != known.commit {
-            let mut paths = Vec::new();
-            if !commit.is_empty() {
-                let listing =
-                    Git::at(&self.worktree).args(["ls-tree", "-r", "-t", "-z", "--name-only", &commit]).run()?;
-                paths.extend(listing.split(|&byte| byte == 0).map(|path| self.hasher.hash_one(path)));
-                paths.sort_unstable();
-            }
-            (known.commit, known.paths) = (commit, paths);
-        }
-        Ok(())
+    /// `None` if the two branches are unrelated, or one has no commit yet.
+    fn find_commit(&self) -> Result<Option<ObjectId>> {
+        let (git, heads) = (|| Git::at(&self.worktree), ["HEAD", "main-worktree/HEAD"]);
+        git().arg("merge-base").args(heads).optional_id().or_else(|error| {
+            let is_unborn =
+                |head| git().args(["rev-parse", "--verify", "--quiet", head]).answer().is_ok_and(|it| it.is_none());
+            if heads.into_iter().any(is_unborn) { Ok(None) } else { Err(error) }
+        })
+    }
+
+    fn list(&self, commit: &ObjectId) -> Result<Vec<u64>> {
+        let listing = Git::at(&self.worktree).args(["ls-tree", "-r", "-t", "-z", "--name-only"]).arg(commit).run()?;
+        let mut paths: Vec<_> = listing.split(|&byte| byte == 0).map(|path| self.hasher.hash_one(path)).collect();
+        paths.sort_unstable();
+        Ok(paths)
     }
 }

@@ -7,6 +7,7 @@ use crate::words::quoted;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 /// All paths are absolute and free of symlinks.
 #[derive(Debug, Clone)]
@@ -101,24 +102,23 @@ impl Repo {
     /// Git keeps no way back from a separate git folder to its checkout, so treeguard notes it when it sees it.
     fn find_main(&self, near: &Path) -> Option<PathBuf> {
         let note = self.state_dir().join("main-checkout");
-        let noted = std::fs::read_link(&note).ok();
+        let noted = fs::read_link(&note).ok();
         let beside = self.common.parent().filter(|_| self.common.ends_with(".git"));
         let mut candidates = near.ancestors().chain(noted.as_deref()).chain(beside);
         let main = candidates
             .find(|&top| top != self.common && git_dir_at(top).ok().flatten().as_ref() == Some(&self.common))?;
         if Some(main) != beside && Some(main) != noted.as_deref() && self.make_state_dir().is_ok() {
-            let _ = std::fs::remove_file(&note);
+            let _ = fs::remove_file(&note);
             let _ = std::os::unix::fs::symlink(main, &note);
         }
         Some(main.to_owned())
     }
 
     /// The linked worktrees that git knows, those whose folder has gone included.
-    pub fn worktrees(&self) -> Vec<Worktree> {
-        files::children(&self.common.join("worktrees"))
-            .iter()
-            .filter_map(|admin| Worktree::registered_at(admin))
-            .collect()
+    pub fn worktrees(&self) -> Result<Vec<Worktree>> {
+        let list = self.common.join("worktrees");
+        let admins = files::children(&list).context(format_args!("cannot read {}", list.display()))?;
+        Ok(admins.iter().filter_map(|admin| Worktree::registered_at(admin)).collect())
     }
 
     /// Where the log and the saved content lie, so that they outlive any worktree.
@@ -156,6 +156,19 @@ impl Worktree {
     pub fn registered_at(admin: &Path) -> Option<Self> {
         let path = pointer(&admin.join("gitdir"), b"")?.parent()?.to_owned();
         Some(Self { path, admin: admin.to_owned() })
+    }
+
+    /// An empty worktree in the folder `top`, which git can work in but does not list.
+    pub fn unlisted(repo: &Repo, top: &Path) -> io::Result<Self> {
+        let worktree = Self { path: top.join("worktree"), admin: top.join("admin") };
+        let line = |prefix: &str, path: &Path| [prefix.as_bytes(), files::bytes(path), b"\n"].concat();
+        fs::create_dir(&worktree.path)?;
+        fs::create_dir(&worktree.admin)?;
+        fs::write(worktree.path.join(".git"), line("gitdir: ", &worktree.admin))?;
+        fs::write(worktree.admin.join("gitdir"), line("", &worktree.path.join(".git")))?;
+        fs::write(worktree.admin.join("commondir"), line("", &repo.common))?;
+        fs::write(worktree.admin.join("HEAD"), "ref: refs/heads/a-new-worker\n")?;
+        Ok(worktree)
     }
 
     pub fn admin_name(&self) -> &OsStr {

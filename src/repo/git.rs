@@ -1,5 +1,6 @@
 //! The `git` program, for whatever depends on the repository's format.
 
+use super::ObjectId;
 use crate::error::{Context, Error, Result};
 use crate::sys::files;
 use std::ffi::OsStr;
@@ -20,6 +21,22 @@ pub const LOCATION_VARIABLES: [&str; 8] = [
     "GIT_PREFIX",
     "GIT_CONFIG",
 ];
+
+/// What git said when it failed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Complaint(String);
+
+impl Complaint {
+    /// Git's exit status does not tell what was in its way, but it names the file in every language.
+    pub fn names(&self, file: &str) -> bool {
+        self.0.contains(file)
+    }
+}
+
+fn parse_id(text: &str) -> Result<ObjectId> {
+    ObjectId::parse(text).ok_or_else(|| Error::new(format!("git printed {text:?} in the place of an object's ID")))
+}
 
 /// One call of git. Paths given to it are never patterns.
 pub struct Git(Command);
@@ -73,7 +90,7 @@ impl Git {
     pub fn output(mut self) -> Result<Output> {
         self.0
             .output()
-            .map_err(|cause| Error::new(format!("cannot run git: {cause}")).hint("install git, and put it on PATH"))
+            .map_err(|cause| Error::new("cannot run git").because(cause).hint("install git, and put it on PATH"))
     }
 
     /// What it printed. A failure carries git's own words.
@@ -96,10 +113,23 @@ impl Git {
     }
 
     pub fn failure(output: &Output) -> Error {
-        match String::from_utf8_lossy(&output.stderr).trim() {
-            "" => Error::new(format!("git failed: {}", output.status)),
-            words => Error::new(format!("git failed: {words}")),
-        }
+        let words = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+        Error::new("git failed").because(Complaint(if words.is_empty() { output.status.to_string() } else { words }))
+    }
+
+    /// The object that it printed.
+    pub fn id(self) -> Result<ObjectId> {
+        parse_id(&self.line()?)
+    }
+
+    /// As `id`, with `None` for git's "no".
+    pub fn optional_id(self) -> Result<Option<ObjectId>> {
+        self.answer()?.as_deref().map(parse_id).transpose()
+    }
+
+    /// The objects that it printed, one on each line.
+    pub fn ids(self) -> Result<Vec<ObjectId>> {
+        self.line()?.lines().map(parse_id).collect()
     }
 
     pub fn line(self) -> Result<String> {

@@ -1,21 +1,21 @@
 //! Which paths of a checkout git ignores.
 
 use super::Git;
+use crate::concurrency::{Cache, Memo};
 use crate::sys::files;
 use crate::sys::stat::stamp_of;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use std::convert::Infallible;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 const MOST_CACHED: usize = 4096;
 
 pub struct Ignored {
     checkout: PathBuf,
     exclude: PathBuf,
-    global: OnceLock<Option<PathBuf>>,
-    rules: Mutex<FxHashMap<PathBuf, (u64, Arc<Gitignore>)>>,
+    global: Memo<(), Option<PathBuf>>,
+    rules: Cache<PathBuf, (u64, Arc<Gitignore>)>,
 }
 
 impl Ignored {
@@ -23,14 +23,15 @@ impl Ignored {
         Self {
             checkout: checkout.to_owned(),
             exclude: common.join("info/exclude"),
-            global: OnceLock::new(),
-            rules: Mutex::default(),
+            global: Memo::default(),
+            rules: Cache::new(MOST_CACHED),
         }
     }
 
     /// Whether a rule matches the path or a folder above it. Git tracks some such files all the same.
     pub fn matches(&self, rel: &Path, is_dir: bool) -> bool {
-        self.matches_with(self.global.get_or_init(|| self.global_file()).as_ref(), rel, is_dir)
+        let Ok(global) = self.global.get((), || Ok::<_, Infallible>(self.global_file()));
+        self.matches_with(Option::as_ref(&global), rel, is_dir)
     }
 
     /// As `matches`, by the repository's own rules alone. It starts no git.
@@ -81,16 +82,12 @@ impl Ignored {
 
     fn rules(&self, file: &Path) -> Option<Arc<Gitignore>> {
         let stamp = Some(stamp_of(file)).filter(|&stamp| stamp != 0)?;
-        if let Some((_, rules)) = self.rules.lock().get(file).filter(|(known, _)| *known == stamp) {
-            return Some(rules.clone());
+        if let Some((_, rules)) = self.rules.get(file).filter(|(known, _)| *known == stamp) {
+            return Some(rules);
         }
         let text = files::read_limited(file, 100 << 20).ok()?;
         let rules = Arc::new(patterns(String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines()));
-        let mut cache = self.rules.lock();
-        if cache.len() >= MOST_CACHED {
-            cache.clear();
-        }
-        cache.insert(file.to_owned(), (stamp, rules.clone()));
+        self.rules.insert(file.to_owned(), (stamp, rules.clone()));
         Some(rules)
     }
 }

@@ -6,14 +6,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
-/// Edits a copy of `file` at `draft`, and puts that in its place. Fails with `EBUSY` after `patience`.
+/// Edits a copy of `file` at `draft`, and puts that in its place. Fails with `EBUSY` after `timeout`.
 ///
 /// The finished draft itself becomes the lock, so the lock is held for three system calls. If the process
 /// dies just then, `recover` can tell that the lock is its own.
-pub fn rewrite(
-    file: &Path, draft: &Path, patience: Duration, edit: impl Fn(&Path) -> io::Result<()>,
-) -> io::Result<()> {
-    let (file, deadline) = (&files::resolve(file), Instant::now() + patience);
+pub fn rewrite(file: &Path, draft: &Path, timeout: Duration, edit: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+    let (file, deadline) = (&files::resolve(file), Instant::now() + timeout);
     let lock = lock_of(file);
     loop {
         let before = stamp_of(file);

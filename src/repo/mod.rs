@@ -8,6 +8,7 @@ pub mod git;
 pub mod ignored;
 pub mod includes;
 pub mod lockfile;
+mod names;
 pub mod packed;
 mod patterns;
 pub mod refs;
@@ -15,5 +16,6 @@ mod tracked;
 
 pub use discover::{Place, Repo, Worktree};
 pub use git::Git;
+pub use names::{ObjectId, RefName};
 pub use patterns::Patterns;
 pub use tracked::Tracked;

@@ -1,5 +1,6 @@
 //! Git's `packed-refs` file.
 
+use super::{ObjectId, RefName};
 use std::io;
 
 /// Larger files are refused: about ten million refs.
@@ -31,8 +32,8 @@ impl PackedRefs {
         for end in memchr::memchr_iter(b'\n', &text).map(|newline| newline + 1) {
             match (&text[start..end - 1], records.last_mut()) {
                 ([b'#', ..], _) if start == 0 => header = end,
-                ([b'^', oid @ ..], Some(record)) if is_oid(oid) => record.1 = end as u32,
-                _ if split(&text[start..end]).is_some_and(|record| is_oid(record.oid)) => {
+                ([b'^', oid @ ..], Some(record)) if ObjectId::is_valid(oid) => record.1 = end as u32,
+                _ if split(&text[start..end]).is_some_and(|record| ObjectId::is_valid(record.oid)) => {
                     records.push((start as u32, end as u32))
                 }
                 _ => return Err(invalid(&format!("has a damaged line at byte {start}"))),
@@ -70,18 +71,14 @@ impl PackedRefs {
     }
 
     /// The names that `rewritten` lacks, or `None` if it adds or moves a ref.
-    pub fn dropped_by(&self, rewritten: &Self) -> Option<Vec<Vec<u8>>> {
+    pub fn dropped_by(&self, rewritten: &Self) -> Option<Vec<RefName>> {
         rewritten.iter().all(|record| self.get(record.name) == Some(record.oid)).then(|| {
             self.iter()
                 .filter(|record| rewritten.get(record.name).is_none())
-                .map(|record| record.name.to_vec())
+                .map(|record| RefName::new(record.name))
                 .collect()
         })
     }
-}
-
-pub fn is_oid(text: &[u8]) -> bool {
-    matches!(text.len(), 40 | 64) && text.iter().all(u8::is_ascii_hexdigit)
 }
 
 fn split(text: &[u8]) -> Option<Record<'_>> {
@@ -98,7 +95,7 @@ fn record(text: &[u8], (start, end): (u32, u32)) -> Record<'_> {
 mod tests {
     use super::*;
     use crate::repo::refs::Refs;
-    use crate::sys::{Spot, fuzz};
+    use crate::sys::{RootedPath, fuzz};
 
     fn packed(lines: &[&str]) -> PackedRefs {
         let text: String =
@@ -111,7 +108,7 @@ mod tests {
         let all = packed(&["# pack-refs with: sorted", "A refs/heads/x", "A refs/tags/v1", "^B", "B refs/tags/v2"]);
         let rest = all.keeping(|name| name != b"refs/tags/v1");
         assert_eq!(rest, packed(&["# pack-refs with: sorted", "A refs/heads/x", "B refs/tags/v2"]));
-        assert_eq!(all.dropped_by(&rest), Some(vec![b"refs/tags/v1".to_vec()]));
+        assert_eq!(all.dropped_by(&rest), Some(vec![RefName::new("refs/tags/v1")]));
     }
 
     #[test]
@@ -137,10 +134,10 @@ mod tests {
             let same = all.keeping(|_| true);
             assert_eq!((same.text().len(), &PackedRefs::parse(same.text().to_vec()).unwrap()), (input.len(), &same));
             for record in all.iter() {
-                assert!(is_oid(record.oid) && all.get(record.name).is_some());
+                assert!(ObjectId::is_valid(record.oid) && all.get(record.name).is_some());
                 let rest = PackedRefs::parse(all.keeping(|name| name != record.name).text).unwrap();
                 assert!(rest.get(record.name).is_none());
-                assert!(all.dropped_by(&rest).into_iter().flatten().all(|dropped| dropped == record.name));
+                assert!(all.dropped_by(&rest).into_iter().flatten().all(|dropped| dropped.as_bytes() == record.name));
             }
         });
     }
@@ -150,9 +147,9 @@ mod tests {
         fuzz::capped(|| {
             let dir = tempfile::tempdir().unwrap();
             fuzz::huge_file(LARGEST + 1).persist(dir.path().join("packed-refs")).unwrap();
-            let common = Spot::root(dir.path()).unwrap();
+            let common = RootedPath::root(dir.path()).unwrap();
             // The shared file, and a worker's draft of the next.
-            for refusal in [Refs::new(common.clone()).packed().err(), common.join("packed-refs").read().err()] {
+            for refusal in [Refs::new(common.read_only()).packed().err(), common.join("packed-refs").read().err()] {
                 assert_eq!(refusal.unwrap().to_string(), "it is larger than 1024 MiB");
             }
         });

@@ -1,16 +1,16 @@
 //! Faithful copies that appear whole or not at all.
 
 use super::stat::timespec;
-use super::{Errno, Spot, Stat, files, is};
+use super::{Errno, RootedPath, Stat, files, is};
 use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, SeekFrom, Timestamps, Uid, XattrFlags};
 use std::fs::File;
 use std::io::{self, Read, Seek};
 
 /// Copies one entry to `to`, which must not exist. A folder is made empty.
-pub fn entry(from: &Spot, to: &Spot) -> io::Result<()> {
+pub fn entry<Access>(from: &RootedPath<Access>, to: &RootedPath) -> io::Result<()> {
     let stat = from.stat()?;
     match stat.kind {
-        FileType::RegularFile => return file(&from.open(OFlags::RDONLY | OFlags::NONBLOCK, 0)?, to),
+        FileType::RegularFile => return file(&from.open_to_read(OFlags::NONBLOCK)?, to),
         FileType::Directory => to.make_dir(stat.mode)?,
         FileType::Symlink => to.symlink(&from.read_link()?)?,
         kind => to.make_node(kind, stat.mode, stat.rdev)?,
@@ -19,18 +19,18 @@ pub fn entry(from: &Spot, to: &Spot) -> io::Result<()> {
 }
 
 /// Copies an entry, with all that it holds, to `to`, which must not exist.
-pub fn tree(from: &Spot, to: &Spot) -> io::Result<()> {
+pub fn tree(from: &RootedPath, to: &RootedPath) -> io::Result<()> {
     entry(from, to)?;
     from.list()?.iter().try_for_each(|child| tree(&from.join(&child.name), &to.join(&child.name)))
 }
 
 /// Puts a copy of `from` in the place of `to`, which may exist, and may be `from` itself.
-pub fn over(from: &Spot, to: &Spot) -> io::Result<()> {
+pub fn over(from: &RootedPath, to: &RootedPath) -> io::Result<()> {
     with_temporary(to, RenameFlags::empty(), |temporary| tree(from, temporary))
 }
 
 /// Renames, by a copy where the two places are on different disks.
-pub fn relocate(from: &Spot, to: &Spot, flags: RenameFlags) -> io::Result<()> {
+pub fn relocate(from: &RootedPath, to: &RootedPath, flags: RenameFlags) -> io::Result<()> {
     match from.rename(to, flags) {
         Err(error) if is(&error, Errno::XDEV) && (flags - RenameFlags::NOREPLACE).is_empty() => {
             with_temporary(to, flags, |temporary| tree(from, temporary))?;
@@ -40,7 +40,7 @@ pub fn relocate(from: &Spot, to: &Spot, flags: RenameFlags) -> io::Result<()> {
     }
 }
 
-fn file(source: &File, to: &Spot) -> io::Result<()> {
+fn file(source: &File, to: &RootedPath) -> io::Result<()> {
     let stat = Stat::of(source)?;
     let fill = |copy: &File| {
         content(source, copy, stat.size)?;
@@ -56,7 +56,9 @@ fn file(source: &File, to: &Spot) -> io::Result<()> {
     }
 }
 
-fn with_temporary(to: &Spot, flags: RenameFlags, make: impl FnOnce(&Spot) -> io::Result<()>) -> io::Result<()> {
+fn with_temporary(
+    to: &RootedPath, flags: RenameFlags, make: impl FnOnce(&RootedPath) -> io::Result<()>,
+) -> io::Result<()> {
     let temporary = to.parent().ok_or(Errno::BUSY)?.join(format!(".treeguard-{}", random_name()?));
     let placed = make(&temporary).and_then(|()| temporary.rename(to, flags));
     if placed.is_err() {

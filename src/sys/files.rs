@@ -108,11 +108,12 @@ pub fn append_to(path: &Path) -> io::Result<File> {
     File::options().read(true).append(true).create(true).mode(0o600).open(path)
 }
 
-/// The paths in a folder, sorted; none if it cannot be read.
-pub fn children(dir: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+/// The paths in a folder, sorted; none if there is no such folder.
+pub fn children(dir: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = super::optional(fs::read_dir(dir))?.into_iter().flatten();
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
     paths.sort();
-    paths
+    Ok(paths)
 }
 
 /// Removes a file or a folder, read-only parts and all. It need not exist.
@@ -120,11 +121,11 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     fn open_up(folder: &Path) {
         if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
-            children(folder).iter().for_each(|child| open_up(child));
+            children(folder).iter().flatten().for_each(|child| open_up(child));
         }
     }
-    let attempt = || match super::spot::optional(path.symlink_metadata())? {
-        Some(found) if found.is_dir() => super::spot::optional(fs::remove_dir_all(path)).map(drop),
+    let attempt = || match super::optional(path.symlink_metadata())? {
+        Some(found) if found.is_dir() => super::optional(fs::remove_dir_all(path)).map(drop),
         Some(_) => fs::remove_file(path),
         None => Ok(()),
     };

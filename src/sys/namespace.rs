@@ -76,6 +76,7 @@ pub fn mounts(process: &str) -> io::Result<Vec<Mount>> {
     Ok(table.split(|&byte| byte == b'\n').filter_map(parse_mount).collect())
 }
 
+/// The crates for this file refuse a path that is not UTF-8, and one such mount would hide all the others.
 fn parse_mount(line: &[u8]) -> Option<Mount> {
     let fields: Vec<&[u8]> = line.split(|&byte| byte == b' ').collect();
     let (major, minor) = str::from_utf8(fields.get(2)?).ok()?.split_once(':')?;

@@ -1,6 +1,8 @@
 //! This process, further copies of it, and others as `/proc` shows them.
 
-use super::{files, namespace};
+use super::namespace::{self, Mount};
+use procfs_core::FromBufRead;
+use procfs_core::process::Status;
 use rustc_hash::FxHashMap;
 use rustix::process::{Pid, Signal, WaitOptions};
 use std::ffi::OsString;
@@ -39,7 +41,7 @@ pub struct Process {
 
 impl Process {
     pub fn of_thread(thread: u32) -> Option<Self> {
-        let pid = status_number(thread, "Tgid:")?;
+        let pid = status(thread)?.tgid as u32;
         let comm = |id: u32| File::open(format!("/proc/{id}/comm")).ok();
         Some(Self { pid, name: comm(pid)?, thread: if pid == thread { None } else { Some(comm(thread)?) } })
     }
@@ -55,19 +57,28 @@ impl Process {
     }
 }
 
-fn status_number(pid: u32, key: &str) -> Option<u32> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-    let line = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(key.as_bytes()))?;
-    str::from_utf8(line).ok()?.trim().parse().ok()
+/// `None` once the process has gone.
+fn status(pid: u32) -> Option<Status> {
+    // A process may give itself any bytes for a name.
+    Status::from_buf_read(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/status")).ok()?).as_bytes()).ok()
+}
+
+fn parent_of(pid: u32) -> Option<u32> {
+    Some(status(pid)?.ppid as u32)
+}
+
+/// By a signal, or by a debugger.
+pub fn is_stopped(pid: Pid) -> bool {
+    status(pid.as_raw_pid() as u32).is_some_and(|status| status.state.starts_with(['T', 't']))
 }
 
 fn all() -> impl Iterator<Item = u32> {
-    files::children("/proc".as_ref()).into_iter().filter_map(|dir| dir.file_name()?.to_str()?.parse().ok())
+    fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
 
 /// This process, its parent, and so on.
 pub fn ancestors() -> Vec<u32> {
-    std::iter::successors(Some(std::process::id()), |&pid| status_number(pid, "PPid:")).collect()
+    std::iter::successors(Some(std::process::id()), |&pid| parent_of(pid)).collect()
 }
 
 /// Makes this process the parent of each descendant that loses its own.
@@ -79,7 +90,7 @@ pub fn adopt_orphans() -> std::io::Result<()> {
 pub fn end_children() {
     for round in 0..500 {
         while let Ok(Some(_)) = rustix::process::wait(WaitOptions::NOHANG) {}
-        let children: Vec<_> = all().filter(|&pid| status_number(pid, "PPid:") == Some(std::process::id())).collect();
+        let children: Vec<_> = all().filter(|&pid| parent_of(pid) == Some(std::process::id())).collect();
         if children.is_empty() {
             return;
         }
@@ -94,7 +105,7 @@ pub fn end_children() {
 pub fn are_confined_alike(one: Pid, other: Pid) -> bool {
     let confinement = |pid: Pid| {
         let pid = pid.as_raw_pid() as u32;
-        Some((fs::metadata(format!("/proc/{pid}/ns/mnt")).ok()?.ino(), status_number(pid, "NoNewPrivs:")))
+        Some((fs::metadata(format!("/proc/{pid}/ns/mnt")).ok()?.ino(), status(pid)?.nonewprivs))
     };
     confinement(one).is_some_and(|one| Some(one) == confinement(other))
 }
@@ -105,10 +116,10 @@ pub fn standing_in(dir: &Path) -> impl Iterator<Item = (u32, String)> {
     here.filter_map(|pid| Some((pid, Process::of_thread(pid)?.name()?)))
 }
 
-/// The processes that see a mount of `device`, in its namespace or in one made from it.
-pub fn seeing_device(device: u64) -> Vec<u32> {
+/// The processes whose table of mounts passes the test.
+pub fn seeing_mounts(test: impl Fn(&[Mount]) -> bool) -> Vec<u32> {
     let namespace_of = |process: &str| fs::metadata(format!("/proc/{process}/ns/mnt")).map(|found| found.ino());
-    let mut verdicts: FxHashMap<u64, bool> = namespace_of("self").map(|own| (own, false)).into_iter().collect();
+    let mut verdicts = FxHashMap::default();
     all()
         .filter(|pid| {
             let pid = pid.to_string();
@@ -117,7 +128,7 @@ pub fn seeing_device(device: u64) -> Vec<u32> {
                 return verdict;
             }
             let Ok(mounts) = namespace::mounts(&pid) else { return false };
-            *verdicts.entry(id).or_insert(mounts.iter().any(|mount| mount.device == device))
+            *verdicts.entry(id).or_insert(test(&mounts))
         })
         .collect()
 }

@@ -1,17 +1,61 @@
-//! The filesystem.
+//! The filesystem that a worker sees. Each part uses only those below it.
 //!
-//! `tree` is what a worker sees and may do, by absolute path, and needs no mount. `git` adds the rules for
-//! `.git`, `layer` stores what is private, and `kernel` serves all that over FUSE and keeps the kernel's caches true.
+//! | part | job |
+//! | --- | --- |
+//! | `fuse` | translates the kernel's requests and sends the replies |
+//! | `fs` | the operations on nodes and open files. It needs no mount |
+//! | `outside` | hears of changes that did not pass through the mount, and repeats them for watchers inside |
+//! | `cache` | what the kernel knows, and how that is kept true |
+//! | `tree`, `inspect` | put the parts below together: for a guard, and for a command that only looks |
+//! | `edit` | makes the changes, by path |
+//! | `door` | decides whether a change may happen, and logs it |
+//! | `overlay` | finds what a path shows. It changes nothing |
+//! | `git`, `inherited` | the rules for `.git`, and for inherited files |
+//! | `route`, `layer` | where a path leads on disk, and the private layer there |
+//!
+//! # Words
+//!
+//! As in overlayfs, a path has an *upper* file, where changes land, and may have a *lower* one, which shows where the
+//! upper is absent and never changes. A lower file is *copied up* before its first change. A *whiteout* hides a lower
+//! file that the worker removed. The main checkout's path shows the worktree too, so most files have a second path:
+//! their *alias*.
+//!
+//! # Lock order
+//!
+//! A thread takes these from the top down, and never goes back up while it holds one.
+//!
+//! 1. The kernel's locks of folders and pages. The caller holds them until it has its reply. Telling the kernel to
+//!    forget a name or a page needs them too, so no request does that itself: see `cache::Invalidator`.
+//! 2. The watcher's `heard_until`.
+//! 3. One claim of `cache::PathLocks`, taken once, at the start of a request.
+//! 4. One file's lock for a copy, in `edit::CopyUp`.
+//! 5. The state of one generated file in `git`, or the making of a git lock.
+//! 6. The inode table's `structure`, and then one node.
+//! 7. All others: caches, journals, the log. Nothing else is locked, and nothing slow is done, while one is held.
+//!
+//! A copy or a git process runs under 3 and 4 at most, which hold up only a rename or a copy of that same path.
 
+mod cache;
+mod door;
+mod edit;
+mod fs;
+mod fuse;
 mod git;
-mod kernel;
+mod inherited;
+mod inspect;
 mod layer;
+mod outside;
+mod overlay;
+mod parts;
 pub mod private;
-mod recent;
 mod route;
+#[cfg(test)]
+mod tests;
 mod tree;
 
+pub use fuse::Server;
 pub use git::clear_locks;
-pub use kernel::View;
-pub use kernel::echo::helper as echo_helper;
+pub use inspect::Inspector;
+pub use layer::{PrivateArea, WriterLock};
+pub use outside::echo::helper as echo_helper;
 pub use tree::Tree;

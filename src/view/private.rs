@@ -1,29 +1,15 @@
 //! What a worker has changed out of git's sight: in its private layer, and in the files that it inherited.
 
-use super::Tree;
-use super::layer::{self, Layer};
+use super::layer::{self, Layer, PrivateArea, WriterLock};
 use crate::error::{Context, Result};
 use crate::inherit::{self, Record};
-use crate::policy::Zone;
 use crate::repo::Worktree;
-use crate::sys::{Errno, Spot, copy, fail, files};
-use rustix::fs::{FileType, RenameFlags};
-use serde::Serialize;
+use crate::sys::{RootedPath, files};
+use rustix::fs::FileType;
 use std::io;
 use std::path::{Path, PathBuf};
 
 pub use super::layer::upgrade::upgrade;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum PrivateArea {
-    /// The path is relative to the worktree.
-    Inherited,
-    /// The path is absolute.
-    Outside,
-    /// The path is relative to `.git`.
-    Git,
-}
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PrivateChange {
@@ -61,7 +47,7 @@ fn in_layer(worktree: &Worktree) -> io::Result<Vec<PrivateChange>> {
     if !Layer::dir(worktree).exists() {
         return Ok(Vec::new());
     }
-    let layer = Layer::open(worktree).map_err(io::Error::other)?;
+    let layer = Layer::read(worktree)?;
     let mut changes = Vec::new();
     let copies = [
         (PrivateArea::Inherited, &layer.files, ""),
@@ -91,7 +77,7 @@ fn in_layer(worktree: &Worktree) -> io::Result<Vec<PrivateChange>> {
     Ok(changes)
 }
 
-fn each_file(dir: &Spot, path: &Path, visit: &mut impl FnMut(PathBuf)) -> io::Result<()> {
+fn each_file(dir: &RootedPath, path: &Path, visit: &mut impl FnMut(PathBuf)) -> io::Result<()> {
     for entry in dir.list()? {
         match entry.kind {
             FileType::Directory => each_file(&dir.join(&entry.name), &path.join(&entry.name), visit)?,
@@ -101,45 +87,12 @@ fn each_file(dir: &Spot, path: &Path, visit: &mut impl FnMut(PathBuf)) -> io::Re
     Ok(())
 }
 
-/// Forgets what the layer has at and beneath a path, so that the shared files show again.
-pub fn discard(worktree: &Worktree, area: PrivateArea, path: &Path) -> io::Result<()> {
-    let layer = Layer::open(worktree).map_err(io::Error::other)?;
-    let (copy, journals) = match area {
-        PrivateArea::Inherited => (layer.files.join(path), vec![&layer.removed, &layer.hidden]),
-        PrivateArea::Outside => (layer.outside_copy(path), vec![&layer.removed]),
-        PrivateArea::Git => (layer.git.join(path), vec![&layer.removed_in_git, &layer.remotes]),
-    };
-    if files::bytes(path).is_empty() {
-        return fail(Errno::INVAL);
-    }
-    copy.remove_all()?;
-    if area == PrivateArea::Git {
-        layer.git.join("logs").join(path).remove_all()?;
-    }
-    journals
-        .iter()
-        .try_for_each(|journal| journal.remove(files::bytes(path)).and_then(|()| journal.remove_beneath(path)))
+/// Drops a path from a layer that no guard has.
+pub fn discard(worktree: &Worktree, lock: &WriterLock, area: PrivateArea, path: &Path) -> io::Result<()> {
+    Layer::open(worktree, lock)?.discard(area, path)
 }
 
-/// Copies what the worker sees at `path` to `to`, which must not exist. It appears whole or not at all.
-pub fn copy_out(tree: &Tree, path: &Path, to: &Spot) -> io::Result<()> {
-    let draft = to.parent().ok_or(Errno::EXIST)?.join(format!(".treeguard-{}", copy::random_name()?));
-    let copied = copy_seen(tree, path, &draft).and_then(|()| draft.rename(to, RenameFlags::NOREPLACE));
-    copied.inspect_err(|_| drop(draft.remove_all()))
-}
-
-/// The path by which the view shows the worker's version of an inherited file.
-pub fn way_to(tree: &Tree, rel: &Path) -> PathBuf {
-    let (ours, mains) = (tree.worktree.path.join(rel), tree.repo.home().join(rel));
-    let is_in_layer = tree.locate(&mains).is_ok_and(|at| at.route.zone == Zone::Linked);
-    if is_in_layer || (is_old(&tree.worktree) && ours.symlink_metadata().is_err()) { mains } else { ours }
-}
-
-fn copy_seen(tree: &Tree, path: &Path, to: &Spot) -> io::Result<()> {
-    let at = tree.locate(path)?;
-    at.existing()?;
-    copy::entry(at.spot(), to)?;
-    tree.children(&at)?
-        .iter()
-        .try_for_each(|child| copy_seen(tree, &child.path, &to.join(child.path.file_name().unwrap_or_default())))
+/// As `discard`, while a guard of the first release runs. It must be told to reload afterwards.
+pub fn discard_beside_old_guard(worktree: &Worktree, area: PrivateArea, path: &Path) -> io::Result<()> {
+    Layer::open_beside_old_guard(worktree)?.discard(area, path)
 }

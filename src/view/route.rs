@@ -1,7 +1,8 @@
-//! Where a path of the view leads on disk.
+//! Where a path of the view leads on disk. Nothing can be changed through these types.
 
 use crate::policy::{GitPart, Zone};
-use crate::sys::{Spot, Stat};
+use crate::sys::{Errno, ReadPath, Stat, files};
+use std::io;
 use std::path::PathBuf;
 
 #[derive(Debug, Clone)]
@@ -10,36 +11,51 @@ pub struct Route {
     /// The path within its checkout or git folder; for a private folder, the absolute one.
     pub rel: PathBuf,
     /// Where reads look first, and where changes land.
-    pub top: Spot,
-    /// What shows where the top has nothing. It is never changed.
-    pub lower: Option<(Spot, Veil)>,
+    pub upper: ReadPath,
+    /// What shows where the upper layer has nothing, with what can hide it.
+    pub lower: Option<(ReadPath, Whiteout)>,
+    /// The upper file was made from an older state of shared files, so it does not show. A change first renews it.
+    pub upper_is_outdated: bool,
     /// A symlink in the worktree leads to this very path.
     pub is_link_target: bool,
 }
 
-/// What keeps the lower layer from showing.
+/// What can keep a lower file from showing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Veil {
-    None,
+pub enum Whiteout {
+    /// Nothing, so it cannot be removed.
+    Never,
     /// The worker removed it, or a folder above it.
     Removed,
     /// The same, under `.git`.
     RemovedInGit,
     /// The worker removed this very ref. A removed folder shows again for the refs that others add to it.
     RemovedRef,
-    /// At main's path, main shows all that the worker never had.
+    /// At main's path, main's file shows unless the worker once had that file and deleted it.
     WorkersDeletions,
-    /// At main's path, an inherited file is main's until the worker changes it. It shows even over the top layer.
+    /// At main's path, an inherited file is main's until the worker changes it. Until then it shows over the upper.
     WorkersChanges,
 }
 
 impl Route {
-    pub fn plain(zone: Zone, rel: impl Into<PathBuf>, top: Spot) -> Self {
-        Self { zone, rel: rel.into(), top, lower: None, is_link_target: false }
+    pub fn new(zone: Zone, rel: impl Into<PathBuf>, upper: ReadPath) -> Self {
+        Self { zone, rel: rel.into(), upper, lower: None, upper_is_outdated: false, is_link_target: false }
     }
 
-    pub fn over(self, lower: Spot, veil: Veil) -> Self {
-        Self { lower: Some((lower, veil)), ..self }
+    pub fn over(self, lower: ReadPath, whiteout: Whiteout) -> Self {
+        Self { lower: Some((lower, whiteout)), ..self }
+    }
+
+    /// Shows `newer` in the place of the upper file, if there is a newer one.
+    pub fn superseded_by(self, newer: Option<ReadPath>, whiteout: Whiteout) -> Self {
+        match newer {
+            Some(newer) => Self { upper_is_outdated: true, ..self.over(newer, whiteout) },
+            None => self,
+        }
+    }
+
+    pub fn lower(&self) -> Option<&ReadPath> {
+        self.lower.as_ref().map(|(lower, _)| lower)
     }
 
     pub fn git_part(&self) -> Option<GitPart> {
@@ -50,7 +66,7 @@ impl Route {
     }
 
     pub fn is_lock(&self) -> bool {
-        self.git_part().is_some() && crate::sys::files::bytes(&self.rel).ends_with(b".lock")
+        self.git_part().is_some() && files::bytes(&self.rel).ends_with(b".lock")
     }
 }
 
@@ -59,31 +75,29 @@ impl Route {
 pub struct Located {
     pub path: PathBuf,
     pub route: Route,
+    /// `None` if nothing shows.
     pub stat: Option<Stat>,
-    pub in_top: bool,
+    pub in_upper: bool,
 }
 
 impl Located {
     /// The real file that shows.
-    pub fn spot(&self) -> &Spot {
-        match &self.route.lower {
-            Some((lower, _)) if !self.in_top => lower,
-            _ => &self.route.top,
-        }
+    pub fn shown(&self) -> &ReadPath {
+        self.route.lower().filter(|_| !self.in_upper).unwrap_or(&self.route.upper)
     }
 
-    /// Notes what a change has left in the top layer.
+    /// Notes what a change has left in the upper layer.
     pub fn now_is(&mut self, stat: Stat) {
-        (self.stat, self.in_top) = (Some(stat), true);
+        (self.stat, self.in_upper) = (Some(stat), true);
     }
 
-    pub fn existing(&self) -> std::io::Result<&Stat> {
-        self.stat.as_ref().ok_or_else(|| crate::sys::Errno::NOENT.into())
+    pub fn existing(&self) -> io::Result<&Stat> {
+        self.stat.as_ref().ok_or_else(|| Errno::NOENT.into())
     }
 
     /// Whether it is a folder in which a lower layer may show.
-    pub fn is_layered_dir(&self) -> bool {
-        self.is_dir() && self.route.lower.as_ref().is_some_and(|(lower, _)| lower.is_dir())
+    pub fn is_merged_dir(&self) -> bool {
+        self.is_dir() && self.route.lower().is_some_and(ReadPath::is_dir)
     }
 
     pub fn is_dir(&self) -> bool {

@@ -12,7 +12,12 @@ const SANDBOXED: &str = "TREEGUARD_ASKED_SANDBOXED";
 /// Comes before the name of each variable of the asker's, which so has no effect on the command itself.
 const PREFIX: &str = "TREEGUARD_ASKER_";
 /// These take effect as they are.
-pub(super) const PASSED_ON: [&str; 7] = ["TERM", "NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "COLUMNS", "LINES", "TZ"];
+const PASSED_ON: [&str; 7] = ["TERM", "NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE", "COLUMNS", "LINES", "TZ"];
+
+/// The variables of this process that decide how a command's output looks.
+pub fn terminal_environment() -> Vec<(OsString, OsString)> {
+    std::env::vars_os().filter(|(name, _)| PASSED_ON.iter().any(|passed| name == passed)).collect()
+}
 
 pub(super) fn describe(command: &mut Command, environment: &[(OsString, OsString)], is_sandboxed: bool) {
     for name in PASSED_ON.into_iter().chain([SANDBOXED]) {

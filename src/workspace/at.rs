@@ -1,7 +1,7 @@
 //! `mount --at`: the worker's view at a folder that every program can enter.
 
 use super::protocol::Request;
-use super::{Control, keeper};
+use super::{Control, mount_helper};
 use crate::error::{Context, Error, Result};
 use crate::repo::{Repo, Worktree};
 use crate::sys::{files, message, namespace};
@@ -36,12 +36,14 @@ pub fn prepare(repo: &Repo, worktree: &Worktree, dir: &Path) -> Result<PathBuf> 
         unmount(&dir)?;
     }
     let checkouts =
-        repo.worktrees().into_iter().map(|worktree| worktree.path).chain([repo.home().into(), repo.common.clone()]);
+        repo.worktrees()?.into_iter().map(|worktree| worktree.path).chain([repo.home().into(), repo.common.clone()]);
     let problem = if places(worktree).contains(&dir) {
         return Ok(dir);
     } else if checkouts.into_iter().any(|top| dir.starts_with(top)) {
         "it lies in the repository"
-    } else if all().any(|mount| mount.point == dir) || !files::children(&dir).is_empty() {
+    } else if all().any(|mount| mount.point == dir)
+        || !files::children(&dir).context(format_args!("cannot read {}", dir.display()))?.is_empty()
+    {
         "it is not empty"
     } else {
         return std::fs::create_dir_all(&dir).context(format_args!("cannot make {}", dir.display())).map(|()| dir);
@@ -56,8 +58,8 @@ pub fn mount(worktree: &Worktree, dir: &Path) -> Result<()> {
         return Ok(());
     }
     let device = if namespace::is_root() {
-        let device = keeper::open_device()?;
-        keeper::mount_fuse(&device, &worktree.path, dir, FILESYSTEM)?;
+        let device = mount_helper::open_device()?;
+        mount_helper::mount_fuse(&device, &worktree.path, dir, FILESYSTEM)?;
         device.into()
     } else {
         mount_unprivileged(&worktree.path, dir)?

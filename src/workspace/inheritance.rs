@@ -1,12 +1,12 @@
 //! Brings a worktree's inherited files up to date, before a command enters it.
 
-use super::{Control, guard};
+use super::Control;
 use crate::error::Result;
 use crate::inherit::{Inheritor, Reporter};
 use crate::policy::{Options, Settings};
 use crate::repo::{Repo, Worktree};
 use crate::sys::process;
-use crate::view::private;
+use crate::view::{WriterLock, private};
 use std::cell::LazyCell;
 
 /// These may stand in a worktree while its dependencies are replaced.
@@ -23,12 +23,11 @@ pub fn update(repo: &Repo, worktree: &Worktree, options: &Options, reporter: &dy
     let steps = || {
         let mut settings = Settings::load(repo, options)?;
         settings.native_worktree |= settings.inherit_links && running.as_ref().is_some_and(|info| info.native);
-        let Some(mut heir) = Inheritor::new(repo, worktree, &settings, reporter)? else { return Ok(()) };
+        let Some(mut inheritor) = Inheritor::new(repo, worktree, &settings, reporter)? else { return Ok(()) };
         if private::is_old(worktree) {
-            let _no_guard = guard::wait_for_predecessor(&worktree.state_dir())?;
-            private::upgrade(repo, worktree, &mut heir, reporter)?;
+            private::upgrade(repo, worktree, &WriterLock::take(worktree)?, &mut inheritor, reporter)?;
         }
-        heir.update(&is_idle)
+        inheritor.update(&is_idle)
     };
     match steps() {
         // The workspace has all that it started with, and an agent at work must not be stopped by a mishap in main.

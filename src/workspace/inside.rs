@@ -1,10 +1,12 @@
 //! Commands started inside a workspace, where treeguard's own records are hidden.
 
-use super::asker::PASSED_ON;
 use super::protocol::{Reply, Request};
-use super::{Control, keeper};
+use super::{Control, mount_helper};
 use crate::error::{Context, Error, Result};
+use crate::policy::Options;
+use crate::repo::Place;
 use crate::sys::{Stat, namespace};
+use std::cell::LazyCell;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::{AsFd, OwnedFd};
@@ -14,6 +16,8 @@ use std::thread::{self, JoinHandle};
 pub struct Inside {
     /// The workspace's own folder, which holds its control socket.
     stage: PathBuf,
+    /// Where its filesystem is mounted.
+    points: Vec<PathBuf>,
 }
 
 impl Inside {
@@ -21,16 +25,17 @@ impl Inside {
     /// The mounts tell, so it holds with an emptied environment too.
     pub fn of(dir: &Path) -> Option<Self> {
         let mounts = namespace::mounts("self").ok()?;
-        let ours: Vec<_> = mounts.iter().filter(|mount| mount.kind == keeper::FILESYSTEM).collect();
+        let ours: Vec<_> = mounts.iter().filter(|mount| mount.kind == mount_helper::FILESYSTEM).collect();
         let dir = dir.canonicalize().ok()?;
         let holds = |mount: &&&namespace::Mount| dir.starts_with(&mount.point) || dir.starts_with(&mount.source);
         let by_git_dir = || {
             // With --native the worktree is on the real disk, and only its git folder is ours.
-            let device = Stat::of_path(&crate::repo::Place::find(&dir).ok()??.repo.common).ok()?.identity.device;
+            let device = Stat::of_path(&Place::find(&dir).ok()??.repo.common).ok()?.identity.device;
             ours.iter().find(|mount| mount.device == device)
         };
         let mount = ours.iter().rfind(holds).or_else(|| ours.first().and_then(|_| by_git_dir()))?;
-        Some(Self { stage: mount.source.clone() })
+        let points = ours.iter().filter(|other| other.device == mount.device).map(|other| other.point.clone());
+        Some(Self { stage: mount.source.clone(), points: points.collect() })
     }
 
     /// A small, writable folder that only this workspace's processes see.
@@ -42,12 +47,35 @@ impl Inside {
         Control::in_dir(&self.stage)
     }
 
+    /// A guard cannot start under another, so a command that starts in `dir` gets this one. That is refused where it
+    /// would not do what was asked for.
+    pub fn must_suit(&self, dir: &Path, options: &Options) -> Result<()> {
+        // A sandbox may hide the control socket. With no option, nothing needs it.
+        let info = LazyCell::new(|| self.control().info());
+        if let Ok(Some(Place { repo, worktree: Some(worktree) })) = Place::find(dir) {
+            let is_mounted = self.points.iter().any(|point| repo.common == *point || repo.common == point.join(".git"));
+            let is_guarded =
+                || matches!(&*info, Ok(Some(info)) if info.worktree.admin.starts_with(repo.common.join("worktrees")));
+            if !is_mounted && !is_guarded() {
+                let problem =
+                    format!("{} is a worktree of another repository, within this guard", worktree.path.display());
+                return Err(Error::new(format!("{problem}, and no guard can start there"))
+                    .hint("run the command outside this guard"));
+            }
+        }
+        if *options == Options::default() {
+            return Ok(());
+        }
+        let info = (*info).clone()?.ok_or_else(|| Error::new("cannot ask this workspace's guard for its options"))?;
+        info.conflict(options).map_or(Ok(()), |flag| {
+            Err(Error::new(format!("this command is inside a workspace that runs with another {flag}"))
+                .hint("leave the option out, or run the command outside the guard"))
+        })
+    }
+
     /// Has the guard run `treeguard ARGS` outside, on this process's streams. Returns its exit status.
-    pub fn ask(&self, args: Vec<OsString>, dir: &Path, with_environment: bool) -> Result<u8> {
+    pub fn ask(&self, args: Vec<OsString>, dir: &Path, environment: Vec<(OsString, OsString)>) -> Result<u8> {
         let step = "cannot pass this command's streams to the guard";
-        let environment = std::env::vars_os()
-            .filter(|(name, _)| with_environment || PASSED_ON.iter().any(|passed| name == passed))
-            .collect();
         let input = incoming().context(step)?;
         let (output, output_copier) = outgoing(io::stdout()).context(step)?;
         let (errors, errors_copier) = outgoing(io::stderr()).context(step)?;

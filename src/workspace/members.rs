@@ -1,6 +1,6 @@
 //! Knows whether any process is still inside a workspace.
 
-use crate::sys::process;
+use super::stranded;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use std::os::fd::OwnedFd;
@@ -13,15 +13,20 @@ use tokio::sync::Notify;
 const MOST_FOUND: usize = 16;
 
 pub struct Members {
-    pub device: u64,
-    pub keeper: Pid,
-    pub watched: Vec<OwnedFd>,
-    pub runtime: Handle,
+    /// That of the workspace's FUSE mounts.
+    device: u64,
+    watched: Vec<OwnedFd>,
+    runtime: Handle,
     /// Told when a watched process ends.
-    pub on_exit: Arc<Notify>,
+    on_exit: Arc<Notify>,
 }
 
 impl Members {
+    /// Call it within the runtime.
+    pub fn new(device: u64, on_exit: Arc<Notify>) -> Self {
+        Self { device, watched: Vec::new(), runtime: Handle::current(), on_exit }
+    }
+
     pub fn watch(&mut self, pidfd: OwnedFd) {
         let (copy, on_exit) = (pidfd.try_clone(), self.on_exit.clone());
         self.watched.push(pidfd);
@@ -39,12 +44,8 @@ impl Members {
         self.watched.retain(|pidfd| poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(&now)) != Ok(1));
         // Those who joined have gone, but they may have left a server behind.
         while self.watched.is_empty() {
-            let pids = process::seeing_device(self.device).into_iter().filter_map(|pid| Pid::from_raw(pid as i32));
-            let found: Vec<_> = pids
-                .filter(|&pid| pid != self.keeper)
-                .take(MOST_FOUND)
-                .map(|pid| pidfd_open(pid, PidfdFlags::empty()))
-                .collect();
+            let pids = stranded::on_device(self.device).into_iter().filter_map(|pid| Pid::from_raw(pid as i32));
+            let found: Vec<_> = pids.take(MOST_FOUND).map(|pid| pidfd_open(pid, PidfdFlags::empty())).collect();
             if found.iter().all(|pidfd| pidfd.as_ref().is_err_and(|&error| error != rustix::io::Errno::SRCH)) {
                 return !found.is_empty();
             }

@@ -1,16 +1,16 @@
 //! Which mounts a workspace has, and in which order they are made.
 
-use super::keeper::{Keeper, Step, WHOLE};
+use super::mount_helper::{MountHelper, Step, WHOLE};
 use super::protocol::SOCKET;
 use crate::error::{Context, Error, Result};
 use crate::policy::Area;
-use crate::sys::{Identity, Spot, Stat, files};
-use crate::view::{Tree, View};
+use crate::sys::{Identity, RootedPath, Stat, files};
+use crate::view::{Server, Tree};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub struct Mounts {
-    pub keeper: Keeper,
+    helper: MountHelper,
     stage: PathBuf,
     /// The real folder that each FUSE mount covers. A mount goes when its folder is removed.
     covered: HashMap<PathBuf, Identity>,
@@ -21,7 +21,7 @@ pub fn stage(tree: &Tree) -> Result<PathBuf> {
     let uid = rustix::process::geteuid().as_raw();
     let usable = |base: PathBuf| {
         let stage = base.canonicalize().ok()?.join(format!("treeguard-{uid}"));
-        tree.areas().locate(&stage).is_none().then_some(())?;
+        tree.areas().current().locate(&stage).is_none().then_some(())?;
         files::make_private_dir(&stage).ok()?;
         Stat::of_path(&stage).is_ok_and(|found| found.is_dir() && found.uid == uid).then_some(stage)
     };
@@ -37,8 +37,12 @@ pub fn stage(tree: &Tree) -> Result<PathBuf> {
 }
 
 impl Mounts {
-    pub fn new(keeper: Keeper, stage: PathBuf) -> Self {
-        Self { keeper, stage, covered: HashMap::new() }
+    pub fn new(helper: MountHelper, stage: PathBuf) -> Self {
+        Self { helper, stage, covered: HashMap::new() }
+    }
+
+    pub fn helper(&self) -> &MountHelper {
+        &self.helper
     }
 
     pub fn true_main(&self) -> PathBuf {
@@ -46,24 +50,24 @@ impl Mounts {
     }
 
     /// Makes all the mounts of a new workspace.
-    pub fn build(&mut self, view: &View) -> Result<()> {
-        let tree = view.tree();
+    pub fn build(&mut self, server: &Server) -> Result<()> {
+        let tree = server.tree();
         // Real folders are put aside first, since the FUSE mounts cover their paths.
-        self.bind(&tree.worktree.state_dir().join(SOCKET), &self.stage.join(SOCKET))?;
-        if let Some(main) = &tree.repo.main {
+        self.bind(&tree.worktree().state_dir().join(SOCKET), &self.stage.join(SOCKET))?;
+        if let Some(main) = &tree.repo().main {
             self.bind(main, &self.true_main())?;
-            self.keeper.run(&Step::ReadOnly(self.true_main()))?;
+            self.helper.run(&Step::ReadOnly(self.true_main()))?;
         }
         let real = real_folders(tree)?;
         let aside: Vec<_> = (0..real.len()).map(|index| self.stage.join(format!("real-{index}"))).collect();
         for ((from, _), aside) in real.iter().zip(&aside) {
             self.bind(from, aside)?;
         }
-        let native = tree.settings.native_worktree.then(|| self.stage.join("worktree"));
+        let native = tree.settings().native_worktree.then(|| self.stage.join("worktree"));
         if let Some(aside) = &native {
-            self.bind(&tree.worktree.path, aside)?;
+            self.bind(&tree.worktree().path, aside)?;
         }
-        self.cover(view, native.as_deref())?;
+        self.cover(server, native.as_deref())?;
         for ((_, places), aside) in real.iter().zip(&aside) {
             places.iter().try_for_each(|place| self.bind(aside, place))?;
         }
@@ -72,23 +76,23 @@ impl Mounts {
 
     /// Has the kernel learn the worktree in the background, so that the first `git status` finds it cached.
     pub fn warm_up(&self, tree: &Tree) {
-        if !tree.settings.native_worktree {
-            let _ = self.keeper.run(&Step::Walk(tree.worktree.path.clone()));
+        if !tree.settings().native_worktree {
+            let _ = self.helper.run(&Step::Walk(tree.worktree().path.clone()));
         }
     }
 
     /// Covers the worktrees and private folders that have appeared since.
-    pub fn update(&mut self, view: &View) -> Result<()> {
-        self.cover(view, None)
+    pub fn update(&mut self, server: &Server) -> Result<()> {
+        self.cover(server, None)
     }
 
-    fn cover(&mut self, view: &View, native: Option<&Path>) -> Result<()> {
-        let areas = view.tree().areas();
+    fn cover(&mut self, server: &Server, native: Option<&Path>) -> Result<()> {
+        let areas = server.tree().areas().current();
         self.covered.retain(|path, identity| Stat::of_path(path).is_ok_and(|found| found.identity == *identity));
         for (top, area, _) in areas.iter() {
             let Ok(found) = Stat::of_path(top) else { continue };
             let on_real_disk =
-                |outer: &PathBuf| view.tree().settings.native_worktree && *outer == view.tree().worktree.path;
+                |outer: &PathBuf| server.tree().settings().native_worktree && *outer == server.tree().worktree().path;
             let outer = top.ancestors().find_map(|outer| self.covered.get_key_value(outer)).map(|(outer, _)| outer);
             // The view tells nested areas apart by itself. Only the worktree always has its own mount.
             if outer.is_some_and(|outer| outer == top || (*area != Area::Worktree && !on_real_disk(outer))) {
@@ -96,10 +100,10 @@ impl Mounts {
             }
             let made = match native.filter(|_| *area == Area::Worktree) {
                 Some(aside) => self.bind(aside, top).and_then(|()| self.pin_gitfile(top)),
-                None => view
-                    .add_face(top)
+                None => server
+                    .add_root(top)
                     .context(format_args!("cannot show {}", top.display()))
-                    .and_then(|face| self.bind(&self.stage.join(WHOLE).join(face), top)),
+                    .and_then(|root| self.bind(&self.stage.join(WHOLE).join(root), top)),
             };
             match made {
                 Ok(()) => drop(self.covered.insert(top.clone(), found.identity)),
@@ -113,24 +117,26 @@ impl Mounts {
     fn pin_gitfile(&self, worktree: &Path) -> Result<()> {
         let gitfile = worktree.join(".git");
         self.bind(&gitfile, &gitfile)?;
-        self.keeper.run(&Step::ReadOnly(gitfile)).map(drop)
+        self.helper.run(&Step::ReadOnly(gitfile)).map(drop)
     }
 
     fn bind(&self, from: &Path, to: &Path) -> Result<()> {
-        self.keeper.run(&Step::Bind(from.to_owned(), to.to_owned())).map(drop)
+        self.helper.run(&Step::Bind(from.to_owned(), to.to_owned())).map(drop)
     }
 }
 
 /// Each `share` and `native` folder, with the paths at which it shows.
 fn real_folders(tree: &Tree) -> Result<Vec<(PathBuf, Vec<PathBuf>)>> {
-    let (settings, worktree) = (&tree.settings, &tree.worktree.path);
+    let (settings, worktree) = (tree.settings(), &tree.worktree().path);
     let prepare = |top: &Path, rel: &Path, key: &str| {
         let path = top.join(rel);
         let step = format!("cannot use {} as a `{key}` folder", path.display());
-        let made = Spot::root(top)
+        let made = RootedPath::root(top)
             .and_then(|top| top.join(rel).make_dirs(0o755).map(|()| top.join(rel).is_dir()))
             .context(&step)?;
-        if !made || tree.areas().any_under(&path) || tree.areas().locate(&path).is_none_or(|(.., within)| within != rel)
+        if !made
+            || tree.areas().current().any_under(&path)
+            || tree.areas().current().locate(&path).is_none_or(|(.., within)| within != rel)
         {
             return Err(Error::new(step)
                 .hint("name a real folder, not a file or a symlink, that neither holds a worktree nor lies in one"));
@@ -138,11 +144,11 @@ fn real_folders(tree: &Tree) -> Result<Vec<(PathBuf, Vec<PathBuf>)>> {
         Ok(path)
     };
     let mut folders = Vec::new();
-    if let Some(main) = &tree.repo.main {
+    if let Some(main) = &tree.repo().main {
         for rel in &settings.share {
             let real = prepare(main, rel, "share")?;
-            let twin = tree.shows_shared(rel).then(|| prepare(worktree, rel, "share")).transpose()?;
-            folders.push((real.clone(), [real].into_iter().chain(twin).collect()));
+            let in_worktree = tree.shows_shared(rel).then(|| prepare(worktree, rel, "share")).transpose()?;
+            folders.push((real.clone(), [real].into_iter().chain(in_worktree).collect()));
         }
     }
     for rel in settings.native.iter().filter(|_| !settings.native_worktree) {

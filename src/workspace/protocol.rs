@@ -1,7 +1,8 @@
 //! What commands and a guard say to each other. Each connection carries one request and its reply.
 
-use crate::policy::{DotGit, OnEscape, Options};
-use crate::repo::Worktree;
+use crate::policy::{self, DotGit, OnEscape, Options, POLICY_FILE};
+use crate::repo::{Repo, Worktree};
+use crate::view::PrivateArea;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::path::Path;
@@ -11,7 +12,7 @@ pub const SOCKET: &str = "control";
 /// What a `run` or a `mount` wants of its workspace.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Wishes {
+pub struct JoinRequest {
     /// A running workspace that differs from these refuses.
     pub options: Options,
     /// The ID for a new workspace, if the options name none.
@@ -28,7 +29,7 @@ pub struct Wishes {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Launch {
     pub worktree: Worktree,
-    pub wishes: Wishes,
+    pub request: JoinRequest,
     /// Root's files that must belong to the user inside. Only the starter can still tell which are root's.
     pub own_copies: Vec<OsString>,
 }
@@ -36,10 +37,15 @@ pub struct Launch {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     /// Comes with a pidfd. The reply has the mount namespace, then the user namespace if there is one.
-    Join(Wishes),
+    Join(JoinRequest),
     Info,
-    /// The private layer has changed on disk.
+    /// A command has changed files in the worktree, or what it inherits.
     Reload,
+    /// Drops a path from the private layer.
+    Discard {
+        area: PrivateArea,
+        path: OsString,
+    },
     /// Comes with a mounted `/dev/fuse`, on which to show the worktree too.
     ServeAt,
     Unmount {
@@ -82,6 +88,12 @@ pub struct Info {
     /// Where the true main checkout shows inside.
     pub true_main: Option<OsString>,
     pub warnings: Vec<String>,
+    /// That of its FUSE mounts. A guard of the first release sends neither this nor the next.
+    #[serde(default)]
+    pub device: u64,
+    /// The `policy::fingerprint` that it started with.
+    #[serde(default)]
+    pub policy: Vec<(String, u64)>,
 }
 
 impl Info {
@@ -111,6 +123,20 @@ impl Info {
             .map(Into::into)
             .chain(private)
             .collect()
+    }
+
+    /// A warning, if the policy files now say something else than this workspace goes by.
+    pub fn stale_policy(&self, repo: &Repo) -> Option<String> {
+        let problem = match policy::fingerprint(repo) {
+            Ok(now) => {
+                let changed: Vec<_> =
+                    self.policy.iter().filter(|then| !now.contains(then)).map(|(key, _)| &**key).collect();
+                let keys = (!changed.is_empty()).then(|| changed.join("`, `"))?;
+                format!("`{keys}` in {POLICY_FILE} or your own config has changed since this workspace started")
+            }
+            Err(error) => error.to_string(),
+        };
+        Some(format!("{problem}; it keeps the old settings until all in it has ended, or `treeguard unmount`"))
     }
 
     /// The first explicit option that this workspace does not meet.
@@ -147,7 +173,7 @@ mod tests {
     fn fuzzed_a_request_is_refused_or_means_the_same_when_sent_again() {
         let line = |request: &Request| serde_json::to_string(request).unwrap() + "\n";
         let requests = [
-            Request::Join(Wishes { also_private: vec!["/a".into()], stay: true, ..Wishes::default() }),
+            Request::Join(JoinRequest { also_private: vec!["/a".into()], stay: true, ..JoinRequest::default() }),
             Request::Info,
             Request::Unmount { force: true },
             Request::Ask { args: vec!["log".into()], dir: "/".into(), environment: vec![("A".into(), "b".into())] },

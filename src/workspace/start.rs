@@ -1,12 +1,12 @@
 //! Joins a worktree's workspace, and starts its guard if there is none.
 
-use super::protocol::{Launch, Reply, Request, Wishes};
-use super::tools::ssh;
+use super::protocol::{JoinRequest, Launch, Reply, Request};
 use super::{Control, Entry, at, guard, inheritance};
 use crate::error::{Context, Error, Result};
 use crate::inherit::Reporter;
 use crate::repo::{Repo, Worktree};
 use crate::sys::{files, message, process, raw};
+use crate::tools::ssh;
 use crate::view::private;
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -17,44 +17,51 @@ use std::process::Stdio;
 const LARGEST_DIAGNOSTICS: u64 = 1 << 20;
 
 /// The workspace lasts at least as long as this process.
-pub fn join(repo: &Repo, worktree: &Worktree, wishes: &Wishes, reporter: &dyn Reporter) -> Result<Entry> {
+pub fn join(repo: &Repo, worktree: &Worktree, request: &JoinRequest, reporter: &dyn Reporter) -> Result<Entry> {
+    let entry = join_or_start(repo, worktree, request, reporter)?;
+    // The user counts on a rule that is not in force, so not even `--quiet` passes over it.
+    entry.info.stale_policy(repo).iter().for_each(|problem| reporter.notice(problem));
+    Ok(entry)
+}
+
+fn join_or_start(repo: &Repo, worktree: &Worktree, request: &JoinRequest, reporter: &dyn Reporter) -> Result<Entry> {
     let me = pidfd_open(getpid(), PidfdFlags::empty())
         .context("cannot open a pidfd")
         .map_err(|error| error.hint("treeguard needs Linux 5.11 or later"))?;
-    let attempt = || {
+    let attempt = || -> Result<_> {
         let control = Control::of(worktree);
-        Ok(match control.call(&Request::Join(wishes.clone()), &[me.as_fd()])? {
+        Ok(match control.call(&Request::Join(request.clone()), &[me.as_fd()])? {
             Some((Reply::Info(info), namespaces)) => Some(Entry { info: *info, control, namespaces }),
             _ => None,
         })
     };
     // Of commands that start at the same moment, one inherits and starts the guard, and the others then find it.
-    let _turn = hold_starts(worktree)?;
+    let _no_other_start = hold_starts(worktree)?;
     // A guard of an earlier release shows the inherited files by itself.
     if private::is_old(worktree)
         && let Some(entry) = attempt()?
     {
         return Ok(entry);
     }
-    inheritance::update(repo, worktree, &wishes.options, reporter)?;
+    inheritance::update(repo, worktree, &request.options, reporter)?;
     if let Some(entry) = attempt()? {
         return Ok(entry);
     }
     at::unmount_all(worktree)?;
-    launch(worktree, wishes, me.as_fd())?;
+    launch(worktree, request, me.as_fd())?;
     attempt()?.ok_or_else(|| ended_early(worktree))
 }
 
 /// No other command starts a guard for the worktree while the file is open.
 pub fn hold_starts(worktree: &Worktree) -> Result<std::fs::File> {
     let state = worktree.make_state_dir()?;
-    let turn =
+    let lock =
         files::append_to(&state.join("start.lock")).context(format_args!("cannot write in {}", state.display()))?;
-    turn.lock().context("cannot lock the workspace")?;
-    Ok(turn)
+    lock.lock().context("cannot lock the workspace")?;
+    Ok(lock)
 }
 
-fn launch(worktree: &Worktree, wishes: &Wishes, starter: BorrowedFd) -> Result<()> {
+fn launch(worktree: &Worktree, request: &JoinRequest, starter: BorrowedFd) -> Result<()> {
     let step = "cannot start the guard";
     let (socket, theirs) = UnixStream::pair().context(step)?;
     let diagnostics = files::append_to(&worktree.state_dir().join(guard::DIAGNOSTICS)).context(step)?;
@@ -66,7 +73,7 @@ fn launch(worktree: &Worktree, wishes: &Wishes, starter: BorrowedFd) -> Result<(
     let mut first = raw::detach(&mut command).spawn().context(step)?;
     drop(command);
     let own_copies = ssh::files_to_cover().into_iter().map(Into::into).collect();
-    let launch = Launch { worktree: worktree.clone(), wishes: wishes.clone(), own_copies };
+    let launch = Launch { worktree: worktree.clone(), request: request.clone(), own_copies };
     let answer = message::send(&socket, &launch, &[starter]).and_then(|()| message::receive::<Result<()>>(&socket));
     let _ = first.wait();
     answer.map_err(|_| ended_early(worktree))?.0

@@ -6,13 +6,13 @@
 use super::{BEFORE_TOOL, Claude, FILE_TOOLS, PREFIX, SANDBOX_CURE, SHELL_TOOLS, USERS_PREFIX, is_our_prefix};
 use crate::agents::Profile;
 use crate::agents::hook::{self, Input};
-use crate::audit::{Event, Op};
+use crate::audit::{self, Event, Op};
 use crate::error::{Context, Error, Result};
 use crate::policy::{Decision, Options, Settings};
 use crate::repo::{Place, Repo, Worktree};
 use crate::sys::files;
 use crate::sys::process::variable;
-use crate::view::Tree;
+use crate::view::Inspector;
 use crate::workspace;
 use serde_json::{Value, json};
 use std::fs;
@@ -130,14 +130,16 @@ impl OwnWorktree {
         }
         let mut settings = Settings::load(&self.repo, &Options::default())?;
         settings.resolve_dot_git(true);
-        let tree =
-            Tree::open(self.repo.clone(), self.worktree.clone(), settings, workspace::last_worker(&self.worktree))?;
-        let found = tree.explain(&path).context(format_args!("cannot look at {}", path.display()))?;
+        let (view, worker) = (
+            Inspector::open(self.repo.clone(), self.worktree.clone(), settings)?,
+            workspace::last_worker(&self.worktree),
+        );
+        let found = view.explain(&path).context(format_args!("cannot look at {}", path.display()))?;
         let Some(found) = found.filter(|found| found.verdict.decision != Decision::Allowed) else { return Ok(None) };
         let op = if path.exists() { Op::Write } else { Op::Create };
-        let event = Event::new(&tree.worker, op, Decision::Blocked, found.verdict.rule.name, &path);
+        let event = Event::new(&worker, op, Decision::Blocked, found.verdict.rule.name, &path);
         let pid = std::env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse().ok()).unwrap_or(0);
-        tree.log.record(&Event { pid, process: "claude".into(), ..event });
+        audit::open_log(&self.repo)?.record(&Event { pid, process: "claude".into(), ..event });
         let instead = match (found.verdict.decision, found.target) {
             (Decision::Redirected, Some(target)) => format!("Write to {target:?} instead."),
             (Decision::Private, _) => "Only a shell command can reach that copy.".into(),

@@ -4,7 +4,8 @@ mod tools;
 mod transcript;
 
 use crate::error::{Context, Error, Result};
-use crate::fleet::{Fleet, interrupt};
+use crate::fleet::Fleet;
+use crate::interrupt;
 use crate::repo::Repo;
 use rmcp::ServiceExt;
 use rmcp::model::CallToolResult;
@@ -72,7 +73,7 @@ impl Server {
             let (_call, transcript) = (call, Transcript::default());
             // The server may have been started in a worktree that has since been removed.
             let dir = if dir.is_dir() { dir } else { repo.home().to_owned() };
-            let result = work(&Fleet { repo, user: &transcript }, &dir);
+            let result = work(&Fleet::new(repo, &transcript), &dir);
             transcript.answer(result)
         });
         answer

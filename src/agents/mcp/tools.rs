@@ -4,8 +4,16 @@ use super::Server;
 use crate::audit::{self, reader::Reader};
 use crate::error::{self, Context, Error};
 use crate::fleet::create::Creation;
+use crate::fleet::create::Creator;
+use crate::fleet::diff::Differ;
+use crate::fleet::hooks::RunHooks;
+use crate::fleet::launch::Launcher;
+use crate::fleet::merge::Merger;
 use crate::fleet::merge::{Merging, Uncommitted};
 use crate::fleet::removal::Removal;
+use crate::fleet::removal::Remover;
+use crate::fleet::status::Surveyor;
+use crate::fleet::sync::Syncer;
 use crate::fleet::{Fleet, Worker, tmux};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, Implementation, ServerCapabilities, ServerConfig};
@@ -106,10 +114,10 @@ impl Server {
     async fn create(&self, Parameters(order): Parameters<Create>) -> CallToolResult {
         self.change(move |fleet, dir| {
             (!order.command.is_empty()).then(tmux::must_be_installed).transpose()?;
-            let creation = Creation { name: &order.name, from: order.from.as_deref(), dir, no_hooks: false };
-            let (worker, created) = fleet.create(&creation)?;
+            let creation = Creation { name: &order.name, from: order.from.as_deref(), dir, hooks: RunHooks::Yes };
+            let (worker, created) = Creator::new(fleet).create(&creation)?;
             if !order.command.is_empty() {
-                start(fleet, &worker, order.command).inspect_err(|_| fleet.take_back(&worker))?;
+                start(fleet, &worker, order.command).inspect_err(|_| Creator::new(fleet).take_back(&worker))?;
             }
             Ok(created)
         })
@@ -129,22 +137,22 @@ impl Server {
     /// List the workers: running or not, commits ahead and behind, uncommitted files, escapes, and overlapping changes.
     #[tool(annotations(read_only_hint = true))]
     async fn status(&self) -> CallToolResult {
-        self.read(|fleet, _| Ok(json!({"workers": fleet.status()?}))).await
+        self.read(|fleet, _| Ok(json!({"workers": Surveyor::new(fleet).status()?}))).await
     }
 
     /// Read what a started command's terminal shows, or showed when it ended, and its exit status.
     #[tool(annotations(read_only_hint = true))]
     async fn screen(&self, Parameters(order): Parameters<Named>) -> CallToolResult {
-        self.read(move |fleet, dir| fleet.screen(&fleet.find(&order.name, dir)?)).await
+        self.read(move |fleet, dir| Launcher::new(fleet).screen(&fleet.find(&order.name, dir)?)).await
     }
 
     /// Show all of a worker's work against its base, uncommitted and new files included.
     #[tool(annotations(read_only_hint = true))]
     async fn diff(&self, Parameters(order): Parameters<Named>) -> CallToolResult {
         self.read(move |fleet, dir| {
-            let mut diff = fleet.diff(&fleet.find(&order.name, dir)?)?;
+            let mut diff = Differ::new(fleet).diff(&fleet.find(&order.name, dir)?)?;
             if diff.patch.len() > LONGEST_PATCH {
-                fleet.user.warn("the patch is cut short; `files` is whole, and `treeguard diff` prints it all");
+                fleet.user().warn("the patch is cut short; `files` is whole, and `treeguard diff` prints it all");
                 diff.patch.truncate(diff.patch.floor_char_boundary(LONGEST_PATCH));
             }
             Ok(diff)
@@ -155,7 +163,7 @@ impl Server {
     /// Rebase a worker on its base. A conflict changes nothing, and names the files.
     #[tool]
     async fn sync(&self, Parameters(order): Parameters<Sync>) -> CallToolResult {
-        self.change(move |fleet, dir| fleet.sync(&fleet.find(&order.name, dir)?, order.push)).await
+        self.change(move |fleet, dir| Syncer::new(fleet).sync(&fleet.find(&order.name, dir)?, order.push)).await
     }
 
     /// Merge a worker into its base. A conflict or a failing pre_merge hook leaves the base exactly as it was.
@@ -165,7 +173,7 @@ impl Server {
             let uncommitted = if order.commit { Uncommitted::Commit } else { Uncommitted::Refuse };
             let merging =
                 Merging { squash: order.squash, message: order.message.as_deref(), uncommitted, ..Merging::default() };
-            fleet.merge(&fleet.find(&order.name, dir)?, &merging)
+            Merger::new(fleet).merge(&fleet.find(&order.name, dir)?, &merging)
         })
         .await
     }
@@ -173,8 +181,8 @@ impl Server {
     /// Remove a worker. It refuses if the worker is running or holds uncommitted or unmerged work.
     #[tool]
     async fn remove(&self, Parameters(order): Parameters<Remove>) -> CallToolResult {
-        let removal = Removal { force: order.force, no_hooks: false };
-        self.change(move |fleet, dir| fleet.remove(&fleet.find(&order.name, dir)?, removal)).await
+        let removal = Removal { force: order.force, hooks: RunHooks::Yes };
+        self.change(move |fleet, dir| Remover::new(fleet).remove(&fleet.find(&order.name, dir)?, removal)).await
     }
 
     /// Read the latest events of the write log: who wrote what, and where it landed.
@@ -183,7 +191,7 @@ impl Server {
         self.read(move |fleet, _| {
             let (limit, mut events, mut total) =
                 (order.limit.unwrap_or(USUAL_EVENTS).min(MOST_EVENTS), VecDeque::new(), 0);
-            let mut log = if order.escapes { Reader::alarms } else { Reader::all }(&audit::log_dir(&fleet.repo));
+            let mut log = if order.escapes { Reader::alarms } else { Reader::all }(&audit::log_dir(fleet.repo()));
             let keep = |event: &audit::Event, line: &str| {
                 if order.worker.as_ref().is_none_or(|worker| *worker == event.worker) {
                     total += 1;
@@ -212,9 +220,9 @@ impl ServerHandler for Server {
 fn start(fleet: &Fleet, worker: &Worker, command: Vec<String>) -> error::Result<()> {
     tmux::must_be_installed()?;
     let command: Vec<OsString> = command.into_iter().map(Into::into).collect();
-    if command.is_empty() || !fleet.can_run(worker, &command)? {
+    if command.is_empty() || !Launcher::new(fleet).can_run(worker, &command)? {
         return Err(Error::new(format!("there is no program {:?}", command.first().cloned().unwrap_or_default()))
             .hint("give the program and each of its arguments as separate strings"));
     }
-    fleet.start_detached(worker, &command, &[])
+    Launcher::new(fleet).start_detached(worker, &command, &[])
 }

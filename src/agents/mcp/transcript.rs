@@ -33,7 +33,7 @@ impl Transcript {
         match result {
             Ok(value) => CallToolResult::structured(with_output(value)),
             Err(error) => CallToolResult::structured_error(with_output(
-                json!({"error": error.message, "hint": error.hint, "refused": error.refusal}),
+                json!({"error": error.to_string(), "hint": error.hint, "refused": error.refusal}),
             )),
         }
     }

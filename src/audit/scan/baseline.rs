@@ -6,7 +6,7 @@
 use super::listing::{Listing, Scope, main_of};
 use crate::error::{Context, Error, Result};
 use crate::repo::Repo;
-use crate::sys::spot::optional;
+use crate::sys::optional;
 use crate::sys::{files, process, raw};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

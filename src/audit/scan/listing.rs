@@ -58,7 +58,7 @@ pub struct Name(pub PathBuf);
 impl<'a> Scope<'a> {
     pub fn of(repo: &'a Repo, since: Timestamp) -> Result<Self> {
         let main = main_of(repo)?;
-        let worktrees = repo.worktrees().into_iter();
+        let worktrees = repo.worktrees()?.into_iter();
         let mut left_out: Vec<_> = worktrees.filter_map(|tree| Some(files::within(&tree.path, main)?.into())).collect();
         left_out.extend(Settings::load(repo, &Options::default())?.share);
         Ok(Self { repo, main, since: since.try_into().context("the baseline has no valid time")?, left_out })
@@ -110,7 +110,7 @@ impl Listing {
                 listing.add(scope, *index as char, Name(files::path(path.strip_suffix(b"/").unwrap_or(path)).into()));
             }
         }
-        for hook in files::children(&scope.repo.common.join("hooks")) {
+        for hook in files::children(&scope.repo.common.join("hooks")).context("cannot read the hooks")? {
             let name = Name(Path::new(".git/hooks").join(hook.file_name().unwrap_or_default()));
             listing.hooks.extend(fingerprint(&hook).map(|content| (name, content)));
         }
@@ -152,7 +152,7 @@ impl Listing {
 
 impl Head {
     fn of(main: &Path) -> Result<Self> {
-        let ask = |args: [&str; 4]| {
+        let ask = |args: [&str; 4]| -> Result<_> {
             let answer = Git::at(main).args(args).output()?;
             Ok(answer.status.success().then(|| String::from_utf8_lossy(&answer.stdout).trim_end().to_owned()))
         };

@@ -6,11 +6,10 @@ use crate::fleet::Fleet;
 use crate::policy::{Decision, Options, Rule, Settings, Verdict};
 use crate::repo::{Repo, Worktree};
 use crate::sys::files;
-use crate::view::Tree;
+use crate::view::Inspector;
 use crate::workspace::{self, Control, at};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 const UNGUARDED: Rule = Rule {
     name: "unguarded",
@@ -50,13 +49,12 @@ impl Why {
     pub fn run(self, context: &Context) -> Result<u8> {
         let (place, typed) = (context.place()?, context.dir.join(&self.path));
         let (repo, typed) = (place.repo, at::in_worktree(&typed).unwrap_or(typed));
-        let holder = || {
-            let path = context.path(&typed);
-            repo.worktrees().into_iter().filter(|it| path.starts_with(&it.path)).max_by_key(|it| it.path.clone())
-        };
+        let path = context.path(&typed);
+        let holder =
+            repo.worktrees()?.into_iter().filter(|it| path.starts_with(&it.path)).max_by_key(|it| it.path.clone());
         let worktree = match &self.worker {
-            Some(name) => Some(Fleet { repo: repo.clone(), user: &Terminal }.find(name, &context.dir)?.worktree),
-            None => place.worktree.or_else(holder),
+            Some(name) => Some(Fleet::new(repo.clone(), &Terminal).find(name, &context.dir)?.worktree),
+            None => place.worktree.or(holder),
         };
         let answer = match worktree {
             Some(worktree) => Answer::for_worker(repo, worktree, &typed)?,
@@ -68,16 +66,18 @@ impl Why {
 
 impl Answer {
     fn for_worker(repo: Repo, worktree: Worktree, typed: &Path) -> Result<Self> {
-        let options = Control::of(&worktree).info()?.map_or_else(Options::default, |info| info.options());
+        let running = Control::of(&worktree).info()?;
+        running.iter().filter_map(|info| info.stale_policy(&repo)).for_each(output::warning);
+        let options = running.map_or_else(Options::default, |info| info.options());
         let (settings, worker) = (Settings::load(&repo, &options)?, workspace::last_worker(&worktree));
-        let tree = Tree::open(repo, worktree, settings, worker.clone())?;
+        let view = Inspector::open(repo, worktree, settings)?;
         let step = format!("cannot look at {}", typed.display());
-        let path = tree.resolve(typed).context(&step)?;
-        let (verdict, target) = match tree.explain(&path).context(&step)? {
+        let path = view.resolve(typed).context(&step)?;
+        let (verdict, target) = match view.explain(&path).context(&step)? {
             Some(explanation) => (explanation.verdict, explanation.target),
-            None => (Verdict::new(Decision::Allowed, UNGUARDED), Some(path.clone())),
+            None => (Verdict::allowed(UNGUARDED), Some(path.clone())),
         };
-        Ok(Self { value: value_of(verdict.rule.setting, &tree.settings), path, worker: Some(worker), verdict, target })
+        Ok(Self { value: value_of(verdict.rule.setting, view.settings()), path, worker: Some(worker), verdict, target })
     }
 
     /// Asks on behalf of an empty worktree that is registered nowhere, so that the one policy answers here too.
@@ -85,7 +85,7 @@ impl Answer {
         let step = "cannot make a temporary folder";
         let scratch = tempfile::tempdir().context(step)?;
         let top = files::resolve(scratch.path());
-        let answer = Self::for_worker(repo.clone(), stand_in(&repo, &top).context(step)?, typed)?;
+        let answer = Self::for_worker(repo.clone(), Worktree::unlisted(&repo, &top).context(step)?, typed)?;
         Ok(Self { worker: None, target: answer.target.filter(|target| !target.starts_with(&top)), ..answer })
     }
 
@@ -123,18 +123,6 @@ impl Answer {
         describe::set_path(&mut object, "target", self.target.as_deref());
         object
     }
-}
-
-fn stand_in(repo: &Repo, top: &Path) -> io::Result<Worktree> {
-    let worktree = Worktree { path: top.join("worktree"), admin: top.join("admin") };
-    let line = |prefix: &str, path: &Path| [prefix.as_bytes(), files::bytes(path), b"\n"].concat();
-    fs::create_dir(&worktree.path)?;
-    fs::create_dir(&worktree.admin)?;
-    fs::write(worktree.path.join(".git"), line("gitdir: ", &worktree.admin))?;
-    fs::write(worktree.admin.join("gitdir"), line("", &worktree.path.join(".git")))?;
-    fs::write(worktree.admin.join("commondir"), line("", &repo.common))?;
-    fs::write(worktree.admin.join("HEAD"), "ref: refs/heads/a-new-worker\n")?;
-    Ok(worktree)
 }
 
 fn value_of(setting: Option<&str>, settings: &Settings) -> Value {

@@ -2,6 +2,7 @@ use super::terminal::shown;
 use crate::cli::output;
 use crate::error::Result;
 use crate::fleet::Fleet;
+use crate::fleet::hooks::Hooks;
 use serde_json::json;
 
 /// Let the hooks in this repository's .treeguard.toml run, as they are written now
@@ -20,12 +21,12 @@ pub struct Approve {
 
 impl Approve {
     pub fn run(self, fleet: &Fleet) -> Result<u8> {
-        let (hooks, mut all) = (fleet.hooks()?, Vec::new());
+        let (hooks, mut all) = (Hooks::new(fleet).all()?, Vec::new());
         for hook in &hooks {
             if !self.list && hook.needs_approval {
-                fleet.approve(hook)?;
+                Hooks::new(fleet).approve(hook)?;
             }
-            let (name, approved) = (hook.moment.name(), fleet.is_approved(hook));
+            let (name, approved) = (hook.moment.name(), Hooks::new(fleet).is_approved(hook));
             if self.json {
                 all.push(json!({"hook": name, "command": hook.command, "approved": approved}));
             } else {

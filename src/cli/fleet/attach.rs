@@ -1,6 +1,7 @@
 use super::launch::{Launch, become_command};
 use crate::cli::{Context, output};
 use crate::error::{Error, Result};
+use crate::fleet::launch::Launcher;
 use crate::fleet::{Fleet, Worker};
 use crate::words::quoted;
 use std::io::{self, IsTerminal};
@@ -28,7 +29,7 @@ impl Attach {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
         let (worker, launch) = (&fleet.find(&self.name, &context.dir)?, self.launch);
         if !launch.is_wanted() {
-            if let Some(mut tmux) = fleet.way_back(worker)? {
+            if let Some(mut tmux) = Launcher::new(fleet).way_back(worker)? {
                 if !io::stdin().is_terminal() && std::env::var_os("TMUX").is_none() {
                     return Err(Error::new(format!("{} runs in tmux, and this is no terminal", worker.name)).hint(
                         format!("to run a command beside it: treeguard attach {} -- COMMAND", quoted(&worker.name)),
@@ -50,7 +51,7 @@ impl Attach {
 }
 
 fn introduce_shell(fleet: &Fleet, worker: &Worker) -> Result<()> {
-    let screen = fleet.screen(worker)?;
+    let screen = Launcher::new(fleet).screen(worker)?;
     if screen.running {
         output::note(format!("{} is running, but not in a tmux session of treeguard's", worker.name));
     } else if let Some(command) = worker.last_command()? {

@@ -2,6 +2,9 @@ use super::remove;
 use crate::cli::output;
 use crate::error::Result;
 use crate::fleet::Fleet;
+use crate::fleet::hooks::RunHooks;
+use crate::fleet::removal::clean::Cleaner;
+use crate::fleet::removal::clean::Cleaning;
 use crate::words::count;
 
 /// Remove the workers that are merged or abandoned and hold no work, and what dead ones have left
@@ -21,7 +24,8 @@ pub struct Clean {
 
 impl Clean {
     pub fn run(self, fleet: &Fleet) -> Result<u8> {
-        let cleaned = fleet.clean(self.dry_run, self.no_hooks)?;
+        let cleaned =
+            Cleaner::new(fleet).clean(Cleaning { dry_run: self.dry_run, hooks: RunHooks::unless(self.no_hooks) })?;
         let status = if cleaned.left.iter().any(|left| left.failed) { 2 } else { 0 };
         if self.json {
             return output::json(&cleaned).map(|()| status);

@@ -1,6 +1,7 @@
 use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
+use crate::fleet::diff::Differ;
 use anstyle::{AnsiColor, Style};
 use std::io::{self, IsTerminal, Write};
 
@@ -24,12 +25,12 @@ impl Diff {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
         let worker = &fleet.find(&self.name, &context.dir)?;
         if self.json {
-            output::json(&fleet.diff(worker)?)?;
+            output::json(&Differ::new(fleet).diff(worker)?)?;
         } else if !io::stdout().is_terminal() {
-            let patch = fleet.patch(worker, &[if self.stat { "--stat" } else { "--binary" }])?;
+            let patch = Differ::new(fleet).patch(worker, &[if self.stat { "--stat" } else { "--binary" }])?;
             output::written(io::stdout().write_all(&patch))?;
         } else {
-            let patch = fleet.patch(worker, &[if self.stat { "--stat" } else { "--patch" }])?;
+            let patch = Differ::new(fleet).patch(worker, &[if self.stat { "--stat" } else { "--patch" }])?;
             String::from_utf8_lossy(&patch).split_terminator('\n').try_for_each(show)?;
         }
         Ok(0)

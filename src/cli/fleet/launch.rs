@@ -3,8 +3,12 @@
 use crate::cli::output;
 use crate::cli::workspace::run::not_started;
 use crate::error::Result;
-use crate::fleet::{Fleet, Worker, interrupt, launch, tmux};
+use crate::fleet::hooks::RunHooks;
+use crate::fleet::launch::Launcher;
+use crate::fleet::{Fleet, Worker, launch, tmux};
+use crate::interrupt;
 use crate::sys::raw::Signals;
+use crate::sys::supervise::{die_like, supervise};
 use crate::words::quoted;
 use crate::workspace;
 use std::ffi::OsString;
@@ -42,12 +46,12 @@ impl Launch {
     pub fn lacks_program(&self, fleet: &Fleet, worker: &Worker) -> Result<Option<u8>> {
         let command = launch::or_shell(self.command.clone());
         let missing = io::Error::from(rustix::io::Errno::NOENT);
-        Ok((!fleet.can_run(worker, &command)?).then(|| not_started(&command[0], &missing)))
+        Ok((!Launcher::new(fleet).can_run(worker, &command)?).then(|| not_started(&command[0], &missing)))
     }
 
     pub fn start_detached(&self, fleet: &Fleet, worker: &Worker) -> Result<()> {
         let flags = Vec::from_iter(self.rm.then_some("--rm").into_iter().chain(self.no_hooks.then_some("--no-hooks")));
-        fleet.start_detached(worker, &launch::or_shell(self.command.clone()), &flags)?;
+        Launcher::new(fleet).start_detached(worker, &launch::or_shell(self.command.clone()), &flags)?;
         output::note(format!("started {} in tmux; `treeguard attach {}` shows it", worker.name, quoted(&worker.name)));
         Ok(())
     }
@@ -56,27 +60,27 @@ impl Launch {
     pub fn run_here(self, fleet: &Fleet, worker: &Worker, in_session: bool) -> Result<u8> {
         // A shell is no agent, and does not replace the last command.
         let mut command = match self.command.is_empty() && !self.rm {
-            true => worker.guarded(false, launch::or_shell(self.command)),
-            false => fleet.prepare(worker, &launch::or_shell(self.command))?,
+            true => worker.guarded_aloud(launch::or_shell(self.command)),
+            false => Launcher::new(fleet).prepare(worker, &launch::or_shell(self.command))?,
         };
         if !self.rm && !in_session {
             return become_command(&mut command);
         }
         interrupt::check()?;
         let mask = Signals::none().block();
-        let status = match workspace::supervise(&mut command) {
+        let status = match supervise(&mut command) {
             Ok(status) => status,
             Err(cause) => return Ok(not_started(command.get_program(), &cause)),
         };
         mask.set_mask();
         if in_session {
             let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
-            fleet.session_ended(worker, code.unwrap_or(1) as u8)?;
+            Launcher::new(fleet).session_ended(worker, code.unwrap_or(1) as u8)?;
         }
         if self.rm {
-            fleet.remove_if_spent(worker, self.no_hooks);
+            Launcher::new(fleet).remove_if_spent(worker, RunHooks::unless(self.no_hooks));
         }
-        workspace::die_like(status)
+        die_like(status)
     }
 }
 

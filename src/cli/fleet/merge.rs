@@ -1,6 +1,8 @@
 use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
+use crate::fleet::hooks::RunHooks;
+use crate::fleet::merge::Merger;
 use crate::fleet::merge::{MergeResult, Merging, Uncommitted};
 use crate::words::count;
 
@@ -44,8 +46,8 @@ impl Merge {
             _ => Uncommitted::Refuse,
         };
         let (into, message) = (self.into.as_deref(), self.message.as_deref());
-        let order = Merging { into, squash: self.squash, message, uncommitted, no_hooks: self.no_hooks };
-        let merged = fleet.merge(&fleet.find(&self.name, &context.dir)?, &order)?;
+        let order = Merging { into, squash: self.squash, message, uncommitted, hooks: RunHooks::unless(self.no_hooks) };
+        let merged = Merger::new(fleet).merge(&fleet.find(&self.name, &context.dir)?, &order)?;
         if self.json {
             return output::json(&merged).map(|()| 0);
         }

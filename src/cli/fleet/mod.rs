@@ -16,7 +16,8 @@ mod trial;
 
 use super::{CANNOT_GUARD, Context, Group, Reach};
 use crate::error::Result;
-use crate::fleet::{self, Fleet, interrupt};
+use crate::fleet::{self, Fleet};
+use crate::interrupt;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -57,7 +58,7 @@ impl Group for Command {
         if matches!(self.reach(), Reach::Outside | Reach::RunsBeside) {
             interrupt::defer()?;
         }
-        let fleet = &Fleet { repo: context.repo()?, user: &terminal::Terminal };
+        let fleet = &Fleet::new(context.repo()?, &terminal::Terminal);
         let result = match *self {
             Self::New(command) => command.run(fleet, context),
             Self::Attach(command) => command.run(fleet, context),

@@ -3,6 +3,8 @@ use crate::cli::{Context, output};
 use crate::error::{Error, Result};
 use crate::fleet::Fleet;
 use crate::fleet::create::Creation;
+use crate::fleet::create::Creator;
+use crate::fleet::hooks::RunHooks;
 use crate::sys::files;
 use std::io::{self, IsTerminal, Write};
 
@@ -32,16 +34,20 @@ impl New {
             return Err(Error::new("--json would mix with the command's own output").hint("add --detach"));
         }
         launch.check()?;
-        let order =
-            Creation { name: &self.name, from: self.from.as_deref(), dir: &context.dir, no_hooks: launch.no_hooks };
-        let (worker, created) = fleet.create(&order)?;
+        let order = Creation {
+            name: &self.name,
+            from: self.from.as_deref(),
+            dir: &context.dir,
+            hooks: RunHooks::unless(launch.no_hooks),
+        };
+        let (worker, created) = Creator::new(fleet).create(&order)?;
         if launch.is_wanted() {
             let start = || match launch.lacks_program(fleet, &worker)? {
                 None if launch.detach => launch.start_detached(fleet, &worker).map(|()| None),
                 status => Ok(status),
             };
             if let Some(failure) = start().transpose() {
-                fleet.take_back(&worker);
+                Creator::new(fleet).take_back(&worker);
                 return failure;
             }
         }

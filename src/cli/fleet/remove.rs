@@ -1,6 +1,8 @@
 use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
+use crate::fleet::hooks::RunHooks;
+use crate::fleet::removal::Remover;
 use crate::fleet::removal::{Removal, Removed};
 
 /// Remove a worker's worktree, and the branch that `new` made for it
@@ -26,13 +28,14 @@ pub struct Remove {
 impl Remove {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
         let worker = fleet.find(&self.name, &context.dir)?;
-        let removed = fleet.remove(&worker, Removal { force: self.force, no_hooks: self.no_hooks })?;
+        let removed = Remover::new(fleet)
+            .remove(&worker, Removal { force: self.force, hooks: RunHooks::unless(self.no_hooks) })?;
         if self.json {
             return output::json(&removed).map(|()| 0);
         }
         report(&removed);
         if context.dir.starts_with(&worker.worktree.path) {
-            output::note(format!("this folder has gone; the repository is at {}", fleet.repo.home().display()));
+            output::note(format!("this folder has gone; the repository is at {}", fleet.repo().home().display()));
         }
         Ok(0)
     }

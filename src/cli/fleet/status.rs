@@ -1,5 +1,6 @@
 use crate::cli::output;
 use crate::error::Result;
+use crate::fleet::status::Surveyor;
 use crate::fleet::{Fleet, status};
 use crate::words::count;
 use std::path::PathBuf;
@@ -18,7 +19,7 @@ pub struct Status {
 
 impl Status {
     pub fn run(self, fleet: &Fleet) -> Result<u8> {
-        let all = fleet.status()?;
+        let all = Surveyor::new(fleet).status()?;
         if self.json {
             output::json(&all)?;
         } else if all.is_empty() {

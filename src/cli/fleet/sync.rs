@@ -2,6 +2,7 @@ use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::fleet::sync::SyncResult;
+use crate::fleet::sync::Syncer;
 
 /// Rebase a worker on its base. A conflict changes nothing, and names the files
 #[derive(Debug, clap::Args)]
@@ -19,7 +20,7 @@ pub struct Sync {
 
 impl Sync {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        let synced = fleet.sync(&fleet.find(&self.name, &context.dir)?, self.push)?;
+        let synced = Syncer::new(fleet).sync(&fleet.find(&self.name, &context.dir)?, self.push)?;
         if self.json {
             return output::json(&synced).map(|()| 0);
         }

@@ -2,7 +2,8 @@
 
 use crate::cli::output;
 use crate::error::Result;
-use crate::fleet::{User, interrupt};
+use crate::fleet::User;
+use crate::interrupt;
 use crate::policy::settings::Hook;
 use indicatif::{ProgressBar, ProgressFinish};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};

@@ -3,8 +3,8 @@ use super::progress::Progress;
 use crate::audit::scan;
 use crate::cli::{Context, output};
 use crate::error::Result;
-use crate::workspace::tools::editable;
-use crate::workspace::{self, Wishes, at};
+use crate::tools::editable;
+use crate::workspace::{self, JoinRequest, at};
 use std::path::PathBuf;
 
 /// Set this worktree's workspace up, and keep it until `unmount`
@@ -27,13 +27,13 @@ impl Mount {
     pub fn run(self, context: &Context) -> Result<u8> {
         let (repo, worktree) = context.worktree()?;
         let place = self.at.map(|dir| at::prepare(&repo, &worktree, &context.dir.join(dir))).transpose()?;
-        let mut wishes = self.flags.wishes(context, &[])?;
-        wishes.also_private = editable::look(&repo, &worktree, None).folders;
+        let mut request = self.flags.request(context, &[])?;
+        request.also_private = editable::look(&repo, &worktree, None)?.folders;
         if let Err(error) = scan::record_baseline(&repo) {
-            output::warning(error.message);
+            output::warning(error.to_string());
         }
         // It is asked to stay only once all has worked, so that a failure leaves nothing running.
-        let info = workspace::join(&repo, &worktree, &wishes, &Progress::new(false))?.info;
+        let info = workspace::join(&repo, &worktree, &request, &Progress::default())?.info;
         info.warnings.iter().for_each(output::warning);
         if let Some(dir) = &place {
             at::mount(&worktree, dir)?;
@@ -42,7 +42,7 @@ impl Mount {
                 dir.display()
             ));
         }
-        workspace::join(&repo, &worktree, &Wishes { stay: true, ..wishes }, &Progress::new(true))?;
+        workspace::join(&repo, &worktree, &JoinRequest { stay: true, ..request }, &())?;
         if self.json {
             let at = place.as_ref().map(|dir| dir.to_string_lossy());
             output::json(

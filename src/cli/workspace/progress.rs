@@ -17,8 +17,9 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn new(quiet: bool) -> Self {
-        Self { quiet, ..Self::default() }
+    /// It passes over warnings.
+    pub fn quiet() -> Self {
+        Self { quiet: true, ..Self::default() }
     }
 }
 
@@ -31,6 +32,10 @@ impl Reporter for Progress {
         if !self.quiet {
             output::warning(text);
         }
+    }
+
+    fn wants_warnings(&self) -> bool {
+        !self.quiet
     }
 
     fn progress(&self, done: usize, total: usize) {

@@ -1,13 +1,11 @@
 use super::options::Flags;
 use super::progress::Progress;
-use crate::agents::services;
+use crate::agents::launch::Launch;
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
-use crate::inherit::{Record, environment, lockfiles};
-use crate::policy::DotGit;
 use crate::repo::{Repo, Worktree};
-use crate::words::{count, quoted};
-use crate::workspace::tools::{editable, stores};
+use crate::sys::supervise::{die_like, supervise};
+use crate::words::count;
 use crate::workspace::{self, Entry};
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -42,7 +40,8 @@ impl Run {
 
     /// As `run`, for a command that the caller has prepared.
     pub fn start(self, context: &Context, mut command: Command) -> Result<u8> {
-        if context.inside.is_some() {
+        if let Some(inside) = &context.inside {
+            inside.must_suit(&context.dir, &self.flags.request(context, &[])?.options)?;
             return run_here(context, &mut command);
         }
         self.start_in(context.worktree()?, context, command)
@@ -52,45 +51,17 @@ impl Run {
     pub fn start_in(self, (repo, worktree): (Repo, Worktree), context: &Context, mut command: Command) -> Result<u8> {
         correct_pwd(context, &mut command);
         let program = &command.get_program().to_owned();
-        let mut wishes = self.flags.wishes(context, &self.command)?;
-        let editable = editable::look(&repo, &worktree, Some(&context.dir.join(program)));
-        wishes.also_private.clone_from(&editable.folders);
-        command.envs(stores::environment(&repo, &worktree, &context.dir));
-        let mut entry = workspace::join(&repo, &worktree, &wishes, &Progress::new(self.quiet))?;
-        let inherited = Record::read(&worktree)?;
-        command.envs(environment::for_worker(&repo, &worktree, &inherited));
-        if !self.quiet {
-            entry.info.warnings.iter().for_each(output::warning);
-            for lockfile in lockfiles::differing(&repo, &worktree, &inherited) {
-                output::warning(format!(
-                    "{} differs from the one that the inherited dependencies were installed from; an install here changes only this worktree",
-                    lockfile.display()
-                ));
-            }
-            for root in inherited.unignored(&repo, &worktree)? {
-                output::warning(format!(
-                    "{} is inherited, but this branch does not ignore it: `git add` outside the guard would take it",
-                    quoted(root)
-                ));
-            }
-            if wishes.prefers_gitfile && wishes.options.dot_git.is_none() && entry.info.dot_git == DotGit::Directory {
-                output::warning(
-                    "in this workspace .git is a directory, so this agent will not find its trust and memory; `--dot-git file` keeps them",
-                );
-            }
-        }
-        entry.enter(&context.dir, &mut command)?;
-        editable.keep_in_place();
-        let crossings = services::keep_inside(&context.dir, &self.command, &mut command);
+        let reporter = &if self.quiet { Progress::quiet() } else { Progress::default() };
+        let launch = Launch { repo: &repo, worktree: &worktree, dir: &context.dir, words: &self.command, reporter };
+        let entry = launch.enter(self.flags.request(context, &self.command)?, &mut command)?;
         if self.quiet {
             // There is nothing to say afterwards, so nothing need stand between the caller and the command.
             return Ok(not_started(program, &workspace::exec(&mut command)));
         }
-        crossings.iter().for_each(output::warning);
-        match workspace::supervise(&mut command) {
+        match supervise(&mut command) {
             Ok(status) => {
                 summarize(&entry);
-                workspace::die_like(status)
+                die_like(status)
             }
             Err(cause) => Ok(not_started(program, &cause)),
         }
@@ -118,8 +89,12 @@ pub fn not_started(program: &OsStr, cause: &io::Error) -> u8 {
 }
 
 fn summarize(entry: &Entry) {
-    let Ok(Some(now)) = entry.control.info() else {
-        return output::warning("the guard ended while the command ran, and every write since then has failed");
+    let now = match entry.control.info() {
+        Ok(Some(now)) => now,
+        Ok(None) => {
+            return output::warning("the guard ended while the command ran, and every write since then has failed");
+        }
+        Err(error) => return output::warning(format!("cannot count the escapes: {error}")),
     };
     if let escapes @ 1.. = now.alarms.saturating_sub(entry.info.alarms) {
         output::note(format!(

@@ -3,6 +3,7 @@ use super::run::{Run, not_started};
 use crate::audit::scan;
 use crate::cli::{Context, Group, Reach, output};
 use crate::error::{Context as _, Result};
+use crate::policy::Options;
 use crate::repo::Place;
 use crate::sys::files;
 use crate::workspace::{self, shim};
@@ -37,7 +38,7 @@ pub struct Shim {
 
 impl Shim {
     pub fn run(self, context: &Context) -> Result<u8> {
-        let folder = shim::install(&self.programs, &self.flags.wishes(context, &[])?.options)?;
+        let folder = shim::install(&self.programs, &self.flags.request(context, &[])?.options)?;
         for program in self.programs.iter().filter(|program| !shim::is_installed(program)) {
             output::warning(format!(
                 "{} is not on PATH; if its folder is later put in front of the shims, it runs unguarded",
@@ -53,7 +54,7 @@ impl Shim {
             && let Ok(repo) = context.repo()
             && let Err(error) = scan::record_baseline(&repo)
         {
-            output::warning(error.message);
+            output::warning(error.to_string());
         }
         let mut search_path = folder.into_os_string();
         search_path.push(":");
@@ -94,6 +95,7 @@ impl Group for Start {
         };
         let mut command = Command::new(&real.path);
         command.arg0(&program).args(&self.args).env(shim::TRAIL, real.trail);
+        context.inside.iter().try_for_each(|inside| inside.must_suit(&context.dir, &Options::default()))?;
         if context.inside.is_some() || Place::find(&context.dir)?.is_none_or(|place| place.worktree.is_none()) {
             return Ok(not_started(&program, &workspace::exec(&mut command)));
         }

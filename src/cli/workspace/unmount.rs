@@ -1,6 +1,6 @@
 use crate::cli::{Context, output};
 use crate::error::Result;
-use crate::workspace::{Control, at};
+use crate::workspace::{Control, IfBusy, at};
 
 /// End this worktree's workspace. Its files and its private layer stay
 #[derive(Debug, clap::Args)]
@@ -17,7 +17,7 @@ pub struct Unmount {
 impl Unmount {
     pub fn run(self, context: &Context) -> Result<u8> {
         let (_, worktree) = context.worktree()?;
-        let ended = Control::of(&worktree).unmount(self.force)?;
+        let ended = Control::of(&worktree).unmount(IfBusy::by_flag(self.force))?;
         at::unmount_all(&worktree)?;
         if self.json {
             let (worker, worktree) = (ended.map(|info| info.worker), worktree.path.to_string_lossy());

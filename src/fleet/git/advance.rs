@@ -4,8 +4,10 @@
 
 use super::{Checkout, Draft, differences, nul_separated};
 use crate::error::{Context, Error, Result};
-use crate::fleet::{describe, interrupt};
-use crate::repo::Git;
+use crate::fleet::describe;
+use crate::interrupt;
+use crate::repo::git::Complaint;
+use crate::repo::{Git, ObjectId, RefName};
 use crate::sys::files;
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
@@ -14,12 +16,12 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 /// How long to wait for the index, which editors lock for a moment now and then.
-const INDEX_PATIENCE: Duration = Duration::from_secs(3);
+const INDEX_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Checkout {
     /// Refuses if uncommitted or ignored files would be overwritten on the way from `old` to `new`.
     /// An inherited file that nobody has changed is no loss.
-    pub fn must_have_room(&self, old: &str, new: &str) -> Result<()> {
+    pub fn must_have_room(&self, old: &ObjectId, new: &ObjectId) -> Result<()> {
         let changed = differences(self.git(), old, new, &["--ignore-submodules=all"])?;
         let uncommitted = Draft::of(self)?.uncommitted()?;
         let changed_set: BTreeSet<&Path> = changed.iter().map(PathBuf::as_path).collect();
@@ -62,28 +64,28 @@ impl Checkout {
     }
 
     /// Moves `reference`, which is checked out here, from `old` to `new`, and the index and files with it.
-    pub fn advance(&self, reference: &str, old: &str, new: &str, reason: &str) -> Result<()> {
+    pub fn advance(&self, reference: &RefName, old: &ObjectId, new: &ObjectId, reason: &str) -> Result<()> {
         self.must_be_settled()?;
         self.must_have_room(old, new)?;
         let update = RefUpdate::prepare(self.git(), reference, old, new, reason)?;
         // The update has locked `HEAD`, so this answer holds to the end.
         let checked_out = self.git().args(["symbolic-ref", "-q", "HEAD"]).answer()?;
-        if checked_out.as_deref().unwrap_or("HEAD") != reference {
+        if checked_out.as_deref().unwrap_or("HEAD").as_bytes() != reference.as_bytes() {
             return Err(Error::refusal(format!("{} has just changed branches", self.path.display())).hint("try again"));
         }
         self.read_tree(old, new)?;
         update.commit().or_else(|error| self.read_tree(new, old).and(Err(error)))
     }
 
-    fn read_tree(&self, old: &str, new: &str) -> Result<()> {
+    fn read_tree(&self, old: &ObjectId, new: &ObjectId) -> Result<()> {
         let lock = self.git_dir.join("index.lock");
-        let deadline = Instant::now() + INDEX_PATIENCE;
+        let deadline = Instant::now() + INDEX_TIMEOUT;
         loop {
             let git = || self.git().shielded().env("LC_ALL", "C");
             git().args(["update-index", "-q", "--refresh"]).output()?;
             let read = git().args(["read-tree", "-m", "-u", "--no-recurse-submodules", old, new]).run();
             let Err(error) = read else { return Ok(()) };
-            if !error.message.contains("index.lock") {
+            if !error.caused_by::<Complaint>().is_some_and(|complaint| complaint.names("index.lock")) {
                 return Err(match self.undo(old, new).and_then(|()| self.must_have_room(old, new)) {
                     Ok(()) => error.hint("nothing was changed; mend that, and try again"),
                     Err(also) => error.hint(format!("some files could not be put back: {also}")),
@@ -98,7 +100,7 @@ impl Checkout {
     }
 
     /// A failed `read-tree` leaves the index at `old`, and some files written. None of them held changes before.
-    fn undo(&self, old: &str, new: &str) -> Result<()> {
+    fn undo(&self, old: &ObjectId, new: &ObjectId) -> Result<()> {
         let draft = Draft::of(self)?;
         draft.git().args(["read-tree", new]).run()?;
         draft.git().args(["update-index", "-q", "--refresh"]).output()?;
@@ -128,7 +130,7 @@ impl Checkout {
 struct RefUpdate(Option<Child>);
 
 impl RefUpdate {
-    fn prepare(git: Git, reference: &str, old: &str, new: &str, reason: &str) -> Result<Self> {
+    fn prepare(git: Git, reference: &RefName, old: &ObjectId, new: &ObjectId, reason: &str) -> Result<Self> {
         let mut command =
             git.shielded().args(["update-ref", "--create-reflog", "-m", reason, "--stdin"]).into_command();
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -136,7 +138,7 @@ impl RefUpdate {
         if update.order(&format!("start\nupdate {reference} {new} {old}\nprepare\n"), "prepare: ok") {
             return Ok(update);
         }
-        Err(Error { refusal: true, ..update.failure() }.hint("nothing was changed; try again"))
+        Err(update.failure().into_refusal().hint("nothing was changed; try again"))
     }
 
     fn commit(mut self) -> Result<()> {

@@ -3,7 +3,7 @@
 use super::{commit_of, nul_separated};
 use crate::error::{Error, Result};
 use crate::inherit::Record;
-use crate::repo::{Git, Worktree};
+use crate::repo::{Git, ObjectId, Worktree};
 use crate::sys::files;
 use crate::words::quoted;
 use std::collections::BTreeSet;
@@ -43,7 +43,7 @@ impl Checkout {
     }
 
     /// Takes the new files that `tree` lacks out of the index. Returns the other staged changes that it lacks.
-    pub fn unstage_all_but(&self, tree: &str) -> Result<Vec<PathBuf>> {
+    pub fn unstage_all_but(&self, tree: &ObjectId) -> Result<Vec<PathBuf>> {
         let unlike = |tree: &str, filter: &str| {
             let options = ["diff-index", "--cached", "-z", "--name-only", "--no-renames", filter, tree, "--"];
             self.git().args(options).paths().map(BTreeSet::from_iter)

@@ -2,9 +2,9 @@
 
 use super::{Checkout, checkout, nul_separated};
 use crate::error::{Context, Result};
-use crate::repo::Git;
+use crate::repo::{Git, ObjectId};
 use crate::sys::files;
-use crate::sys::spot::optional;
+use crate::sys::optional;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -66,7 +66,7 @@ impl<'a> Draft<'a> {
 
     /// A tree of all the work. Of untracked files, it leaves out the ignored, the inherited, and repositories, which
     /// git cannot hold.
-    pub fn whole_tree(&self) -> Result<String> {
+    pub fn whole_tree(&self) -> Result<ObjectId> {
         let sparse = self.git().args(["config", "--type=bool", "core.sparseCheckout"]).answer()?;
         self.git().args(["add", "--update"]).args(sparse.filter(|value| value == "true").map(|_| "--sparse")).run()?;
         let inherited = self.checkout.inherited()?;
@@ -74,6 +74,6 @@ impl<'a> Draft<'a> {
         new.retain(|path| !files::bytes(path).ends_with(b"/") && !inherited.covers(path));
         let add = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"];
         self.git().args(add).input(&nul_separated(&new))?.run()?;
-        self.git().arg("write-tree").line()
+        self.git().arg("write-tree").id()
     }
 }

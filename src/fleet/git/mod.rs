@@ -10,7 +10,7 @@ pub use combine::{Author, Combined};
 pub use draft::Draft;
 
 use crate::error::{Context, Result};
-use crate::repo::{Git, refs};
+use crate::repo::{Git, ObjectId, refs};
 use crate::sys::files;
 use std::path::{Path, PathBuf};
 
@@ -21,7 +21,9 @@ pub fn in_git_dir(git_dir: &Path) -> Git {
 
 /// The branch that a checkout is on, or that it is rebasing.
 pub fn branch_in_use(git_dir: &Path) -> Option<String> {
-    let mut names = refs::branches_in_use(git_dir).into_iter().filter_map(|name| String::from_utf8(name).ok());
+    let mut names = refs::branches_in_use(git_dir)
+        .into_iter()
+        .filter_map(|name| String::from_utf8(name.short_branch()?.to_vec()).ok());
     let name = names.next()?;
     // With reftable the file `HEAD` is a placeholder.
     if name != ".invalid" {
@@ -33,8 +35,7 @@ pub fn branch_in_use(git_dir: &Path) -> Option<String> {
 }
 
 pub fn is_branch_name(name: &str) -> bool {
-    let is_object_id = matches!(name.len(), 40 | 64) && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-    !is_object_id
+    !ObjectId::is_valid(name.as_bytes())
         && !matches!(name, "HEAD" | "@")
         && !name.starts_with(['-', '/'])
         && !name.contains("//")
@@ -42,8 +43,8 @@ pub fn is_branch_name(name: &str) -> bool {
         && git2::Reference::is_valid_name(&format!("refs/heads/{name}"))
 }
 
-pub fn commit_of(git: Git, name: &str) -> Result<Option<String>> {
-    git.args(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")]).answer()
+pub fn commit_of(git: Git, name: &str) -> Result<Option<ObjectId>> {
+    git.args(["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")]).optional_id()
 }
 
 pub fn count(git: Git) -> Result<usize> {
@@ -61,13 +62,13 @@ pub fn differences(git: Git, from: &str, to: &str, options: &[&str]) -> Result<V
 
 /// A commit of treeguard's own with the files of `content`. It needs no identity and no signing key.
 pub fn scratch_commit<'a>(
-    git: Git, content: &str, parents: impl IntoIterator<Item = &'a str>, message: &str,
-) -> Result<String> {
+    git: Git, content: &str, parents: impl IntoIterator<Item = &'a ObjectId>, message: &str,
+) -> Result<ObjectId> {
     let git = ["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"].into_iter().fold(git, |git, name| git.env(name, "treeguard"));
     let git = ["GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"].into_iter().fold(git, |git, name| git.env(name, ""));
     git.args(["commit-tree", "-m", message, &format!("{content}^{{tree}}")])
         .args(parents.into_iter().flat_map(|parent| ["-p", parent]))
-        .line()
+        .id()
 }
 
 /// Paths for a command that was given `-z --stdin`.

@@ -1,12 +1,22 @@
 //! Removes the workers that are done with, and what dead ones have left.
 
-use super::idle::{Caller, must_be_idle};
+use super::anchors::SAVED;
+use super::idle::{Ancestors, must_be_idle};
 use super::keep::DAYS_KEPT;
-use super::save::SAVED;
-use super::{Removal, Removed, TRASH_PREFIX, delete};
-use crate::error::{Error, Result};
-use crate::fleet::turn::Queue;
-use crate::fleet::{Fleet, Worker, describe, git, interrupt};
+use super::trash::{delete, is_trash};
+use super::{Removal, Removed};
+use crate::error::{Context, Error, Result};
+use crate::fleet::bases::Bases;
+use crate::fleet::hooks::RunHooks;
+use crate::fleet::locks::Lock;
+use crate::fleet::locks::Locks;
+use crate::fleet::removal::Anchors;
+use crate::fleet::removal::Remover;
+use crate::fleet::removal::holdings::Inventory;
+use crate::fleet::removal::save::Saver;
+use crate::fleet::trial::Trials;
+use crate::fleet::{Fleet, Worker, describe, git};
+use crate::interrupt;
 use crate::sys::files;
 use crate::view::private;
 use crate::workspace::{Control, at};
@@ -18,6 +28,12 @@ use std::time::Duration;
 
 /// A worker that has done nothing yet is left alone for this long: its agent may be about to start.
 const NEW_FOR: SignedDuration = SignedDuration::from_hours(1);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Cleaning {
+    pub dry_run: bool,
+    pub hooks: RunHooks,
+}
 
 #[derive(Debug, Default, Serialize)]
 pub struct Cleaned {
@@ -41,21 +57,46 @@ pub struct Left {
     pub failed: bool,
 }
 
-impl Fleet<'_> {
-    pub fn clean(&self, dry_run: bool, no_hooks: bool) -> Result<Cleaned> {
+pub struct Cleaner<'a> {
+    fleet: &'a Fleet<'a>,
+    bases: Bases<'a>,
+    trials: Trials<'a>,
+    locks: Locks<'a>,
+    remover: Remover<'a>,
+    inventory: Inventory<'a>,
+    anchors: Anchors<'a>,
+    saver: Saver<'a>,
+}
+
+impl<'a> Cleaner<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self {
+            fleet,
+            bases: Bases::new(fleet),
+            trials: Trials::new(fleet),
+            locks: Locks::new(fleet),
+            remover: Remover::new(fleet),
+            inventory: Inventory::new(fleet),
+            anchors: Anchors::new(fleet),
+            saver: Saver::new(fleet),
+        }
+    }
+
+    pub fn clean(&self, order @ Cleaning { dry_run, .. }: Cleaning) -> Result<Cleaned> {
         let mut cleaned = Cleaned { dry_run, ..Cleaned::default() };
-        let (workers, trunk) = (self.workers(), self.trunk()?);
-        for worker in &workers {
-            if Control::of(&worker.worktree).info().is_ok_and(|info| info.is_none()) {
+        let (workers, trunk) = (self.fleet.workers()?, self.bases.trunk()?);
+        for (worker, guard) in workers.iter().zip(Control::info_of_each(workers.iter().map(|worker| &worker.worktree)))
+        {
+            if matches!(guard, Ok(None)) {
                 cleaned.leftovers.extend(at::places(&worker.worktree));
                 (!dry_run).then(|| at::unmount_all(&worker.worktree)).transpose()?;
             }
-            match self.clean_worker(worker, trunk.as_deref(), dry_run, no_hooks) {
+            match guard.and_then(|_| self.clean_worker(worker, trunk.as_deref(), order)) {
                 Ok(removed) => cleaned.removed.push(removed),
                 Err(error) => {
                     cleaned.left.push(Left {
                         worker: worker.name.clone(),
-                        reason: error.message,
+                        reason: error.to_string(),
                         failed: !error.refusal,
                     });
                 }
@@ -64,31 +105,36 @@ impl Fleet<'_> {
                 return Ok(cleaned);
             }
         }
-        cleaned.leftovers.extend(self.sweep_trials(dry_run));
+        cleaned.leftovers.extend(match dry_run {
+            true => self.trials.abandoned()?.into_iter().map(|(worktree, _)| worktree.path).collect(),
+            false => self.trials.sweep()?,
+        });
         self.clean_anchors(&mut cleaned)?;
         for folder in self.litter(&workers)? {
             match (!dry_run).then(|| delete(&folder)).transpose() {
                 Ok(_) => cleaned.leftovers.push(folder),
-                Err(error) => self.user.warn(&error.message),
+                Err(error) => self.fleet.user().warn(&error.to_string()),
             }
         }
         Ok(cleaned)
     }
 
-    fn clean_worker(&self, worker: &Worker, trunk: Option<&str>, dry_run: bool, no_hooks: bool) -> Result<Removed> {
+    fn clean_worker(
+        &self, worker: &Worker, trunk: Option<&str>, Cleaning { dry_run, hooks }: Cleaning,
+    ) -> Result<Removed> {
         let leave = |why: &str| Err(Error::refusal(format!("{} {why}", worker.name)));
-        let Some(_turn) = self.turn_if_free(Queue::Worker(worker))? else {
+        let Some(_locked) = self.locks.acquire_if_free(Lock::Worker(worker))? else {
             return leave("is busy with another command");
         };
-        self.must_be_removable(worker)?;
-        must_be_idle(worker, Caller::Counts)?;
-        self.holdings(worker)?.must_be_empty(worker)?;
+        self.remover.must_be_removable(worker)?;
+        must_be_idle(worker, Ancestors::Count)?;
+        self.inventory.holdings(worker)?.must_be_empty(worker)?;
         let branch = worker.branch();
         if Control::of(&worker.worktree).info()?.is_some() {
             return leave("is mounted");
         } else if trunk.is_some() && branch.as_deref() == trunk {
             return leave("is on the branch that workers merge into");
-        } else if branch.is_some_and(|branch| !self.followers(&branch).is_empty()) {
+        } else if branch.map(|branch| self.bases.followers(&branch)).transpose()?.is_some_and(|all| !all.is_empty()) {
             return leave("is the base of another worker");
         } else if !worker.worktree.path.parent().is_some_and(Path::exists) {
             return leave("may be on a disk that is not mounted");
@@ -99,37 +145,42 @@ impl Fleet<'_> {
             return Ok(Removed { worker: worker.name.clone(), ..Removed::default() });
         }
         // Only a hook is likely to refuse now, and the cure for that is worth saying.
-        self.remove_in_turn(worker, Removal { force: false, no_hooks })
-            .map_err(|error| Error { message: describe::with_hint(&error), ..error })
+        self.remover.remove_locked(worker, Removal { force: false, hooks }).map_err(|error| {
+            let mut whole = Error::new(describe::with_hint(&error));
+            whole.refusal = error.refusal;
+            whole
+        })
     }
 
     fn clean_anchors(&self, cleaned: &mut Cleaned) -> Result<()> {
         // Listed before the layers are, so that a layer made just now is not taken for dead.
-        let mut anchors = self.anchors_of("")?;
-        let admins = files::children(&self.repo.common.join("worktrees"));
+        let mut anchors = self.anchors.of_layer("")?;
+        let admins = files::children(&self.fleet.repo().common.join("worktrees"))
+            .context("cannot read the list of worktrees")?;
         let layer = |admin| private::layer_id(&crate::repo::Worktree { path: PathBuf::new(), admin });
         let alive: Vec<_> = admins.into_iter().filter_map(layer).collect();
         anchors.retain(|anchor| !alive.iter().any(|layer| layer == anchor.layer()));
         for anchor in &anchors {
-            (if self.is_spent(anchor)? { &mut cleaned.anchors } else { &mut cleaned.saved }).push(anchor.name.clone());
+            (if self.anchors.is_spent(anchor)? { &mut cleaned.anchors } else { &mut cleaned.saved })
+                .push(anchor.name.clone());
         }
-        cleaned.saved.extend(git::lines(self.git().args(["for-each-ref", "--format=%(refname)", SAVED]))?);
-        if cleaned.dry_run { Ok(()) } else { self.drop_anchors(&anchors) }
+        cleaned.saved.extend(git::lines(self.fleet.git().args(["for-each-ref", "--format=%(refname)", SAVED]))?);
+        if cleaned.dry_run { Ok(()) } else { self.anchors.drop_spent(&anchors) }
     }
 
     /// Folders of removals that were cut short, and kept files whose time is up.
     fn litter(&self, workers: &[Worker]) -> Result<Vec<PathBuf>> {
-        let _list = self.turn(Queue::WorktreeList)?;
-        let mut places: BTreeSet<PathBuf> = [self.repo.state_dir(), self.worktrees_folder()?].into();
+        let _list = self.locks.acquire(Lock::WorktreeList)?;
+        let mut places: BTreeSet<PathBuf> = [self.fleet.repo().state_dir(), self.fleet.worktrees_folder()?].into();
         places.extend(workers.iter().filter_map(|worker| Some(worker.worktree.path.parent()?.to_owned())));
-        let is_trash = |path: &PathBuf| {
-            path.file_name().is_some_and(|name| files::bytes(name).starts_with(TRASH_PREFIX.as_bytes()))
-        };
-        let mut litter: Vec<_> = places.iter().flat_map(|place| files::children(place)).filter(is_trash).collect();
-        for folder in files::children(&self.repo.kept_dir()) {
+        let list = |dir: &Path| files::children(dir).context(format_args!("cannot read {}", dir.display()));
+        // What lies in a folder that cannot be read could not be deleted either.
+        let mut litter: Vec<_> =
+            places.iter().flat_map(|place| list(place).unwrap_or_default()).filter(|it| is_trash(it)).collect();
+        for folder in list(&self.fleet.repo().kept_dir())? {
             let age = folder.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
             if age.is_some_and(|age| age > Duration::from_hours(24 * DAYS_KEPT))
-                && !self.is_saved(&folder.file_name().unwrap_or_default().to_string_lossy())?
+                && !self.saver.is_saved(&folder.file_name().unwrap_or_default().to_string_lossy())?
             {
                 litter.push(folder);
             }

@@ -1,9 +1,13 @@
 //! The work that would go with a worker.
 
-use super::{nested, some};
-use crate::error::{Error, Result};
+use super::nested::{self, Nested};
+use crate::error::{Context, Error, Result};
+use crate::fleet::bases::Bases;
+use crate::fleet::describe::some;
 use crate::fleet::git::{self, Combined, Draft, commit_of};
+use crate::fleet::removal::Anchors;
 use crate::fleet::{Fleet, Worker};
+use crate::repo::ObjectId;
 use crate::words::{count, quoted};
 use std::path::PathBuf;
 
@@ -12,31 +16,45 @@ pub struct Holdings {
     pub uncommitted: Vec<PathBuf>,
     unfinished: Option<&'static str>,
     unmerged: usize,
-    pub stashes: Vec<String>,
+    pub stashes: Vec<ObjectId>,
     /// Commits that only this worktree leads to.
-    pub strays: Vec<String>,
+    pub strays: Vec<ObjectId>,
     /// Submodules and other repositories in it that hold work of their own.
     pub repositories: Vec<PathBuf>,
     /// No work, but not to be deleted outright.
     pub ignored: Vec<PathBuf>,
 }
 
-impl Fleet<'_> {
+pub struct Inventory<'a> {
+    fleet: &'a Fleet<'a>,
+    anchors: Anchors<'a>,
+    bases: Bases<'a>,
+}
+
+impl<'a> Inventory<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self { fleet, anchors: Anchors::new(fleet), bases: Bases::new(fleet) }
+    }
+
     pub(super) fn holdings(&self, worker: &Worker) -> Result<Holdings> {
         let mut holdings = Holdings { unmerged: self.unmerged(worker)?, ..Holdings::default() };
         if let Ok(checkout) = worker.checkout() {
             holdings.uncommitted = Draft::of(&checkout)?.uncommitted()?;
             holdings.unfinished = checkout.unfinished();
-            let mut passed_over = self.settings().unwrap_or_default().native;
+            let mut passed_over = self.fleet.settings().unwrap_or_default().native;
             passed_over.extend(checkout.inherited()?.copies().map(|(root, _)| root.to_owned()));
-            nested::survey(&checkout.path, "".as_ref(), &passed_over.into_iter().collect(), &mut holdings)?;
+            let mut found = Nested::default();
+            nested::survey(&checkout.path, "".as_ref(), &passed_over.into_iter().collect(), &mut found)?;
+            (holdings.ignored, holdings.repositories) = (found.ignored, found.repositories);
         } else if worker.worktree.admin.join("index").exists() {
             holdings.uncommitted = worker.git().args(["diff", "--cached", "--name-only", "-z"]).paths()?;
         }
-        holdings.repositories.extend(nested::unpushed_modules(&worker.worktree.admin));
+        holdings
+            .repositories
+            .extend(nested::unpushed_modules(&worker.worktree.admin).context("cannot read its submodules")?);
         holdings.repositories.sort();
         holdings.repositories.dedup();
-        holdings.stashes = self.stashes(worker)?;
+        holdings.stashes = self.anchors.stashes(worker)?;
         for file in ["MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash"] {
             holdings.stashes.extend(noted_commit(worker, file)?);
         }
@@ -47,11 +65,11 @@ impl Fleet<'_> {
     fn unmerged(&self, worker: &Worker) -> Result<usize> {
         let Some(head) = commit_of(worker.git(), "HEAD")? else { return Ok(0) };
         let (record, branch) = (worker.record()?, worker.branch());
-        let beyond = || self.git().args(["rev-list", "--count", &head, "--not"]);
-        if self.trunk()?.is_none() && record.base.is_none() {
+        let beyond = || self.fleet.git().args(["rev-list", "--count", &head, "--not"]);
+        if self.bases.trunk()?.is_none() && record.base.is_none() {
             return git::count(beyond().args(["--tags", "--remotes"]));
         }
-        let standing = self.standing(worker, None)?;
+        let standing = self.bases.standing(worker, None)?;
         let anywhere = ["--branches", "--tags", "--remotes"].into_iter().filter(|_| branch.is_none());
         let count = git::count(beyond().args(standing.known()).args(&record.published_start).args(anywhere))?;
         // After a squash made elsewhere, the base has its changes but not its commits. Its branch then stays.
@@ -59,16 +77,16 @@ impl Fleet<'_> {
             && branch.is_some()
             && let Ok(checkout) = worker.checkout()
             && let Ok(Combined::Clean(tree)) = checkout.merged_tree(&standing.base_tip, &head)
-            && git::differences(self.git(), &standing.base_tip, &tree, &[])?.is_empty()
-            && !git::differences(self.git(), &self.fork(&standing)?, &head, &[])?.is_empty()
+            && git::differences(self.fleet.git(), &standing.base_tip, &tree, &[])?.is_empty()
+            && !git::differences(self.fleet.git(), &self.bases.fork(&standing)?, &head, &[])?.is_empty()
         {
             return Ok(0);
         }
         Ok(count)
     }
 
-    fn strays(&self, worker: &Worker) -> Result<Vec<String>> {
-        let mut found = git::lines(worker.git().args(["for-each-ref", "--format=%(objectname)", "refs/worktree"]))?;
+    fn strays(&self, worker: &Worker) -> Result<Vec<ObjectId>> {
+        let mut found = worker.git().args(["for-each-ref", "--format=%(objectname)", "refs/worktree"]).ids()?;
         for file in ["rebase-merge/orig-head", "rebase-apply/orig-head", "MERGE_HEAD"] {
             found.extend(noted_commit(worker, file)?);
         }
@@ -80,8 +98,9 @@ impl Fleet<'_> {
         let head = commit_of(worker.git(), "HEAD")?;
         let mut strays = Vec::new();
         for commit in found {
-            let only_here = self.git().args(["rev-list", "-1", &commit, "--not", "--branches", "--tags", "--remotes"]);
-            if commit_of(self.git(), &commit)?.is_some() && !only_here.args(&head).run()?.is_empty() {
+            let only_here =
+                self.fleet.git().args(["rev-list", "-1", &commit, "--not", "--branches", "--tags", "--remotes"]);
+            if commit_of(self.fleet.git(), &commit)?.is_some() && !only_here.args(&head).run()?.is_empty() {
                 strays.push(commit);
             }
         }
@@ -89,18 +108,19 @@ impl Fleet<'_> {
     }
 }
 
-fn noted_commit(worker: &Worker, file: &str) -> Result<Option<String>> {
+fn noted_commit(worker: &Worker, file: &str) -> Result<Option<ObjectId>> {
     let text = std::fs::read_to_string(worker.worktree.admin.join(file)).unwrap_or_default();
     Ok(text.lines().next().map(|name| commit_of(worker.git(), name)).transpose()?.flatten())
 }
 
 /// In a reflog, newest entry first: the commits that were made on a detached `HEAD` and then left.
-fn left_behind(reflog: &[String]) -> Vec<String> {
+fn left_behind(reflog: &[String]) -> Vec<ObjectId> {
     let left = |pair: &[String]| {
         let ((_, leaving), (commit, arriving)) = (pair[0].split_once(' ')?, pair[1].split_once(' ')?);
         let was_made =
             ["commit", "cherry-pick", "revert", "merge", "rebase", "am"].iter().any(|verb| arriving.starts_with(verb));
-        (was_made && leaving.starts_with(&format!("checkout: moving from {commit} "))).then(|| commit.to_owned())
+        (was_made && leaving.starts_with(&format!("checkout: moving from {commit} ")))
+            .then(|| ObjectId::parse(commit))?
     };
     reflog.windows(2).filter_map(left).collect()
 }

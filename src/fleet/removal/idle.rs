@@ -1,28 +1,29 @@
 //! Nothing may run in a worktree that is about to go.
 
 use crate::error::{Error, Result};
-use crate::fleet::{Worker, interrupt, tmux};
+use crate::fleet::Worker;
+use crate::interrupt;
 use crate::sys::process;
-use crate::workspace::{self, Control, at};
-use std::fs;
+use crate::view::WriterLock;
+use crate::workspace::{Control, IfBusy, at};
 
 /// How many pauses an agent has in which to end by itself, once its terminal has closed.
 const GRACE: u32 = 300;
 
 /// Whether the processes that started this command count as users of the worktree.
 #[derive(PartialEq, Eq)]
-pub enum Caller {
+pub enum Ancestors {
     Excused,
-    Counts,
+    Count,
 }
 
-pub fn must_be_idle(worker: &Worker, caller: Caller) -> Result<()> {
+pub fn must_be_idle(worker: &Worker, ancestors: Ancestors) -> Result<()> {
     let (name, force) = (&worker.name, "or save its work and remove it anyway with --force");
     if worker.is_running()? {
         return Err(Error::refusal(format!("{name} is running")).hint(format!("end it first, {force}")));
     }
     // An agent that was started without the guard is known only by where it stands.
-    let excused = if caller == Caller::Excused { process::ancestors() } else { vec![std::process::id()] };
+    let excused = if ancestors == Ancestors::Excused { process::ancestors() } else { vec![std::process::id()] };
     let is_a_user = |(pid, program): &(u32, String)| {
         !excused.contains(pid) && !matches!(program.as_str(), "git" | "treeguard" | "exe" | "tmux: server")
     };
@@ -35,16 +36,16 @@ pub fn must_be_idle(worker: &Worker, caller: Caller) -> Result<()> {
     }
 }
 
-/// Ends the worker's guard, and with `force` its session. Returns the lock that a guard would need.
-pub fn stop(worker: &Worker, force: bool) -> Result<fs::File> {
-    if let Some(session) = tmux::session(worker)?.filter(|_| force) {
+/// Ends the worker's guard, and its session if that is to be cut off. Returns the lock that a guard would need.
+pub fn stop(worker: &Worker, if_busy: IfBusy) -> Result<WriterLock> {
+    if let Some(session) = worker.session()?.filter(|_| if_busy == IfBusy::CutOff) {
         session.kill();
         let mut rounds = 0..GRACE;
         while worker.is_running()? && rounds.next().is_some() {
             interrupt::pause()?;
         }
     }
-    Control::of(&worker.worktree).unmount(force)?;
+    Control::of(&worker.worktree).unmount(if_busy)?;
     at::unmount_all(&worker.worktree)?;
-    workspace::guard::wait_for_predecessor(&worker.worktree.state_dir())
+    WriterLock::take(&worker.worktree)
 }

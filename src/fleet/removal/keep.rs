@@ -4,11 +4,11 @@
 //! Changed inherited files go to `private/files`.
 
 use super::holdings::Holdings;
-use super::some;
 use crate::error::{Context, Result};
+use crate::fleet::describe::some;
 use crate::fleet::{Fleet, Worker};
 use crate::inherit::Record;
-use crate::sys::{Spot, copy};
+use crate::sys::{RootedPath, copy};
 use crate::view::private::{self, PrivateChange};
 use crate::words::count;
 use rustix::fs::RenameFlags;
@@ -21,18 +21,27 @@ pub const DAYS_KEPT: u64 = 30;
 
 pub struct Kept {
     folder: PathBuf,
-    moves: Vec<(Spot, Spot)>,
+    moves: Vec<(RootedPath, RootedPath)>,
     contents: Vec<String>,
 }
 
-impl Fleet<'_> {
+pub struct Keeper<'a> {
+    fleet: &'a Fleet<'a>,
+}
+
+impl<'a> Keeper<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self { fleet }
+    }
+
     /// Moves all of it, or none.
     pub(super) fn keep(&self, worker: &Worker, holdings: &Holdings, name: &str) -> Result<Kept> {
         let record = Record::read(&worker.worktree)?;
         let changes = private::changes(&worker.worktree, &record)?;
         let inherited = self.inherited_to_keep(worker, &record, &changes);
-        let mut kept = Kept { folder: self.repo.kept_dir().join(name), moves: Vec::new(), contents: Vec::new() };
-        let _busy = self.user.busy(&format!("putting the ignored files of {} aside", worker.name));
+        let mut kept =
+            Kept { folder: self.fleet.repo().kept_dir().join(name), moves: Vec::new(), contents: Vec::new() };
+        let _busy = self.fleet.user().busy(&format!("putting the ignored files of {} aside", worker.name));
         let moved = kept
             .fill(worker, holdings, &inherited, &changes)
             .context(format_args!("cannot move files to {}", kept.folder.display()));
@@ -49,7 +58,7 @@ impl Fleet<'_> {
                 .map_or(&*change.path, |(root, _)| root)
         });
         let is_last_copy =
-            |root: &&Path| !self.repo.home().join(root).exists() && worker.worktree.path.join(root).exists();
+            |root: &&Path| !self.fleet.repo().home().join(root).exists() && worker.worktree.path.join(root).exists();
         let last =
             record.copies().filter(|(_, entry)| entry.install.is_none()).map(|(root, _)| root).filter(is_last_copy);
         let owned = record.entries().filter(|(_, entry)| entry.holds_work).map(|(root, _)| root);
@@ -92,12 +101,12 @@ impl Kept {
     }
 
     fn take(&mut self, top: &Path, rel: &Path, place: &Path) -> io::Result<()> {
-        let from = Spot::root(top)?.join(crate::sys::files::normalize(rel));
-        if !matches!(from.find(), Ok(Some(_))) {
+        let from = RootedPath::root(top)?.join(crate::sys::files::normalize(rel));
+        if from.find()?.is_none() {
             return Ok(());
         }
         std::fs::create_dir_all(&self.folder)?;
-        let to = Spot::root(&self.folder)?.join(crate::sys::files::normalize(place));
+        let to = RootedPath::root(&self.folder)?.join(crate::sys::files::normalize(place));
         to.parent().map(|folder| folder.make_dirs(0o700)).transpose()?;
         copy::relocate(&from, &to, RenameFlags::NOREPLACE)?;
         self.moves.push((from, to));

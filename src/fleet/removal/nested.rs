@@ -1,19 +1,26 @@
 //! What lies in a worktree beyond its own git's sight: ignored files, submodules and other repositories.
 
-use super::holdings::Holdings;
 use crate::error::{Error, Result};
 use crate::fleet::git::in_git_dir;
 use crate::repo::Git;
 use crate::sys::files;
 use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 
 /// Names that tools make again, and files by which a folder says as much of itself.
 const CACHES: [&str; 6] = ["node_modules", "__pycache__", ".next", ".turbo", ".gradle", ".DS_Store"];
 const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
+#[derive(Default)]
+pub struct Nested {
+    pub ignored: Vec<PathBuf>,
+    /// Those that hold work of their own.
+    pub repositories: Vec<PathBuf>,
+}
+
 /// Adds what the repository at `top/rel` ignores, and looks into its submodules. `passed_over` counts as caches do.
-pub fn survey(top: &Path, rel: &Path, passed_over: &BTreeSet<PathBuf>, holdings: &mut Holdings) -> Result<()> {
+pub fn survey(top: &Path, rel: &Path, passed_over: &BTreeSet<PathBuf>, found: &mut Nested) -> Result<()> {
     let git = || Git::at(&files::join(top, rel));
     let options =
         ["--porcelain", "-z", "--ignored=matching", "--untracked-files=all", "--no-renames", "--ignore-submodules=all"];
@@ -33,8 +40,8 @@ pub fn survey(top: &Path, rel: &Path, passed_over: &BTreeSet<PathBuf>, holdings:
         let Some(path) = entry.strip_prefix(b"!! ") else { continue };
         let path = files::normalize(&rel.join(files::path(path)));
         let is_cached = |above: &Path| is_cache(&top.join(above)) || passed_over.contains(above);
-        if !files::prefixes(&path).any(is_cached) && has_content(top, &path, passed_over, &mut holdings.repositories) {
-            holdings.ignored.push(path);
+        if !files::prefixes(&path).any(is_cached) && has_content(top, &path, passed_over, &mut found.repositories) {
+            found.ignored.push(path);
         }
     }
     for entry in git().args(["ls-files", "--stage", "-z"]).paths()? {
@@ -43,11 +50,11 @@ pub fn survey(top: &Path, rel: &Path, passed_over: &BTreeSet<PathBuf>, holdings:
         let folder = top.join(&path);
         if !folder.join(".git").exists() {
             // Git does not look into the folder of a submodule that is not checked out.
-            holdings.ignored.extend((!files::children(&folder).is_empty()).then_some(path));
+            found.ignored.extend((!files::children(&folder).is_ok_and(|all| all.is_empty())).then_some(path));
         } else if holds_work(&folder) {
-            holdings.repositories.push(path);
+            found.repositories.push(path);
         } else {
-            survey(top, &path, passed_over, holdings)?;
+            survey(top, &path, passed_over, found)?;
         }
     }
     Ok(())
@@ -89,18 +96,18 @@ fn has_unpushed(git: Git) -> bool {
 }
 
 /// A worktree's submodules have their own git folders, which go with it, checked out or not.
-pub fn unpushed_modules(git_dir: &Path) -> Vec<PathBuf> {
-    fn search(dir: &Path, name: &Path, found: &mut Vec<PathBuf>) {
+pub fn unpushed_modules(git_dir: &Path) -> io::Result<Vec<PathBuf>> {
+    fn search(dir: &Path, name: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
         let mut inner = dir.to_owned();
         if dir.join("HEAD").is_file() && dir.join("objects").is_dir() {
             found.extend(has_unpushed(in_git_dir(dir).arg("--work-tree=.")).then(|| name.to_owned()));
             inner.push("modules");
         }
-        for child in files::children(&inner).iter().filter(|child| !child.is_symlink()) {
-            search(child, &name.join(child.file_name().unwrap_or_default()), found);
+        for child in files::children(&inner)?.iter().filter(|child| !child.is_symlink()) {
+            search(child, &name.join(child.file_name().unwrap_or_default()), found)?;
         }
+        Ok(())
     }
     let mut found = Vec::new();
-    search(&git_dir.join("modules"), Path::new(""), &mut found);
-    found
+    search(&git_dir.join("modules"), Path::new(""), &mut found).map(|()| found)
 }

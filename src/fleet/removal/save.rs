@@ -1,20 +1,28 @@
 //! Saves a worker's work under `refs/treeguard/saved/`, where it stays until the user deletes it.
 
+use super::anchors::SAVED;
 use super::holdings::Holdings;
 use crate::error::Result;
 use crate::fleet::git::{self, Draft, commit_of};
 use crate::fleet::{Fleet, Worker, describe};
+use crate::repo::ObjectId;
 use crate::words::quoted;
 
-pub const SAVED: &str = "refs/treeguard/saved";
+pub struct Saver<'a> {
+    fleet: &'a Fleet<'a>,
+}
 
-impl Fleet<'_> {
-    /// A name for the refs and the folder that outlive the worker. The caller holds the turn of the worktree list.
+impl<'a> Saver<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self { fleet }
+    }
+
+    /// A name for the refs and the folder that outlive the worker. The caller holds the lock of the worktree list.
     pub(super) fn name_for_remains(&self, worker: &Worker) -> Result<String> {
         let stem = format!("{}-{}", describe::slug(&worker.name), jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
         let mut name = stem.clone();
         for number in 2.. {
-            if !self.is_saved(&name)? && !self.repo.kept_dir().join(&name).exists() {
+            if !self.is_saved(&name)? && !self.fleet.repo().kept_dir().join(&name).exists() {
                 break;
             }
             name = format!("{stem}-{number}");
@@ -23,28 +31,29 @@ impl Fleet<'_> {
     }
 
     pub(super) fn is_saved(&self, name: &str) -> Result<bool> {
-        Ok(commit_of(self.git(), &format!("{SAVED}/{name}"))?.is_some())
+        Ok(commit_of(self.fleet.git(), &format!("{SAVED}/{name}"))?.is_some())
     }
 
     /// Returns the refs. The first has the worker's commits, then one for what was staged and one for all the rest.
     pub(super) fn save(&self, worker: &Worker, holdings: &Holdings, name: &str) -> Result<Vec<String>> {
-        let _busy = self.user.busy(&format!("saving the work of {}", worker.name));
+        let _busy = self.fleet.user().busy(&format!("saving the work of {}", worker.name));
         let (staged, whole) = match worker.checkout() {
             Ok(checkout) => {
                 let draft = Draft::of(&checkout)?;
                 // An index with conflicts has no tree; their sides are in commits already.
-                (draft.git().arg("write-tree").line().ok(), Some(draft.whole_tree()?))
+                (draft.git().arg("write-tree").id().ok(), Some(draft.whole_tree()?))
             }
             Err(_) if holdings.uncommitted.is_empty() => (None, None),
-            Err(_) => (worker.git().arg("write-tree").line().ok(), None),
+            Err(_) => (worker.git().arg("write-tree").id().ok(), None),
         };
         let mut tip = commit_of(worker.git(), "HEAD")?;
         for (tree, what) in [(staged, "Staged"), (whole, "Uncommitted")] {
             let Some(tree) = tree else { continue };
-            let is_new = |tip: &String| git::differences(self.git(), tip, &tree, &[]).map(|paths| !paths.is_empty());
+            let is_new =
+                |tip: &ObjectId| git::differences(self.fleet.git(), tip, &tree, &[]).map(|paths| !paths.is_empty());
             if tip.as_ref().map_or(Ok(true), is_new)? {
                 let message = format!("{what} work of {}", worker.name);
-                tip = Some(git::scratch_commit(self.git(), &tree, tip.as_deref(), &message)?);
+                tip = Some(git::scratch_commit(self.fleet.git(), &tree, tip.as_ref(), &message)?);
             }
         }
         let mut refs = Vec::from_iter(tip.map(|tip| (format!("{SAVED}/{name}"), tip)));
@@ -53,7 +62,7 @@ impl Fleet<'_> {
             refs.extend(numbered.map(|(number, commit)| (format!("{SAVED}/{name}.{kind}-{number}"), commit.clone())));
         }
         let orders: String = refs.iter().map(|(name, commit)| format!("create {name} {commit}\n")).collect();
-        self.git().shielded().args(["update-ref", "--stdin"]).input(orders.as_bytes())?.run()?;
+        self.fleet.git().shielded().args(["update-ref", "--stdin"]).input(orders.as_bytes())?.run()?;
         Ok(refs.into_iter().map(|(name, _)| name).collect())
     }
 }

@@ -3,138 +3,148 @@
 //! The journal maps a branch to `granted` if it was checked out from outside, and otherwise to the value
 //! that the worker last gave it. Its key `HEAD` names the `HEAD` file that was last written inside.
 
-use super::GitView;
 use super::locks::mark_of;
-use crate::policy::GitPart;
-use crate::policy::git_table::{branch_name, ref_name};
-use crate::repo::refs;
-use crate::sys::Spot;
-use crate::view::route::Route;
+use crate::error::{Context, Result};
+use crate::policy::settings::branch_glob;
+use crate::repo::refs::{self, Refs};
+use crate::repo::{RefName, Repo};
+use crate::sys::{ReadPath, files};
+use crate::view::layer::{Journal, Layer};
+use parking_lot::RwLock;
 use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 const GRANTED: &[u8] = b"granted";
 const HEAD: &[u8] = b"HEAD";
 
-impl GitView {
-    /// Whether the route leads to a ref, reflog or lock that the worker may really change.
-    pub fn is_own_ref(&self, route: &Route) -> bool {
-        let reference = ref_name(&route.rel);
-        match route.git_part() {
-            // The question was settled when the lock was taken, and nobody else can move the branch meanwhile.
-            Some(GitPart::Branch) => {
-                self.holds_lock_of(reference) || branch_name(reference).is_some_and(|name| self.may_move(name))
-            }
-            _ => self.is_shared(route),
-        }
+pub struct Branches {
+    /// The worktree's own git folder.
+    own: ReadPath,
+    /// The git folder of the main checkout, and those of the other linked worktrees.
+    main: Option<PathBuf>,
+    others: RwLock<Arc<[PathBuf]>>,
+    patterns: Vec<globset::GlobMatcher>,
+    layer: Arc<Layer>,
+    refs: Arc<Refs>,
+}
+
+impl Branches {
+    pub fn new(repo: &Repo, own: ReadPath, patterns: &[String], layer: Arc<Layer>, refs: Arc<Refs>) -> Result<Self> {
+        let parse = |text: &String| branch_glob(text).context(format_args!("`{text}` in `own` is no pattern"));
+        let (main, patterns) = ((!repo.bare).then(|| repo.common.clone()), patterns.iter().map(parse));
+        Ok(Self { own, main, others: RwLock::default(), patterns: patterns.collect::<Result<_>>()?, layer, refs })
     }
 
-    /// Its own, or not there yet. Where that cannot be found out, it is not.
-    pub(super) fn may_move(&self, branch: &[u8]) -> bool {
-        let may = || io::Result::Ok(self.has_claim(branch)? || self.value_of(branch)?.is_empty());
+    pub fn set_other_checkouts(&self, git_dirs: Vec<PathBuf>) {
+        *self.others.write() = git_dirs.into();
+    }
+
+    /// Whether it is the worker's own, or is not there yet. Where that cannot be found out, it is not.
+    pub fn may_move(&self, branch: &RefName) -> bool {
+        let may = || io::Result::Ok(self.has_claim(branch)? || self.refs.value(branch)?.is_empty());
         may().unwrap_or(false) && !self.is_used_elsewhere(branch)
     }
 
-    pub(super) fn is_own_branch(&self, branch: &[u8]) -> io::Result<bool> {
-        let listed = self.layer.branches.contains(&full(branch)) || self.matches_policy(branch);
-        Ok(listed && self.has_claim(branch)? && !self.is_used_elsewhere(branch))
+    pub fn is_own(&self, branch: &RefName) -> io::Result<bool> {
+        Ok(self.has_claim(branch)? && !self.is_used_elsewhere(branch))
     }
 
-    fn has_claim(&self, branch: &[u8]) -> io::Result<bool> {
-        self.note_outside_checkout()?;
-        Ok(self.matches_policy(branch)
-            || match self.layer.branches.get(&full(branch)) {
-                None => false,
-                // While it is checked out here, a commit from outside is one made in this worktree.
-                Some(noted) => {
-                    noted == GRANTED
-                        || lists(&noted, &self.value_of(branch)?)
-                        || self.checked_out().as_deref() == Some(branch)
-                }
-            })
-    }
-
-    fn matches_policy(&self, branch: &[u8]) -> bool {
-        self.own_patterns.iter().any(|pattern| pattern.matches(&String::from_utf8_lossy(branch)))
-    }
-
-    fn is_used_elsewhere(&self, branch: &[u8]) -> bool {
-        let main = (!self.repo.bare).then_some(&self.repo.common);
-        self.others
-            .read()
-            .iter()
-            .chain(main)
-            .any(|git_dir| refs::branches_in_use(git_dir).iter().any(|used| used == branch))
-    }
-
-    fn value_of(&self, branch: &[u8]) -> io::Result<Vec<u8>> {
-        self.refs.value(&full(branch))
-    }
-
-    fn checked_out(&self) -> Option<Vec<u8>> {
-        refs::head_branch(&self.worktree.admin)
-    }
-
-    /// Git replaces `HEAD` whenever it changes it, so a file that the guard has not seen came from outside.
-    pub(super) fn note_outside_checkout(&self) -> io::Result<()> {
-        let mark = mark_of(&self.own.join("HEAD"))?;
-        if !self.layer.branches.get(HEAD).is_some_and(|known| lists(&known, &mark)) {
-            let in_use = refs::branches_in_use(&self.worktree.admin);
-            in_use.iter().try_for_each(|branch| self.layer.branches.set(&full(branch), GRANTED))?;
-            self.layer.branches.set(HEAD, &mark)?;
+    fn has_claim(&self, branch: &RefName) -> io::Result<bool> {
+        if self.matches_policy(branch) || self.checked_out_from_outside()?.contains(branch) {
+            return Ok(true);
         }
-        Ok(())
+        let Some(noted) = self.journal().get(branch.as_bytes()) else { return Ok(false) };
+        // While it is checked out here, a commit from outside is one made in this worktree.
+        let is_checked_out = || refs::head_branch(&self.own.path()).as_ref() == Some(branch);
+        Ok(noted == GRANTED || lists(&noted, &self.refs.value(branch)?) || is_checked_out())
+    }
+
+    fn matches_policy(&self, branch: &RefName) -> bool {
+        let short = files::path(branch.short_branch().unwrap_or_default());
+        self.patterns.iter().any(|pattern| pattern.is_match(short))
+    }
+
+    fn is_used_elsewhere(&self, branch: &RefName) -> bool {
+        let others = self.others.read().clone();
+        others.iter().chain(&self.main).any(|git_dir| refs::branches_in_use(git_dir).contains(branch))
+    }
+
+    /// Git replaces `HEAD` whenever it changes it, so a file that the journal does not know came from outside.
+    fn checked_out_from_outside(&self) -> io::Result<Vec<RefName>> {
+        let mark = self.head_mark()?;
+        let is_known = self.journal().get(HEAD).is_some_and(|known| lists(&known, &mark));
+        Ok(if is_known { Vec::new() } else { refs::branches_in_use(&self.own.path()) })
+    }
+
+    /// Makes a grant last beyond the next checkout.
+    pub fn note_outside_checkout(&self) -> io::Result<()> {
+        let (mark, granted) = (self.head_mark()?, self.checked_out_from_outside()?);
+        granted.iter().try_for_each(|branch| self.journal().set(branch.as_bytes(), GRANTED))?;
+        if granted.is_empty() { Ok(()) } else { self.journal().set(HEAD, &mark) }
     }
 
     /// Called before `next` becomes `HEAD`. Both files are noted, since the rename may yet fail.
-    pub(super) fn note_inside_checkout(&self, next: &Spot) -> io::Result<()> {
+    pub fn note_inside_checkout(&self, next: &ReadPath) -> io::Result<()> {
         self.note_outside_checkout()?;
-        let content = next.read()?;
-        let entered = content.trim_ascii().strip_prefix(b"ref: refs/heads/");
-        if let Some(branch) = entered.filter(|branch| !self.has_claim(branch).unwrap_or(false)) {
-            self.layer.branches.remove(&full(branch))?;
+        let entered = next.read()?.trim_ascii().strip_prefix(b"ref: refs/heads/").map(RefName::branch);
+        if let Some(branch) = entered
+            && !self.has_claim(&branch)?
+        {
+            self.journal().remove(branch.as_bytes())?;
         }
-        self.layer.branches.set(HEAD, &[mark_of(&self.own.join("HEAD"))?, mark_of(next)?].join(&b'\n'))
+        self.journal().set(HEAD, &[self.head_mark()?, mark_of(next)?].join(&b'\n'))
     }
 
     /// Called once `HEAD.lock` has gone: the inode of the old `HEAD` may now be used again.
-    pub(super) fn settle_head(&self) -> io::Result<()> {
+    pub fn settle_head(&self) -> io::Result<()> {
         self.note_outside_checkout()?;
-        self.layer.branches.set(HEAD, &mark_of(&self.own.join("HEAD"))?)
+        self.journal().set(HEAD, &self.head_mark()?)
     }
 
     /// Called before the worker writes a branch or its lock.
-    pub(super) fn note_new_branch(&self, reference: &[u8]) -> io::Result<()> {
-        let is_new = !self.layer.branches.contains(reference) && self.refs.value(reference)?.is_empty();
-        if is_new { self.layer.branches.set(reference, b"") } else { Ok(()) }
+    pub fn note_new(&self, branch: &RefName) -> io::Result<()> {
+        self.note_outside_checkout()?;
+        let is_new = !self.journal().contains(branch.as_bytes()) && self.refs.value(branch)?.is_empty();
+        if is_new { self.journal().set(branch.as_bytes(), b"") } else { Ok(()) }
     }
 
     /// Called before `next` becomes the branch. Both values are noted, since the guard may die before it notes the move.
-    pub(super) fn note_moving_branch(&self, reference: &[u8], next: &Spot) -> io::Result<()> {
-        if self.layer.branches.get(reference).is_none_or(|noted| noted == GRANTED) {
+    pub fn note_moving(&self, branch: &RefName, next: &ReadPath) -> io::Result<()> {
+        if !self.is_made_here(branch) {
             return Ok(());
         }
-        let (now, next) = (self.refs.value(reference)?, next.read()?);
-        self.layer.branches.set(reference, &[&now, next.trim_ascii()].join(&b'\n'))
+        let (now, next) = (self.refs.value(branch)?, next.read()?);
+        self.journal().set(branch.as_bytes(), &[&now, next.trim_ascii()].join(&b'\n'))
     }
 
-    pub(super) fn note_moved_branch(&self, reference: &[u8]) -> io::Result<()> {
-        match self.layer.branches.get(reference) {
-            Some(noted) if noted != GRANTED => self.layer.branches.set(reference, &self.refs.value(reference)?),
-            _ => Ok(()),
+    pub fn note_moved(&self, branch: &RefName) -> io::Result<()> {
+        if self.is_made_here(branch) {
+            self.journal().set(branch.as_bytes(), &self.refs.value(branch)?)
+        } else {
+            Ok(())
         }
     }
 
     /// Whoever makes a deleted branch again owns the new one.
-    pub(super) fn forget_if_deleted(&self, reference: &[u8]) -> io::Result<()> {
-        if self.refs.value(reference)?.is_empty() { self.layer.branches.remove(reference) } else { Ok(()) }
+    pub fn forget_if_deleted(&self, branch: &RefName) -> io::Result<()> {
+        if self.refs.value(branch)?.is_empty() { self.journal().remove(branch.as_bytes()) } else { Ok(()) }
+    }
+
+    fn is_made_here(&self, branch: &RefName) -> bool {
+        self.journal().get(branch.as_bytes()).is_some_and(|noted| noted != GRANTED)
+    }
+
+    fn head_mark(&self) -> io::Result<Vec<u8>> {
+        mark_of(&self.own.join("HEAD"))
+    }
+
+    fn journal(&self) -> &Journal {
+        &self.layer.branches
     }
 }
 
 /// Whether a note, which has one value to a line, has this one.
 fn lists(note: &[u8], value: &[u8]) -> bool {
     note.split(|&byte| byte == b'\n').any(|noted| noted == value)
-}
-
-fn full(branch: &[u8]) -> Vec<u8> {
-    [b"refs/heads/", branch].concat()
 }

@@ -1,45 +1,112 @@
 //! The worker's `config`: generated from the shared one, with its own changes on top.
 
-use super::GitView;
-use super::generated::Generated;
+use super::branches::Branches;
+use super::generated::{Generated, Version};
+use super::locks::Locks;
+use crate::concurrency::Memo;
+use crate::error::Result;
 use crate::repo::config::{self, Config, Entry, Values};
 use crate::repo::includes::{MatchedInclude, matched_includes};
-use crate::repo::lockfile;
+use crate::repo::{RefName, Repo, Worktree};
 use crate::sys::stat::stamp_of;
-use crate::sys::{Errno, files, is};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use crate::sys::{Errno, ReadPath, files, is};
+use crate::view::layer::Layer;
+use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// They describe the main checkout, and would mislead git in `WT/.git`.
 const MAINS_OWN: [&[u8]; 2] = [b"core.bare", b"core.worktree"];
 const WORKTREE_CONFIG: &str = "extensions.worktreeconfig";
 
-impl GitView {
-    pub(super) fn update_config(&self) -> io::Result<()> {
-        // Git is between reading the file and replacing it. It must find the base that it read.
-        if self.layer.git.join("config.lock").exists() && self.config.file.exists() {
+pub struct ConfigFile {
+    common: PathBuf,
+    worktree: PathBuf,
+    generated: Generated,
+    includes: Memo<(), Vec<MatchedInclude>>,
+    hasher: RandomState,
+    branches: Arc<Branches>,
+    locks: Arc<Locks>,
+}
+
+impl ConfigFile {
+    pub fn open(
+        repo: &Repo, worktree: &Worktree, layer: &Layer, branches: Arc<Branches>, locks: Arc<Locks>,
+    ) -> Result<Self> {
+        let (common, worktree, generated) =
+            (repo.common.clone(), worktree.path.clone(), Generated::new(layer, "config"));
+        let file = Self {
+            common,
+            worktree,
+            generated,
+            includes: Memo::default(),
+            hasher: RandomState::new(),
+            branches,
+            locks,
+        };
+        // This is also the check that git runs, and accepts the repository.
+        file.includes.get((), || matched_includes(&file.worktree))?;
+        Ok(file)
+    }
+
+    pub fn generated(&self) -> &Generated {
+        &self.generated
+    }
+
+    /// The user's own config may have changed, and with it what is included.
+    pub fn refresh(&self) {
+        self.includes.clear();
+    }
+
+    /// `None` if the stored file is current.
+    pub fn newer(&self) -> io::Result<Option<ReadPath>> {
+        if self.is_being_replaced() {
+            return Ok(None);
+        }
+        let includes = self.includes()?;
+        self.generated.newer(self.sources(&includes), || self.make(&includes))
+    }
+
+    pub fn store(&self) -> io::Result<()> {
+        if self.is_being_replaced() {
             return Ok(());
         }
-        let mut includes = self.includes.lock();
-        let includes = includes.get_or_insert_with(|| matched_includes(&self.worktree.path).unwrap_or_default());
-        let shared = files::resolve(&self.repo.common.join("config"));
-        let mut sources = DefaultHasher::new();
-        (stamp_of(&shared), includes.iter().map(|include| &include.file).collect::<Vec<_>>()).hash(&mut sources);
-        self.config.update(sources.finish(), || {
-            let base = self.base_config(Config::read(&shared)?, includes);
-            // A file that the worker has left unreadable stays as it is, for the worker to mend.
-            let Ok(changes) = own_changes(&self.config) else {
-                return Ok((std::fs::read(&self.config.base)?, Vec::new()));
-            };
-            let mut own = base.clone();
-            own.apply(&changes);
-            Ok((base.to_bytes(), own.to_bytes()))
-        })
+        let includes = self.includes()?;
+        self.generated.store(self.sources(&includes), || self.make(&includes))
+    }
+
+    /// Git is then between reading the file and replacing it, and its new file must meet the base that it read.
+    fn is_being_replaced(&self) -> bool {
+        self.locks.holds_private("config") && self.generated.file().exists()
+    }
+
+    fn includes(&self) -> io::Result<Arc<Vec<MatchedInclude>>> {
+        Ok(self.includes.get((), || matched_includes(&self.worktree))?)
+    }
+
+    fn shared(&self) -> PathBuf {
+        files::resolve(&self.common.join("config"))
+    }
+
+    fn sources(&self, includes: &[MatchedInclude]) -> u64 {
+        self.hasher.hash_one((stamp_of(&self.shared()), Vec::from_iter(includes.iter().map(|include| &include.file))))
+    }
+
+    fn make(&self, includes: &[MatchedInclude]) -> io::Result<Version> {
+        let base = self.base(Config::read(&self.shared())?, includes);
+        // A file that the worker has left unreadable stays as it is, for the worker to mend.
+        let Ok(changes) = own_changes(&self.generated) else {
+            return Ok(Version { base: std::fs::read(self.generated.base())?, file: Vec::new() });
+        };
+        let mut own = base.clone();
+        own.apply(&changes);
+        Ok(Version { base: base.to_bytes(), file: own.to_bytes() })
     }
 
     /// Inside, the git folder lies elsewhere. So what depends on its place is settled here, as it holds outside.
-    fn base_config(&self, shared: Config, includes: &[MatchedInclude]) -> Config {
+    fn base(&self, shared: Config, includes: &[MatchedInclude]) -> Config {
         let include = |matched: &MatchedInclude| Entry::new("include.path", files::bytes(&matched.file));
         let mut entries: Vec<_> = includes.iter().filter(|matched| !matched.local).map(include).collect();
         for mut entry in shared.0.into_iter().filter(|entry| !MAINS_OWN.contains(&&entry.name[..])) {
@@ -48,7 +115,7 @@ impl GitView {
             } else if let Some(path) =
                 entry.value.as_ref().filter(|path| entry.is_include() && !matches!(path.first(), Some(b'~' | b'%')))
             {
-                entry.value = Some(files::bytes(&self.repo.common.join(files::path(path))).to_vec());
+                entry.value = Some(files::bytes(&self.common.join(files::path(path))).to_vec());
             }
             entries.push(entry);
         }
@@ -58,17 +125,18 @@ impl GitView {
     }
 
     /// Copies to the shared config what must hold outside too. If that is locked, the next call does it.
-    pub(super) fn publish_config(&self) -> io::Result<()> {
-        let mut changes = self.config.steady(|| own_changes(&self.config))?;
+    pub fn publish(&self) -> io::Result<()> {
+        let mut changes = self.generated.read_both(|| own_changes(&self.generated))?;
         changes.retain(|name, values| match name.strip_prefix(b"branch.") {
-            Some(rest) => memchr::memrchr(b'.', rest).is_some_and(|dot| self.may_move(&rest[..dot])),
+            Some(rest) => {
+                memchr::memrchr(b'.', rest).is_some_and(|dot| self.branches.may_move(&RefName::branch(&rest[..dot])))
+            }
             None => name == WORKTREE_CONFIG.as_bytes() && values == &[Some(b"true".to_vec())],
         });
         if changes.is_empty() {
             return Ok(());
         }
-        let shared = self.repo.common.join("config");
-        let published = lockfile::rewrite(&shared, &self.draft("config"), Duration::ZERO, |draft| {
+        let published = self.locks.rewrite_shared("config", Duration::ZERO, |draft| {
             if changes.contains_key(WORKTREE_CONFIG.as_bytes()) {
                 self.move_mains_own(draft)?;
             }
@@ -78,14 +146,14 @@ impl GitView {
     }
 
     /// With `extensions.worktreeConfig`, these would apply to every worktree. Git moves them aside too when it sets that.
-    fn move_mains_own(&self, draft: &std::path::Path) -> io::Result<()> {
+    fn move_mains_own(&self, draft: &Path) -> io::Result<()> {
         let shared = Config::read(draft)?;
         let mut moved = shared.values();
         moved.retain(|name, _| MAINS_OWN.contains(&&name[..]) && (name != b"core.bare" || shared.is_true("core.bare")));
         if moved.is_empty() {
             return Ok(());
         }
-        config::edit(&self.repo.common.join("config.worktree"), &moved)?;
+        config::edit(&self.common.join("config.worktree"), &moved)?;
         config::edit(draft, &moved.into_keys().map(|name| (name, Vec::new())).collect())
     }
 }
@@ -94,5 +162,5 @@ pub fn own_changes(config: &Generated) -> io::Result<Values> {
     if !config.is_edited() {
         return Ok(Values::new());
     }
-    Ok(Config::read(&config.file)?.changes_from(&Config::read(&config.base)?))
+    Ok(Config::read(&config.file())?.changes_from(&Config::read(&config.base())?))
 }

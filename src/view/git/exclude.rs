@@ -1,28 +1,56 @@
 //! The worker's `info/exclude`: the shared one, and every inherited name, so that none is ever committed.
 
-use super::GitView;
+use super::generated::{Generated, Version, text_at};
+use crate::repo::Repo;
 use crate::repo::ignored::literal_line;
+use crate::sys::ReadPath;
 use crate::sys::stat::stamp_of;
-use crate::view::Tree;
+use crate::view::inherited::Inherited;
+use crate::view::layer::Layer;
 use std::collections::HashSet;
-use std::{fs, io};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
 
-impl GitView {
-    pub(super) fn update_exclude(&self, tree: &Tree) -> io::Result<()> {
-        let shared = self.repo.common.join("info/exclude");
-        let (version, inherited) = tree.inherited_names();
-        self.exclude.update(stamp_of(&shared) ^ version, || {
-            let read = |path| fs::read(path).unwrap_or_default();
-            let mut base = lines(&read(&shared));
-            base.push(b"# Inherited from the main checkout:".to_vec());
-            base.extend(inherited().iter().map(|name| literal_line(name)));
-            let old_base = lines(&read(&self.exclude.base));
-            let edited = fs::read(&self.exclude.file).map_or_else(|_| old_base.clone(), |text| lines(&text));
-            let (had, has): (HashSet<_>, HashSet<_>) = (old_base.iter().collect(), edited.iter().collect());
-            let kept = base.iter().filter(|line| has.contains(line) || !had.contains(line));
-            let added = edited.iter().filter(|line| !had.contains(line));
-            Ok((text(base.iter()), text(kept.chain(added))))
-        })
+pub struct ExcludeFile {
+    shared: PathBuf,
+    inherited: Option<Arc<Inherited>>,
+    generated: Generated,
+}
+
+impl ExcludeFile {
+    pub fn new(repo: &Repo, layer: &Layer, inherited: Option<Arc<Inherited>>) -> Self {
+        Self { shared: repo.common.join("info/exclude"), inherited, generated: Generated::new(layer, "info/exclude") }
+    }
+
+    pub fn generated(&self) -> &Generated {
+        &self.generated
+    }
+
+    /// `None` if the stored file is current.
+    pub fn newer(&self) -> io::Result<Option<ReadPath>> {
+        self.generated.newer(self.sources(), || self.make())
+    }
+
+    pub fn store(&self) -> io::Result<()> {
+        self.generated.store(self.sources(), || self.make())
+    }
+
+    fn sources(&self) -> u64 {
+        stamp_of(&self.shared) ^ self.inherited.as_ref().map_or(0, |inherited| inherited.version())
+    }
+
+    fn make(&self) -> io::Result<Version> {
+        // Git, too, passes over a shared file that it cannot read.
+        let mut base = lines(&text_at(&self.shared).unwrap_or_default());
+        base.push(b"# Inherited from the main checkout:".to_vec());
+        base.extend(self.inherited.iter().flat_map(|inherited| inherited.names()).map(|name| literal_line(&name)));
+        let (old_base, file) = (lines(&text_at(&self.generated.base())?), self.generated.file());
+        let edited = if file.exists() { lines(&text_at(&file)?) } else { old_base.clone() };
+        let (had, has): (HashSet<_>, HashSet<_>) = (old_base.iter().collect(), edited.iter().collect());
+        let kept = base.iter().filter(|line| has.contains(line) || !had.contains(line));
+        let added = edited.iter().filter(|line| !had.contains(line));
+        Ok(Version { base: text(base.iter()), file: text(kept.chain(added)) })
     }
 }
 

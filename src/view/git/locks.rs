@@ -1,20 +1,28 @@
 //! Git's lock files that the worker holds. They are on record, so that none outlives a killed worker or guard.
 
-use super::{GitView, complain};
-use crate::policy::git_table::ref_name;
-use crate::policy::{Change, GitPart};
+use crate::error::{Context, Result};
 use crate::repo::lockfile::{self, lock_of};
-use crate::repo::{Repo, Worktree};
-use crate::sys::{Errno, Spot, Stat, fail, files, is};
-use crate::view::layer::Layer;
-use crate::view::route::Route;
+use crate::repo::{RefName, Repo, Worktree};
+use crate::sys::{Errno, ReadPath, RootedPath, Stat, fail, files, is};
+use crate::view::layer::{Layer, WriterLock};
+use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub struct Locks {
+    shared: RootedPath,
+    drafts: PathBuf,
+    layer: Arc<Layer>,
+    /// Held while a lock file is made, so that a second try at it cannot replace the first one's record.
+    creating: Mutex<()>,
+}
 
 /// Tells one file from the next that takes its name.
-pub fn mark_of(file: &Spot) -> io::Result<Vec<u8>> {
+pub fn mark_of(file: &ReadPath) -> io::Result<Vec<u8>> {
     file.stat().map(mark)
 }
 
@@ -22,10 +30,28 @@ fn mark(stat: Stat) -> Vec<u8> {
     format!("{}:{}", stat.identity.inode, stat.identity.birth).into()
 }
 
-impl GitView {
+/// Reports a failure that comes after the change that it belongs to, and so cannot stop it.
+pub fn report(result: io::Result<()>) {
+    if let Err(error) = result {
+        tracing::warn!("cannot update the worker's git records: {error}");
+    }
+}
+
+/// Removes the locks of a guard that was killed, and of its worker.
+pub fn clear_locks(repo: &Repo, worktree: &Worktree, lock: &WriterLock) -> Result<()> {
+    let shared = RootedPath::root(&repo.common).context("cannot open the git folder")?;
+    Locks::new(repo, shared, Arc::new(Layer::open(worktree, lock)?)).recover();
+    Ok(())
+}
+
+impl Locks {
+    pub fn new(repo: &Repo, shared: RootedPath, layer: Arc<Layer>) -> Self {
+        Self { shared, drafts: repo.state_dir(), layer, creating: Mutex::default() }
+    }
+
     /// The file is on record before it gets its name, so a guard that is killed at any point leaves no unknown lock.
-    pub fn create_lock(&self, lock: &Spot, flags: OFlags, mode: u32) -> io::Result<File> {
-        let _alone = self.locking.lock();
+    pub fn create(&self, lock: &RootedPath, flags: OFlags, mode: u32) -> io::Result<File> {
+        let _alone = self.creating.lock();
         if lock.exists() {
             return fail(Errno::EXIST);
         }
@@ -36,77 +62,70 @@ impl GitView {
             }
             opened => opened?,
         };
-        let key = self.key_of(lock);
+        let key = self.key_of(&lock.path());
         self.layer.locks.set(&key, &mark(Stat::of(&file)?))?;
-        lock.link_from(&file).inspect_err(|_| complain(self.layer.locks.remove(&key)))?;
+        lock.link_from(&file).inspect_err(|_| report(self.layer.locks.remove(&key)))?;
         Ok(file)
     }
 
-    pub fn holds(&self, lock: &Spot) -> bool {
-        is_on_record(&self.layer, &self.key_of(lock), lock)
+    pub fn note_taken(&self, lock: &ReadPath) -> io::Result<()> {
+        self.layer.locks.set(&self.key_of(&lock.path()), &mark_of(lock)?)
+    }
+
+    pub fn note_released(&self, lock: &ReadPath) -> io::Result<()> {
+        self.layer.locks.remove(&self.key_of(&lock.path()))
+    }
+
+    pub fn holds(&self, lock: &ReadPath) -> bool {
+        self.layer.locks.get(&self.key_of(&lock.path())).is_some_and(|noted| mark_of(lock).is_ok_and(|it| it == noted))
     }
 
     /// Whether the worker holds the real lock of a shared ref.
-    pub fn holds_lock_of(&self, reference: &[u8]) -> bool {
-        self.holds(&self.shared.join(lock_of(files::path(reference))))
+    pub fn holds_ref(&self, name: &RefName) -> bool {
+        self.holds(&self.shared.read_only().join(lock_of(name.as_path())))
     }
 
-    pub(super) fn lock_changed(&self, route: &Route, change: Change) -> io::Result<()> {
-        let key = self.key_of(&route.top);
-        if matches!(change, Change::Create | Change::MoveIn) {
-            if route.rel == Path::new("packed-refs.lock") {
-                self.begin_packed_rewrite()?;
+    /// Whether the worker has locked its own copy of a file.
+    pub fn holds_private(&self, rel: impl AsRef<Path>) -> bool {
+        self.layer.git.join(lock_of(rel.as_ref())).exists()
+    }
+
+    /// Edits a file of the shared git folder in the guard's own name, under git's lock for it.
+    pub fn rewrite_shared(
+        &self, name: &str, timeout: Duration, edit: impl Fn(&Path) -> io::Result<()>,
+    ) -> io::Result<()> {
+        lockfile::rewrite(&self.shared.join(name).path(), &self.draft(name), timeout, edit)
+    }
+
+    /// Called when no process of the worker can write any more.
+    pub fn release_all(&self) {
+        for key in self.layer.locks.keys_starting(b"") {
+            let lock = self.shared.join(files::path(&key));
+            if self.holds(&lock.read_only()) {
+                report(lock.unlink());
             }
-            return self.layer.locks.set(&key, &mark_of(&route.top)?);
+            report(self.layer.locks.remove(&key));
         }
-        self.layer.locks.remove(&key)?;
-        match route.git_part() {
-            Some(GitPart::Branch) => self.forget_if_deleted(ref_name(&route.rel)),
-            Some(GitPart::OwnHead) => self.settle_head(),
-            _ => Ok(()),
+        for name in ["config.lock", "packed-refs.lock", "packed-refs.new"] {
+            report(self.layer.git.join(name).remove_all());
         }
+    }
+
+    /// As `release_all`, for the locks that a killed guard took in its own name too.
+    pub fn recover(&self) {
+        for name in ["config", "packed-refs"] {
+            lockfile::recover(&self.shared.join(name).path(), &self.draft(name));
+        }
+        self.release_all();
+    }
+
+    /// Where a new version of a shared file is prepared. The finished draft becomes that file's lock.
+    fn draft(&self, name: &str) -> PathBuf {
+        self.drafts.join(format!("{name}-{}.draft", self.layer.id))
     }
 
     /// The path within the shared git folder, which holds the worktree's own folder and the layer too.
-    fn key_of(&self, lock: &Spot) -> Vec<u8> {
-        let path = lock.path();
-        files::bytes(files::within(&path, &self.repo.common).unwrap_or(&path)).to_vec()
+    fn key_of(&self, lock: &Path) -> Vec<u8> {
+        files::bytes(files::within(lock, &self.shared.path()).unwrap_or(lock)).to_vec()
     }
-}
-
-/// Called when no process of the worker can write any more.
-pub fn release(shared: &Spot, layer: &Layer) {
-    for key in layer.locks.keys_starting(b"") {
-        let lock = shared.join(files::path(&key));
-        if is_on_record(layer, &key, &lock) {
-            complain(lock.unlink());
-        }
-        complain(layer.locks.remove(&key));
-    }
-    for name in ["config.lock", "packed-refs.lock", "packed-refs.new"] {
-        complain(layer.git.join(name).remove_all());
-    }
-}
-
-/// As `release`, for the locks of a killed guard's own too. Only the holder of the guard's lock may call it.
-pub fn clear_locks(repo: &Repo, worktree: &Worktree) -> io::Result<()> {
-    let layer = Layer::open(worktree).map_err(io::Error::other)?;
-    recover(repo, &Spot::root(&repo.common)?, &layer);
-    Ok(())
-}
-
-pub fn recover(repo: &Repo, shared: &Spot, layer: &Layer) {
-    for name in ["config", "packed-refs"] {
-        lockfile::recover(&repo.common.join(name), &draft(repo, layer, name));
-    }
-    release(shared, layer);
-}
-
-/// Where a new version of a shared file is prepared. The finished draft becomes that file's lock.
-pub fn draft(repo: &Repo, layer: &Layer, name: &str) -> PathBuf {
-    repo.state_dir().join(format!("{name}-{}.draft", layer.id))
-}
-
-fn is_on_record(layer: &Layer, key: &[u8], lock: &Spot) -> bool {
-    layer.locks.get(key).is_some_and(|noted| mark_of(lock).is_ok_and(|mark| mark == noted))
 }

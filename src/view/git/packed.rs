@@ -1,133 +1,156 @@
-//! The worker's `packed-refs`: the shared file, less the refs that it does not see.
+//! The worker's `packed-refs`: the shared file, less the refs that it does not see. It exists only in memory.
 
-use super::GitView;
-use crate::policy::git_table::{branch_name, ref_part};
-use crate::policy::{Decision, GitPart};
-use crate::repo::lockfile;
+use super::locks::Locks;
+use super::private_refs::PrivateRefs;
+use crate::policy::Decision;
+use crate::policy::refs::{RefKind, decide_ref};
 use crate::repo::packed::{self, PackedRefs};
-use crate::sys::{Spot, files};
+use crate::repo::refs::Refs;
+use crate::repo::{RefName, Repo, lockfile};
+use crate::sys::{Errno, ReadPath, fail, files};
+use crate::view::layer::Layer;
+use parking_lot::Mutex;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
+const NAME: &str = "packed-refs";
 /// As long as git itself waits for this lock.
-const PATIENCE: Duration = Duration::from_secs(1);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 /// An older lock has been left behind.
 const LONGEST_PACKING: Duration = Duration::from_secs(2);
+const MOST_STARTS: usize = 8;
 
-#[derive(Default)]
-pub struct State {
-    /// The shared file and the version of the worker's removals that `shown` was made from.
-    source: Option<(Arc<PackedRefs>, u64)>,
-    shown: Arc<PackedRefs>,
-    /// What has shown since the worker last took the lock. Git's rewrite starts from one of these.
-    since_lock: Vec<Arc<PackedRefs>>,
-    /// What showed when it took the lock, and the worker's own refs that it has dropped since.
-    at_lock: Arc<PackedRefs>,
-    dropped: Vec<Vec<u8>>,
+pub struct PackedView {
+    shared_file: PathBuf,
+    layer: Arc<Layer>,
+    shared: Arc<Refs>,
+    private: Arc<PrivateRefs>,
+    locks: Arc<Locks>,
+    shown: Mutex<Option<Shown>>,
+    rewrite: Mutex<Rewrite>,
 }
 
-impl GitView {
-    /// The file to show, made anew if what it comes from has changed.
-    pub(super) fn current_packed(&self) -> io::Result<Spot> {
-        let removed = &self.layer.removed_in_git;
-        removed.keys_starting(b"refs/remotes/").iter().try_for_each(|reference| self.give_way(reference))?;
-        let mut state = self.packed.lock();
-        let (shared, version) = (self.refs.packed()?, removed.version());
-        let copy = self.layer.generated.join("packed-refs");
-        if !state.source.as_ref().is_some_and(|(old, then)| Arc::ptr_eq(old, &shared) && *then == version) {
-            let shows = |name: &[u8]| {
-                !matches!(ref_part(name), Some(GitPart::Stash | GitPart::Hidden)) && !removed.contains(name)
-            };
-            // Even an unfiltered file is copied: the shared one may gain the stash between this look and git's.
-            let shown = if shared.iter().all(|record| shows(record.name)) {
-                shared.clone()
-            } else {
-                Arc::new(shared.keeping(shows))
-            };
-            if shown.text().is_empty() {
-                copy.remove_all()?;
-            } else if !copy.read().is_ok_and(|old| old == shown.text()) {
-                files::replace(&copy.path(), shown.text(), 0o644)?;
-            }
-            if state.since_lock.len() < 8 && self.layer.git.join("packed-refs.lock").exists() {
-                state.since_lock.push(shown.clone());
-            }
-            (state.source, state.shown) = (Some((shared, version)), shown);
+#[derive(Clone)]
+struct Shown {
+    /// What it was made from: the shared file, and the refs that the worker has removed.
+    source: (Arc<PackedRefs>, Arc<[RefName]>),
+    refs: Arc<PackedRefs>,
+    file: ReadPath,
+}
+
+/// Git deletes a packed ref by locking this file, reading it, and renaming a new one onto it.
+#[derive(Default)]
+struct Rewrite {
+    /// What has shown since the worker took the lock, oldest first. Git's new file starts from one of these.
+    starts: Vec<Arc<PackedRefs>>,
+    /// The worker's own refs that it has dropped since.
+    dropped: Vec<RefName>,
+}
+
+impl PackedView {
+    pub fn new(
+        repo: &Repo, layer: Arc<Layer>, shared: Arc<Refs>, private: Arc<PrivateRefs>, locks: Arc<Locks>,
+    ) -> Self {
+        let (shown, rewrite) = Default::default();
+        Self { shared_file: repo.common.join(NAME), layer, shared, private, locks, shown, rewrite }
+    }
+
+    pub fn file(&self) -> io::Result<ReadPath> {
+        Ok(self.current()?.file)
+    }
+
+    pub fn refs(&self) -> io::Result<Arc<PackedRefs>> {
+        Ok(self.current()?.refs)
+    }
+
+    fn current(&self) -> io::Result<Shown> {
+        let mut slot = self.shown.lock();
+        let (shared, removed) = (self.shared.packed()?, self.private.removed()?);
+        if let Some(shown) = slot.as_ref().filter(|it| Arc::ptr_eq(&it.source.0, &shared) && *it.source.1 == removed) {
+            return Ok(shown.clone());
         }
-        Ok(copy)
+        let shows = |name: &[u8]| {
+            !matches!(RefKind::of(name), RefKind::Stash | RefKind::Hidden)
+                && removed.binary_search_by(|gone| gone.as_bytes().cmp(name)).is_err()
+        };
+        let is_whole = shared.iter().all(|record| shows(record.name));
+        let refs = if is_whole { shared.clone() } else { Arc::new(shared.keeping(shows)) };
+        // Even an unfiltered file is copied: the shared one may gain the stash between this look and git's.
+        let file = match slot.as_ref().filter(|old| old.refs.text() == refs.text()) {
+            Some(old) => old.file.clone(),
+            None if refs.text().is_empty() => self.layer.generated.read_only().join("absent"),
+            None => ReadPath::in_memory(refs.text(), 0o644)?,
+        };
+        let mut rewrite = self.rewrite.lock();
+        if rewrite.starts.len() < MOST_STARTS && self.locks.holds_private(NAME) {
+            rewrite.starts.push(refs.clone());
+        }
+        Ok(slot.insert(Shown { source: (shared, removed.into()), refs, file }).clone())
     }
 
-    /// Git drops a ref from this file before it deletes the loose one. Only `git pack-refs` leaves it there.
-    pub fn is_packed(&self, reference: &[u8]) -> io::Result<bool> {
-        Ok(self.shown_packed()?.get(reference).is_some())
-    }
-
-    pub(super) fn shown_packed(&self) -> io::Result<Arc<PackedRefs>> {
-        self.current_packed()?;
-        Ok(self.packed.lock().shown.clone())
-    }
-
-    pub(super) fn begin_packed_rewrite(&self) -> io::Result<()> {
-        self.current_packed()?;
-        let mut state = self.packed.lock();
-        (state.since_lock, state.at_lock, state.dropped) = (vec![state.shown.clone()], state.shown.clone(), Vec::new());
+    /// Called once the worker has taken the lock.
+    pub fn begin_rewrite(&self) -> io::Result<()> {
+        let start = self.refs()?;
+        *self.rewrite.lock() = Rewrite { starts: vec![start], dropped: Vec::new() };
         Ok(())
+    }
+
+    /// Called once it has let the lock go.
+    pub fn end_rewrite(&self) {
+        *self.rewrite.lock() = Rewrite::default();
+    }
+
+    /// The refs that git's new file lacks. `None` if it differs in any other way, or is damaged.
+    pub fn dropped_by(&self, draft: &ReadPath) -> io::Result<Option<Vec<RefName>>> {
+        let Ok(rewritten) = PackedRefs::parse(draft.read()?) else { return Ok(None) };
+        let (now, starts) = (self.refs()?, self.rewrite.lock().starts.clone());
+        Ok(starts.iter().chain([&now]).filter_map(|start| start.dropped_by(&rewritten)).min_by_key(Vec::len))
+    }
+
+    /// Makes the deletions that git's new file stands for: for real, or for the worker alone.
+    pub fn apply(&self, draft: &ReadPath) -> io::Result<()> {
+        let (mut own, mut private) = (Vec::new(), Vec::new());
+        for name in self.dropped_by(draft)?.ok_or(Errno::ROFS)? {
+            match decide_ref(&name, |name| self.private.is_own(name)).decision {
+                Decision::Allowed => own.push(name),
+                Decision::Private => private.push(name),
+                // It has changed hands since the door let the rewrite pass.
+                _ => return fail(Errno::ROFS),
+            }
+        }
+        if !own.is_empty() {
+            self.drop_from_shared(&own)?;
+            self.rewrite.lock().dropped.extend(own);
+        }
+        private.iter().try_for_each(|name| self.private.remove_packed(name))
     }
 
     /// Called when the loose file of one of the worker's own refs has gone, while its lock is still held.
     ///
     /// Git counts on the lock of `packed-refs` to keep a `git pack-refs` elsewhere from packing that file meanwhile,
     /// which would bring the ref back. That lock is private, so such a packing is waited for and undone.
-    pub(super) fn keep_deleted(&self, reference: &[u8]) -> io::Result<()> {
-        let state = self.packed.lock();
-        let meant = state.at_lock.get(reference).is_none() || state.dropped.iter().any(|name| name == reference);
-        drop(state);
+    pub fn keep_deleted(&self, name: &RefName) -> io::Result<()> {
+        let rewrite = self.rewrite.lock();
+        let was_packed = rewrite.starts.first().is_some_and(|start| start.get(name.as_bytes()).is_some());
         // Git also removes a loose file that it has packed, and the ref must then stay.
-        if !meant || !self.layer.git.join("packed-refs.lock").exists() {
+        let is_deletion = !was_packed || rewrite.dropped.contains(name);
+        drop(rewrite);
+        if !is_deletion || !self.locks.holds_private(NAME) {
             return Ok(());
         }
-        lockfile::wait_out(&self.repo.common.join("packed-refs"), LONGEST_PACKING);
-        match self.refs.packed()?.get(reference) {
-            Some(_) => self.drop_from_shared(&[reference.to_vec()]),
+        lockfile::wait_out(&self.shared_file, LONGEST_PACKING);
+        match self.shared.packed()?.get(name.as_bytes()) {
+            Some(_) => self.drop_from_shared(std::slice::from_ref(name)),
             None => Ok(()),
         }
     }
 
-    fn drop_from_shared(&self, names: &[Vec<u8>]) -> io::Result<()> {
-        lockfile::rewrite(&self.repo.common.join("packed-refs"), &self.draft("packed-refs"), PATIENCE, |draft| {
+    fn drop_from_shared(&self, names: &[RefName]) -> io::Result<()> {
+        self.locks.rewrite_shared(NAME, LOCK_TIMEOUT, |draft| {
             let all = PackedRefs::parse(files::read_limited(draft, packed::LARGEST)?)?;
-            fs::write(draft, all.keeping(|name| !names.iter().any(|dropped| dropped == name)).text())
+            fs::write(draft, all.keeping(|name| !names.iter().any(|dropped| dropped.as_bytes() == name)).text())
         })
-    }
-
-    /// Takes git's rewrite as the deletions that it stands for. Any other change is blocked.
-    pub fn rewrite_packed(&self, text: &[u8]) -> io::Result<Decision> {
-        let Ok(rewritten) = PackedRefs::parse(text.to_vec()) else { return Ok(Decision::Blocked) };
-        let mut starts = std::mem::take(&mut self.packed.lock().since_lock);
-        starts.push(self.packed.lock().shown.clone());
-        let fewest = starts.iter().filter_map(|start| start.dropped_by(&rewritten)).min_by_key(Vec::len);
-        let Some(dropped) = fewest else { return Ok(Decision::Blocked) };
-        // Older gits rewrite the file for each deletion, even of a ref that it lacks, and before they take the ref's lock.
-        let is_own = |name: &Vec<u8>| match ref_part(name) {
-            Some(GitPart::Branch) => {
-                self.holds_lock_of(name) || branch_name(name).is_some_and(|branch| self.may_move(branch))
-            }
-            Some(GitPart::RemoteRef) => self.is_own_remote(name).unwrap_or(false),
-            _ => false,
-        };
-        let (own, private): (Vec<_>, Vec<_>) = dropped.into_iter().partition(is_own);
-        if private.iter().any(|name| !matches!(ref_part(name), Some(GitPart::RemoteRef | GitPart::OtherRef))) {
-            return Ok(Decision::Blocked);
-        }
-        if !own.is_empty() {
-            self.drop_from_shared(&own)?;
-            self.packed.lock().dropped.extend_from_slice(&own);
-        }
-        for name in &private {
-            self.layer.removed_in_git.set(name, b"")?;
-            self.private_ref_changed(name)?;
-        }
-        Ok(if own.is_empty() { Decision::Private } else { Decision::Allowed })
     }
 }

@@ -1,50 +1,120 @@
-//! Private refs over shared ones, and when a remote ref is which.
+//! Which refs are real and which are the worker's private copies.
+//!
+//! A fetch in a worker moves only its private copy of a remote ref. When a later fetch elsewhere moves the shared one,
+//! that is the newer news, and the private copy is *superseded*: it stops showing at once, and is deleted later.
 
-use super::GitView;
-use crate::policy::git_table::branch_name;
-use crate::repo::lockfile::lock_of;
-use crate::sys::files;
+use super::anchors::Anchors;
+use super::branches::Branches;
+use super::locks::Locks;
+use crate::repo::RefName;
+use crate::repo::refs::Refs;
+use crate::sys::{files, optional};
+use crate::view::layer::Layer;
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
-impl GitView {
-    /// Called after the worker has moved or deleted its private version of a ref.
-    pub(super) fn private_ref_changed(&self, reference: &[u8]) -> io::Result<()> {
-        if reference.starts_with(b"refs/remotes/") {
-            self.layer.remotes.set(reference, &self.refs.value(reference)?)?;
-        }
-        self.anchor_ref(reference)
+/// Stands in the journal for a shared value, and equals none. So the copy is superseded as soon as it is unlocked.
+const UNTIL_UNLOCKED: &[u8] = b"held";
+
+pub struct PrivateRefs {
+    layer: Arc<Layer>,
+    shared: Arc<Refs>,
+    branches: Arc<Branches>,
+    locks: Arc<Locks>,
+    anchors: Arc<Anchors>,
+}
+
+impl PrivateRefs {
+    pub fn new(
+        layer: Arc<Layer>, shared: Arc<Refs>, branches: Arc<Branches>, locks: Arc<Locks>, anchors: Arc<Anchors>,
+    ) -> Self {
+        Self { layer, shared, branches, locks, anchors }
     }
 
-    /// Whether a remote ref is the real one. One that is private stays so until the shared one moves.
-    pub(super) fn is_own_remote(&self, reference: &[u8]) -> io::Result<bool> {
-        self.give_way(reference)?;
-        let Some(branch) = branch_name(reference).filter(|_| !self.layer.remotes.contains(reference)) else {
+    /// Whether the worker may move the real ref. Where that cannot be found out, it may not.
+    pub fn is_own(&self, name: &RefName) -> bool {
+        match name.short_branch() {
+            // The question was settled when the lock was taken, and nobody else can move the branch meanwhile.
+            Some(_) => self.locks.holds_ref(name) || self.branches.may_move(name),
+            None => self.is_real_remote(name).unwrap_or(false),
+        }
+    }
+
+    /// A remote ref that is named after one of the worker's branches is real, unless it has a private copy already.
+    pub fn is_real_remote(&self, name: &RefName) -> io::Result<bool> {
+        let Some(branch) = name.local_branch() else { return Ok(false) };
+        if self.layer.remotes.contains(name.as_bytes()) && !self.is_superseded(name)? {
             return Ok(false);
-        };
-        Ok(self.holds_lock_of(reference)
-            || (self.is_own_branch(branch)? && !self.is_locked_privately(reference) && !self.is_folder(reference)))
-    }
-
-    fn is_locked_privately(&self, reference: &[u8]) -> bool {
-        self.layer.git.join(lock_of(files::path(reference))).exists()
-    }
-
-    fn is_folder(&self, reference: &[u8]) -> bool {
-        [&self.layer.git, &self.shared].iter().any(|root| root.join(files::path(reference)).is_dir())
-    }
-
-    /// Drops the private version of a remote ref if the shared one has moved since: that is the newer news.
-    pub(super) fn give_way(&self, reference: &[u8]) -> io::Result<()> {
-        match self.layer.remotes.get(reference) {
-            Some(then) if then != self.refs.value(reference)? && !self.is_locked_privately(reference) => {}
-            _ => return Ok(()),
         }
-        for rel in [files::path(reference), &Path::new("logs").join(files::path(reference))] {
-            let _ = self.layer.git.join(rel).unlink();
+        let is_folder = || self.layer.git.join(name.as_path()).is_dir() || self.shared.is_folder(name);
+        Ok(self.locks.holds_ref(name)
+            || (self.branches.is_own(&branch)? && !self.locks.holds_private(name.as_path()) && !is_folder()))
+    }
+
+    pub fn is_superseded(&self, name: &RefName) -> io::Result<bool> {
+        let Some(then) = self.layer.remotes.get(name.as_bytes()) else { return Ok(false) };
+        Ok(then != self.shared.value(name)? && !self.locks.holds_private(name.as_path()))
+    }
+
+    /// The shared refs that the worker has deleted for itself.
+    pub fn removed(&self) -> io::Result<Vec<RefName>> {
+        let mut removed = Vec::new();
+        for name in self.layer.removed_in_git.keys_starting(b"refs/").into_iter().map(RefName::new) {
+            removed.extend((!self.is_superseded(&name)?).then_some(name));
+        }
+        Ok(removed)
+    }
+
+    /// Called after the worker has moved or deleted its private copy.
+    pub fn note_changed(&self, name: &RefName) -> io::Result<()> {
+        if name.as_bytes().starts_with(b"refs/remotes/") {
+            self.layer.remotes.set(name.as_bytes(), &self.shared.value(name)?)?;
+        }
+        self.anchors.update_ref(name)
+    }
+
+    /// Hides a ref that exists only in `packed-refs`.
+    pub fn remove_packed(&self, name: &RefName) -> io::Result<()> {
+        self.drop_if_superseded(name)?;
+        self.layer.removed_in_git.set(name.as_bytes(), b"")?;
+        self.note_changed(name)
+    }
+
+    /// Gives a locked remote ref this value until it is unlocked. An empty value makes it absent.
+    pub fn pin_while_locked(&self, name: &RefName, value: &[u8]) -> io::Result<()> {
+        // What the worker itself has set is no news from elsewhere, and it stays anyway while it is locked.
+        if self.layer.remotes.contains(name.as_bytes()) || (value.is_empty() && self.shared.value(name)?.is_empty()) {
+            return Ok(());
+        }
+        self.layer.remotes.set(name.as_bytes(), UNTIL_UNLOCKED)?;
+        if value.is_empty() {
+            return self.layer.removed_in_git.set(name.as_bytes(), b"");
+        }
+        self.layer.git.join(name.as_path()).replace(&[value, b"\n"].concat(), 0o644)
+    }
+
+    pub fn drop_if_superseded(&self, name: &RefName) -> io::Result<()> {
+        if !self.is_superseded(name)? {
+            return Ok(());
+        }
+        for rel in [name.as_path(), &Path::new("logs").join(name.as_path())] {
+            let copy = self.layer.git.join(rel);
+            if !copy.is_dir() {
+                optional(copy.unlink())?;
+            }
             self.layer.removed_in_git.remove(files::bytes(rel))?;
         }
-        self.layer.remotes.remove(reference)?;
-        self.anchor_ref(reference)
+        self.layer.remotes.remove(name.as_bytes())?;
+        self.anchors.update_ref(name)
+    }
+
+    /// Deletes the superseded copies whose names start so.
+    pub fn drop_superseded(&self, start: &[u8]) -> io::Result<()> {
+        self.layer
+            .remotes
+            .keys_starting(start)
+            .into_iter()
+            .try_for_each(|name| self.drop_if_superseded(&RefName::new(name)))
     }
 }

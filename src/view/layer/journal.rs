@@ -3,7 +3,7 @@
 //! A record is `+KEY\0VALUE\0` or `-KEY\0\0`.
 
 use crate::sys::files;
-use crate::sys::spot::optional;
+use crate::sys::optional;
 use parking_lot::RwLock;
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -15,6 +15,7 @@ const LARGEST: u64 = 256 << 20;
 
 pub struct Journal {
     path: PathBuf,
+    is_read_only: bool,
     state: RwLock<State>,
 }
 
@@ -25,30 +26,22 @@ struct State {
     records: usize,
     /// The file ends in part of a record, so it must be rewritten before the next append.
     torn: bool,
-    version: u64,
 }
 
 impl Journal {
-    pub fn open(path: PathBuf) -> io::Result<Self> {
-        let journal = Self { path, state: RwLock::default() };
-        journal.reload().map(|()| journal)
-    }
-
     /// Damage before the end is refused: the next change would else wipe out the records after it.
-    pub fn reload(&self) -> io::Result<()> {
-        let mut state = self.state.write();
-        let read = optional(files::read_limited(&self.path, LARGEST)).and_then(|it| parse(&it.unwrap_or_default()));
-        let named = |error| {
+    pub fn open(path: PathBuf) -> io::Result<Self> {
+        let read = optional(files::read_limited(&path, LARGEST)).and_then(|it| parse(&it.unwrap_or_default()));
+        let state = read.map_err(|error| {
             let cure = "move that file away, and the files that the worker deleted may show again";
-            io::Error::other(format!("cannot read {}: {error}; {cure}", self.path.display()))
-        };
-        *state = State { version: state.version + 1, ..read.map_err(named)? };
-        Ok(())
+            io::Error::other(format!("cannot read {}: {error}; {cure}", path.display()))
+        })?;
+        Ok(Self { path, is_read_only: false, state: RwLock::new(state) })
     }
 
-    /// Changes whenever the content does.
-    pub fn version(&self) -> u64 {
-        self.state.read().version
+    /// As `open`, for someone who is not the layer's writer. Each change fails.
+    pub fn read(path: PathBuf) -> io::Result<Self> {
+        Ok(Self { is_read_only: true, ..Self::open(path)? })
     }
 
     pub fn get(&self, key: &[u8]) -> Option<Vec<u8>> {
@@ -95,11 +88,20 @@ impl Journal {
         self.remove_beneath(path)
     }
 
-    pub fn remove_beneath(&self, path: &Path) -> io::Result<()> {
+    /// Removes a path, and the keys beneath it.
+    pub fn uncover(&self, path: &Path) -> io::Result<()> {
+        self.remove(files::bytes(path))?;
+        self.remove_beneath(path)
+    }
+
+    fn remove_beneath(&self, path: &Path) -> io::Result<()> {
         self.keys_starting(&[files::bytes(path), b"/"].concat()).iter().try_for_each(|key| self.remove(key))
     }
 
     fn append(&self, state: &mut State, sign: &[u8], key: &[u8], value: &[u8]) -> io::Result<()> {
+        if self.is_read_only {
+            return Err(io::ErrorKind::ReadOnlyFilesystem.into());
+        }
         if key.contains(&0) || value.contains(&0) {
             return Err(io::ErrorKind::InvalidInput.into());
         }
@@ -113,7 +115,6 @@ impl Journal {
         file.write_all(&record(sign, key, value))?;
         (state.file, state.torn) = (Some(file), false);
         state.records += 1;
-        state.version += 1;
         Ok(())
     }
 }

@@ -2,23 +2,24 @@
 //!
 //! The layer stays whole until the new format is written, so an upgrade that is cut short can be done again.
 
-use super::{FORMAT, Journal, Layer};
+use super::{FORMAT, Journal, Layer, WriterLock};
 use crate::error::{Context, Result};
 use crate::inherit::{Inheritor, Reporter};
 use crate::repo::{Repo, Worktree};
-use crate::sys::{Spot, copy, files};
+use crate::sys::{RootedPath, copy, files};
 use rustix::fs::RenameFlags;
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// No guard may run meanwhile.
-pub fn upgrade(repo: &Repo, worktree: &Worktree, heir: &mut Inheritor, reporter: &dyn Reporter) -> Result<()> {
-    let (layer, dir) = (Layer::open(worktree)?, Layer::dir(worktree));
+pub fn upgrade(
+    repo: &Repo, worktree: &Worktree, lock: &WriterLock, inheritor: &mut Inheritor, reporter: &dyn Reporter,
+) -> Result<()> {
+    let (layer, dir) = (Layer::open(worktree, lock)?, Layer::dir(worktree));
     let step = format!("cannot upgrade the private layer in {}", dir.display());
-    let (top, main) = (Spot::root(&worktree.path).context(&step)?, Spot::root(repo.home()).context(&step)?);
+    let (top, main) = (RootedPath::root(&worktree.path).context(&step)?, RootedPath::root(repo.home()).context(&step)?);
     let paths =
         |journal: &Journal| Vec::from_iter(journal.keys_starting(b"").iter().map(|key| files::path(key).to_owned()));
-    // A symlink to main's twin still has no copy, so its changes stay in the layer.
+    // A symlink to main's folder still has no copy, so its changes stay in the layer.
     let moves =
         |rel: &PathBuf| rel.is_relative() && !files::prefixes(rel).any(|it| top.join(it).leads_to(&main.join(it)));
     let mut claimed = paths(&Journal::open(dir.join("claimed.journal")).context(&step)?);
@@ -26,21 +27,21 @@ pub fn upgrade(repo: &Repo, worktree: &Worktree, heir: &mut Inheritor, reporter:
     let removed: Vec<_> = paths(&layer.removed).into_iter().filter(moves).collect();
 
     for root in &claimed {
-        if top.join(root).exists() && !heir.record().covers(root) {
+        if top.join(root).exists() && !inheritor.record().covers(root) {
             let kept = displace(repo, &layer, &top, root).context(&step)?;
             let (root, kept) = (root.display(), kept.display());
             reporter
                 .notice(&format!("{root} is now what the worker saw; the one that lay on the disk is kept in {kept}"));
         }
-        heir.inherit(root)?;
-        heir.claim(root)?;
+        inheritor.inherit(root)?;
+        inheritor.claim(root)?;
         for gone in removed.iter().filter(|path| path.starts_with(root)).map(|path| top.join(path)) {
             gone.exists().then(|| files::remove_tree(&gone.path())).transpose().context(&step)?;
         }
-        heir.overlay(root, &layer.files.join(root))?;
+        inheritor.overlay(root, &layer.files.join(root))?;
     }
     for root in removed.iter().filter(|path| !claimed.iter().any(|root| path.starts_with(root))) {
-        heir.disown(root)?;
+        inheritor.disown(root)?;
     }
     files::replace(&dir.join("format"), format!("{FORMAT} {}\n", layer.id).as_bytes(), 0o600).context(&step)?;
 
@@ -53,9 +54,9 @@ pub fn upgrade(repo: &Repo, worktree: &Worktree, heir: &mut Inheritor, reporter:
 }
 
 /// Moves what the layer hid to a folder that outlives the worktree.
-fn displace(repo: &Repo, layer: &Layer, top: &Spot, root: &Path) -> io::Result<PathBuf> {
+fn displace(repo: &Repo, layer: &Layer, top: &RootedPath, root: &Path) -> io::Result<PathBuf> {
     files::make_private_dir(&repo.state_dir())?;
-    let kept = Spot::root(&repo.state_dir())?.join("displaced").join(&layer.id).join(root);
+    let kept = RootedPath::root(&repo.state_dir())?.join("displaced").join(&layer.id).join(root);
     kept.parent().iter().try_for_each(|dir| dir.make_dirs(0o700))?;
     copy::relocate(&top.join(root), &kept, RenameFlags::NOREPLACE).map(|()| kept.path())
 }

@@ -2,7 +2,7 @@
 
 use crate::error::{Context, Error, Result};
 use crate::sys::{files, namespace};
-use crate::workspace::keeper;
+use crate::workspace::mount_helper;
 use std::path::Path;
 
 const PROFILE: &str = include_str!("../../../packaging/apparmor/treeguard");
@@ -10,7 +10,7 @@ const PACKAGED: &str = "/usr/bin/treeguard";
 
 /// `has_namespaces` tells whether the trial was given them.
 pub fn check(has_namespaces: bool) -> Result<String> {
-    if namespace::is_root() || keeper::sysctl("kernel/apparmor_restrict_unprivileged_userns") != "1" {
+    if namespace::is_root() || mount_helper::sysctl("kernel/apparmor_restrict_unprivileged_userns") != "1" {
         return Ok("it does not restrict this user's namespaces".into());
     }
     let label = std::fs::read_to_string("/proc/self/attr/current").unwrap_or_default();

@@ -3,7 +3,7 @@
 mod apparmor;
 mod trial;
 
-use super::keeper;
+use super::mount_helper;
 use crate::error::{Context, Error, Result};
 use crate::policy::{Options, Settings};
 use crate::repo::{Git, Place};
@@ -38,7 +38,7 @@ impl Check {
     fn new(name: &'static str, otherwise: Status, found: Result<String>) -> Self {
         match found {
             Ok(detail) => Self { name, status: Status::Ok, detail, cure: None },
-            Err(error) => Self { name, status: otherwise, detail: error.message, cure: error.hint },
+            Err(error) => Self { name, status: otherwise, detail: error.to_string(), cure: error.hint },
         }
     }
 }
@@ -48,10 +48,10 @@ pub fn examine(dir: &Path) -> Vec<Check> {
     use Status::{Failed, Warning};
     let git_version = Git::at("/".as_ref()).arg("--version").line();
     let mount = trial::run();
-    let fuse = keeper::open_device().map(|_| "/dev/fuse opens".to_owned());
+    let fuse = mount_helper::open_device().map(|_| "/dev/fuse opens".to_owned());
     // The device is opened only once the namespaces are made.
     let has_namespaces =
-        mount.as_ref().err().is_none_or(|error| fuse.as_ref().is_err_and(|own| own.message == error.message));
+        mount.as_ref().err().is_none_or(|error| fuse.as_ref().is_err_and(|own| own.hint == error.hint));
     vec![
         Check::new("kernel", Failed, kernel(&rustix::system::uname().release().to_string_lossy())),
         Check::new("git", if git_version.is_ok() { Warning } else { Failed }, git_version.and_then(|line| git(&line))),
@@ -113,7 +113,7 @@ fn watches() -> Result<String> {
         .and_then(|watcher| inotify::add_watch(&watcher, "/", inotify::WatchFlags::DELETE_SELF))
         .context("workspaces will be slow, since no folder can be watched")
         .map_err(raise)?;
-    match keeper::sysctl("fs/inotify/max_user_watches").parse::<u64>() {
+    match mount_helper::sysctl("fs/inotify/max_user_watches").parse::<u64>() {
         Ok(most @ ..FEW_WATCHES) => {
             Err(raise(Error::new(format!("only {most} watches: a large repository will be slow"))))
         }

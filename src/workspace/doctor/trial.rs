@@ -4,13 +4,14 @@ use crate::error::{Context, Error, Result};
 use crate::policy::{OnEscape, Options};
 use crate::repo::{Git, Place};
 use crate::sys::{namespace, process};
-use crate::workspace::{self, ASKED_BY, Wishes};
+use crate::workspace::IfBusy;
+use crate::workspace::{self, ASKED_BY, JoinRequest};
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const STRAY: &str = "treeguard-trial";
 
 pub fn run() -> Result<String> {
@@ -29,9 +30,14 @@ pub fn run() -> Result<String> {
 
     let options = Options { on_escape: Some(OnEscape::Redirect), ..Options::default() };
     let place = Place::of(&worker)?;
-    let entry = workspace::join(&place.repo, place.linked_worktree()?, &Wishes { options, ..Wishes::default() }, &())?;
+    let entry = workspace::join(
+        &place.repo,
+        place.linked_worktree()?,
+        &JoinRequest { options, ..JoinRequest::default() },
+        &(),
+    )?;
     let wrote = write_inside(&worker, &main.join(STRAY), &scratch.path().join("errors"));
-    entry.control.unmount(true)?;
+    entry.control.unmount(IfBusy::CutOff)?;
     wrote?;
     if main.join(STRAY).exists() || !worker.join(STRAY).exists() {
         return Err(Error::new("a write to the main checkout did not land in the worktree").hint(
@@ -48,14 +54,14 @@ fn write_inside(worker: &Path, path: &Path, errors: &Path) -> Result<()> {
     command.args(["run", "--quiet", "--", "/bin/sh", "-c", r#"echo trial >"$0""#]).arg(path);
     command.current_dir(worker).env_remove(ASKED_BY).stdin(Stdio::null()).stdout(Stdio::null());
     let mut child = command.stderr(File::create(errors).context(step)?).spawn().context(step)?;
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while Instant::now() < deadline {
         match child.try_wait().context(step)? {
             Some(status) if status.success() => return Ok(()),
-            Some(_) => return Err(fs::read_to_string(errors).unwrap_or_default().trim()).context(step),
+            Some(_) => return Err(Error::new(fs::read_to_string(errors).unwrap_or_default().trim())).context(step),
             None => std::thread::sleep(Duration::from_millis(5)),
         }
     }
     let _ = child.kill();
-    Err("it did not end").context(step)
+    Err(Error::new("it did not end")).context(step)
 }

@@ -1,5 +1,6 @@
 //! `treeguard log`.
 
+mod format;
 mod lines;
 mod moment;
 mod summary;
@@ -10,12 +11,14 @@ use crate::audit::filter::{Filter, PathFilter};
 use crate::audit::fold::GRACE;
 use crate::audit::reader::{Reader, Skipped};
 use crate::audit::{self, Event};
+use crate::cli::audit::describe;
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
 use crate::policy::Decision;
 use crate::repo::Repo;
 use crate::words::count;
 use crate::workspace;
+use format::Format;
 use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io::{self, ErrorKind};
@@ -50,7 +53,7 @@ pub struct Log {
     /// Only these decisions
     #[arg(long = "decision", value_name = "DECISION", value_delimiter = ',')]
     decisions: Vec<Decision>,
-    /// From this time on: 2h, 3d, today, 15:52, 2026-01-16, 2026-01-16T15:52:30Z
+    /// From this time on: 2h, 3d, "10 minutes ago", today, 9:30, 2026-01-16, 2026-01-16T15:52:30Z
     #[arg(long, value_name = "TIME", value_parser = moment::parse)]
     since: Option<Timestamp>,
     /// Up to this time
@@ -71,14 +74,6 @@ pub struct Log {
     /// As --json, with the host and the repository in each event, for a log collector
     #[arg(long)]
     export: bool,
-}
-
-/// One way to print events.
-trait Format {
-    /// Is given the events that the filter did not select too.
-    fn event(&mut self, event: &Event, line: &str, selected: bool, checkouts: &Checkouts) -> io::Result<()>;
-    /// Prints what it holds of the events before `cutoff`.
-    fn flush(&mut self, cutoff: Timestamp) -> io::Result<()>;
 }
 
 #[derive(Default)]
@@ -102,7 +97,7 @@ impl Log {
             Some(error) if !(self.exit_code && error.kind() == ErrorKind::BrokenPipe) => output::written(Err(error))?,
             _ => {}
         }
-        let current: Vec<_> = repo.worktrees().iter().map(workspace::last_worker).collect();
+        let current: Vec<_> = repo.worktrees()?.iter().map(workspace::last_worker).collect();
         for worker in seen.absent_workers.iter().filter(|worker| !self.alarms && !current.contains(worker)) {
             output::warning(format!("the log knows no worker {worker}; `treeguard log --summary` lists them"));
         }
@@ -127,8 +122,20 @@ impl Log {
                 Error::new("--since is later than --until").hint("for a span in the past: --since 2h --until 1h")
             );
         }
-        let literal = self.paths.iter().map(|path| path_filter(context, checkouts, path, false));
-        let patterns = self.patterns.iter().map(|path| path_filter(context, checkouts, path, true));
+        if let Some(since) = self.since.filter(|&since| since > Timestamp::now() && !self.follow) {
+            return Err(Error::new(format!(
+                "--since {} has not come yet, so no event could match",
+                describe::local_time(since)
+            ))
+            .hint(
+                "a time of day alone is today's; for an earlier day write \"yesterday 9:30\", or a span such as 2h",
+            ));
+        }
+        let literal = self
+            .paths
+            .iter()
+            .map(|path| Ok(PathFilter { path: as_meant(checkouts, path, &context.path(path)), pattern: None }));
+        let patterns = self.patterns.iter().map(|path| pattern_filter(context, checkouts, path));
         Ok(Filter {
             workers: self.workers.clone(),
             decisions: self.decisions.clone(),
@@ -200,15 +207,15 @@ impl Seen {
     }
 }
 
-fn path_filter(context: &Context, checkouts: &Checkouts, typed: &Path, wildcards: bool) -> Result<PathFilter> {
-    let as_meant =
-        |whole: &Path| checkouts.locate(whole).filter(|_| typed.is_relative()).map_or(whole, |(_, rel)| rel).to_owned();
-    let path = as_meant(&context.path(typed));
-    if !wildcards {
-        return Ok(PathFilter { path, pattern: None });
-    }
+/// A path that was typed as a relative one stands for its like in every checkout.
+fn as_meant(checkouts: &Checkouts, typed: &Path, whole: &Path) -> PathBuf {
+    checkouts.locate(whole).filter(|_| typed.is_relative()).map_or(whole, |(_, rel)| rel).to_owned()
+}
+
+fn pattern_filter(context: &Context, checkouts: &Checkouts, typed: &Path) -> Result<PathFilter> {
+    let path = as_meant(checkouts, typed, &context.path(typed));
     // Only what was typed is a pattern, and not the name of the working directory.
-    let here = as_meant(&context.dir);
+    let here = as_meant(checkouts, typed, &context.dir);
     let fixed = path.ancestors().find(|above| here.starts_with(above)).unwrap_or(Path::new("")).to_string_lossy();
     let pattern = globset::escape(&fixed) + path.to_string_lossy().strip_prefix(&*fixed).unwrap_or_default();
     let pattern = globset::Glob::new(&pattern).map_err(|cause| {

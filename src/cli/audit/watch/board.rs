@@ -83,7 +83,7 @@ impl Board {
 
     /// After a failure the last good survey stays on show.
     pub fn take(&mut self, survey: Result<Survey>) {
-        self.survey_problem = survey.as_ref().err().map(|error| error.message.clone());
+        self.survey_problem = survey.as_ref().err().map(|error| error.to_string());
         self.survey = survey.ok().or(self.survey.take());
     }
 

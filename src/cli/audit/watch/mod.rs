@@ -7,14 +7,13 @@ mod survey;
 use crate::audit;
 use crate::cli::Context;
 use crate::error::{Context as _, Error, Result};
+use crate::interrupt;
 use crate::repo::Repo;
 use board::Board;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, KeyCode, KeyModifiers};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use std::io::{self, IsTerminal};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 const FRAME: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
@@ -36,24 +35,17 @@ impl Watch {
                 .hint("in a script, use `treeguard status --json` and `treeguard log --follow --json`"));
         }
         // These end it only once the terminal is as it was.
-        let signal = Arc::new(AtomicUsize::new(0));
-        for number in [libc::SIGINT, libc::SIGTERM, libc::SIGQUIT] {
-            signal_hook::flag::register_usize(number, signal.clone(), number as usize)
-                .context("cannot catch signals")?;
-        }
-        let shown = ratatui::try_init().and_then(|mut terminal| show(&mut terminal, &repo, &signal));
+        interrupt::defer()?;
+        let shown = ratatui::try_init().and_then(|mut terminal| show(&mut terminal, &repo));
         let _ = ratatui::try_restore();
         shown.context("cannot use the terminal")?;
-        Ok(match signal.load(Relaxed) {
-            0 => 0,
-            number => 128 + number as u8,
-        })
+        Ok(interrupt::received().map_or(0, |signal| 128 + signal as u8))
     }
 }
 
-fn show(terminal: &mut DefaultTerminal, repo: &Repo, signal: &AtomicUsize) -> io::Result<()> {
+fn show(terminal: &mut DefaultTerminal, repo: &Repo) -> io::Result<()> {
     let (mut board, surveys) = (Board::new(repo.home(), &audit::log_dir(repo)), survey::keep_taking(repo.clone()));
-    while signal.load(Relaxed) == 0 {
+    while interrupt::received().is_none() {
         board.read_log(repo);
         surveys.try_iter().for_each(|survey| board.take(survey));
         terminal.draw(|frame| screen::draw(frame, &board))?;

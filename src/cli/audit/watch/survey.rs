@@ -5,6 +5,7 @@ use crate::cli::output;
 use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::fleet::status::Status;
+use crate::fleet::status::Surveyor;
 use crate::repo::Repo;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{self, Receiver};
@@ -25,9 +26,9 @@ pub struct Survey {
 pub fn keep_taking(repo: Repo) -> Receiver<Result<Survey>> {
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || {
-        let fleet = Fleet { repo, user: &Terminal };
+        let fleet = Fleet::new(repo, &Terminal);
         let mut start = Instant::now();
-        while sender.send(fleet.status().map(Survey::of)).is_ok() {
+        while sender.send(Surveyor::new(&fleet).status().map(Survey::of)).is_ok() {
             thread::sleep(SHORTEST_PAUSE.max(start.elapsed() * PAUSE_FACTOR));
             start = Instant::now();
         }

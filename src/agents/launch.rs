@@ -1,0 +1,65 @@
+//! Takes this process into a worktree's workspace, and gives a command all that it needs to run there.
+
+use super::services;
+use crate::error::Result;
+use crate::inherit::{Record, Reporter, environment, lockfiles};
+use crate::policy::DotGit;
+use crate::repo::{Repo, Worktree};
+use crate::tools::{editable, stores};
+use crate::words::quoted;
+use crate::workspace::{self, Entry, JoinRequest};
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::Command;
+
+pub struct Launch<'a> {
+    pub repo: &'a Repo,
+    pub worktree: &'a Worktree,
+    /// Where the command starts.
+    pub dir: &'a Path,
+    /// The command and its arguments, as the user gave them.
+    pub words: &'a [OsString],
+    pub reporter: &'a dyn Reporter,
+}
+
+impl Launch<'_> {
+    /// The process must have one thread.
+    pub fn enter(&self, mut request: JoinRequest, command: &mut Command) -> Result<Entry> {
+        let Self { repo, worktree, dir, reporter, .. } = *self;
+        let editable = editable::look(repo, worktree, Some(&dir.join(command.get_program())))?;
+        request.also_private.clone_from(&editable.folders);
+        command.envs(stores::environment(repo, worktree, dir));
+        let mut entry = workspace::join(repo, worktree, &request, reporter)?;
+        let inherited = Record::read(worktree)?;
+        command.envs(environment::for_worker(repo, worktree, &inherited));
+        if reporter.wants_warnings() {
+            self.warn(&request, &entry, &inherited)?;
+        }
+        entry.enter(dir, command)?;
+        editable.keep_in_place();
+        services::keep_inside(dir, self.words, command).iter().for_each(|crossing| reporter.warn(crossing));
+        Ok(entry)
+    }
+
+    fn warn(&self, request: &JoinRequest, entry: &Entry, inherited: &Record) -> Result<()> {
+        entry.info.warnings.iter().for_each(|warning| self.reporter.warn(warning));
+        for lockfile in lockfiles::differing(self.repo, self.worktree, inherited) {
+            self.reporter.warn(&format!(
+                "{} differs from the one that the inherited dependencies were installed from; an install here changes only this worktree",
+                lockfile.display()
+            ));
+        }
+        for root in inherited.unignored(self.repo, self.worktree)? {
+            self.reporter.warn(&format!(
+                "{} is inherited, but this branch does not ignore it: `git add` outside the guard would take it",
+                quoted(root)
+            ));
+        }
+        if request.prefers_gitfile && request.options.dot_git.is_none() && entry.info.dot_git == DotGit::Directory {
+            self.reporter.warn(
+                "in this workspace .git is a directory, so this agent will not find its trust and memory; `--dot-git file` keeps them",
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,19 @@
+//! What the dispatcher needs of a command.
+
+use super::context::{Context, Reach};
+use crate::error::Result;
+
+/// The status of a command that runs another, when treeguard itself fails.
+pub const CANNOT_GUARD: u8 = 125;
+
+/// What each group of commands provides.
+pub trait Group {
+    /// What the command does when a worker starts it inside a guard.
+    fn reach(&self) -> Reach;
+    /// The exit status when it fails, other than by a refusal.
+    fn failure(&self) -> u8 {
+        2
+    }
+    /// Returns the exit status.
+    fn run(self: Box<Self>, context: &Context) -> Result<u8>;
+}

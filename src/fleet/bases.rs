@@ -1,0 +1,152 @@
+//! Where a worker's commits stand against its base.
+
+use super::git::{self, Author, Checkout, commit_of};
+use super::record::{Landed, Record};
+use super::{Fleet, Worker};
+use crate::error::{Error, Result};
+use crate::repo::ObjectId;
+
+pub struct Standing {
+    /// `None` before the branch's first commit.
+    pub head: Option<ObjectId>,
+    pub base: String,
+    pub base_tip: ObjectId,
+    /// Commits of the worker that are in the base under other IDs, as after a squash.
+    pub landed: Vec<ObjectId>,
+    pub ahead: usize,
+    pub behind: usize,
+}
+
+pub struct Bases<'a> {
+    fleet: &'a Fleet<'a>,
+}
+
+impl<'a> Bases<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self { fleet }
+    }
+
+    /// The branch that workers start from and return to, unless told otherwise.
+    pub(super) fn trunk(&self) -> Result<Option<String>> {
+        let remote =
+            || self.fleet.git().args(["symbolic-ref", "-q", "refs/remotes/origin/HEAD"]).answer().ok().flatten();
+        let remote =
+            std::iter::once_with(|| Some(remote()?.strip_prefix("refs/remotes/origin/")?.to_owned())).flatten();
+        let usual = ["main", "master"].map(String::from);
+        for branch in git::branch_in_use(&self.fleet.repo().common).into_iter().chain(remote).chain(usual) {
+            if self.tip_of(&branch)?.is_some() {
+                return Ok(Some(branch));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn tip_of(&self, branch: &str) -> Result<Option<ObjectId>> {
+        commit_of(self.fleet.git(), &format!("refs/heads/{branch}"))
+    }
+
+    /// Against `base` if one is given, else the one on record, else the trunk.
+    pub(super) fn standing(&self, worker: &Worker, base: Option<&str>) -> Result<Standing> {
+        let record = worker.record()?;
+        let (base, base_tip) = self.base(base, record.base.as_deref())?;
+        let mut landed = Vec::new();
+        for entry in record.landed {
+            if self.holds(&base_tip, &entry.result)? && commit_of(self.fleet.git(), &entry.tip)?.is_some() {
+                landed.push(entry.tip);
+            }
+        }
+        let head = commit_of(worker.git(), "HEAD")?;
+        let mut standing = Standing { head, base, base_tip, landed, ahead: 0, behind: 0 };
+        if let Some(head) = &standing.head {
+            standing.ahead =
+                git::count(self.fleet.git().args(["rev-list", "--count", head, "--not"]).args(standing.known()))?;
+            standing.behind =
+                git::count(self.fleet.git().args(["rev-list", "--count", &standing.base_tip, "--not", head]))?;
+        }
+        Ok(standing)
+    }
+
+    fn base(&self, wanted: Option<&str>, recorded: Option<&str>) -> Result<(String, ObjectId)> {
+        let with_tip = |branch: &str| self.tip_of(branch).map(|tip| tip.map(|tip| (branch.to_owned(), tip)));
+        if let Some(branch) = wanted {
+            return with_tip(branch)?.filter(|_| git::is_branch_name(branch)).ok_or_else(|| {
+                Error::new(format!("there is no branch `{branch}`")).hint("name one that `git branch` lists")
+            });
+        }
+        if let Some(found) = recorded.map(with_tip).transpose()?.flatten() {
+            return Ok(found);
+        }
+        self.trunk()?.as_deref().map(with_tip).transpose()?.flatten().ok_or_else(|| {
+            Error::new("there is no branch to compare the worker with")
+                .hint("check a branch out in the main checkout; in a bare repository, point HEAD at one")
+        })
+    }
+
+    /// Tells the workers that build on `branch` that its history up to `old` now stands as `new`.
+    pub(super) fn tell_followers(&self, branch: &str, old: &ObjectId, new: &ObjectId) -> Result<()> {
+        for follower in self.followers(branch)? {
+            let mut landed = follower.record()?.landed;
+            for entry in &mut landed {
+                if self.holds(old, &entry.result)? {
+                    entry.result = new.to_owned();
+                }
+            }
+            landed.push(Landed { tip: old.to_owned(), result: new.to_owned() });
+            Record::update(&follower.worktree, |record| record.landed = landed)?;
+        }
+        Ok(())
+    }
+
+    /// The workers whose base is `branch`.
+    pub(super) fn followers(&self, branch: &str) -> Result<Vec<Worker>> {
+        let follows = |worker: &Worker| worker.record().is_ok_and(|record| record.base.as_deref() == Some(branch));
+        Ok(self.fleet.workers()?.into_iter().filter(follows).collect())
+    }
+
+    /// Whether `commit` is in the history of `tip`.
+    pub(super) fn holds(&self, tip: &ObjectId, commit: &ObjectId) -> Result<bool> {
+        Ok(commit_of(self.fleet.git(), commit)?.is_some()
+            && self.fleet.git().args(["merge-base", "--is-ancestor", commit, tip]).answer()?.is_some())
+    }
+
+    /// The commit from which the worker's unmerged work starts; the empty tree if it shares none with its base.
+    pub(super) fn fork(&self, standing: &Standing) -> Result<ObjectId> {
+        let shared = |head| self.fleet.git().args(["merge-base", head]).args(standing.known()).optional_id();
+        match standing.head.as_deref().map(shared).transpose()?.flatten() {
+            Some(commit) => Ok(commit),
+            None => self.fleet.git().args(["hash-object", "-t", "tree", "/dev/null"]).id(),
+        }
+    }
+
+    /// The worker's commit, provided that it shares history with its base.
+    pub(super) fn shared_head<'s>(&self, worker: &Worker, standing: &'s Standing) -> Result<&'s ObjectId> {
+        match &standing.head {
+            Some(head) if self.fleet.git().args(["merge-base", head, &standing.base_tip]).answer()?.is_some() => {
+                Ok(head)
+            }
+            _ => Err(Error::refusal(format!("{} shares no history with {}", worker.name, standing.base))
+                .hint("in a shallow clone, fetch more with `git fetch --unshallow`")),
+        }
+    }
+
+    /// A commit with the base's files whose history also has what has landed, for git to merge against.
+    pub(super) fn base_with_landed(&self, standing: &Standing) -> Result<ObjectId> {
+        if standing.landed.is_empty() {
+            return Ok(standing.base_tip.clone());
+        }
+        git::scratch_commit(self.fleet.git(), &standing.base_tip, standing.known(), "The base, with what has landed")
+    }
+}
+
+impl Standing {
+    /// A commit with these files that merges the base into `head`.
+    pub fn merge_into(&self, at: &Checkout, head: &ObjectId, tree: &str) -> Result<ObjectId> {
+        let message = format!("Merge branch '{}'\n", self.base);
+        at.commit(tree, &[head, &self.base_tip], message.as_bytes(), Author::User)
+    }
+
+    /// The tips of all the history that the base has.
+    pub fn known(&self) -> impl Iterator<Item = &ObjectId> {
+        [&self.base_tip].into_iter().chain(&self.landed)
+    }
+}

@@ -1,0 +1,81 @@
+//! File locks, so that commands queue instead of colliding. The kernel releases one when its process dies.
+
+use super::{Fleet, Worker};
+use crate::error::{Context, Error, Result};
+use crate::interrupt;
+use crate::sys::files;
+use std::fs::{File, TryLockError};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+/// A wait longer than this many pauses is announced.
+const QUIET_ROUNDS: u32 = 50;
+
+pub struct LockFile(File);
+
+/// Where more than one is needed, they are taken in this order: merges, a worker, the list.
+#[derive(Clone, Copy)]
+pub enum Lock<'a> {
+    Merges,
+    Worker(&'a Worker),
+    /// Git trips over a worktree that another git is half way through adding or removing.
+    WorktreeList,
+}
+
+pub struct Locks<'a> {
+    fleet: &'a Fleet<'a>,
+}
+
+impl<'a> Locks<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self { fleet }
+    }
+
+    pub(super) fn acquire(&self, lock: Lock) -> Result<LockFile> {
+        let mut rounds = 0;
+        let file = self.open(lock)?;
+        while !file.try_take()? {
+            rounds += 1;
+            if rounds == QUIET_ROUNDS {
+                self.fleet.user().note(&match lock {
+                    Lock::Merges => "waiting for another merge".into(),
+                    Lock::Worker(worker) => format!("waiting for another command on {}", worker.name),
+                    Lock::WorktreeList => "waiting for another worktree to be made or removed".into(),
+                });
+            }
+            interrupt::pause()?;
+        }
+        match lock {
+            Lock::Worker(worker) if file.is_gone() => Err(Error::new(format!("{} has been removed", worker.name))),
+            _ => Ok(file),
+        }
+    }
+
+    /// `None` if somebody else has it.
+    pub(super) fn acquire_if_free(&self, lock: Lock) -> Result<Option<LockFile>> {
+        let file = self.open(lock)?;
+        Ok((file.try_take()? && !file.is_gone()).then_some(file))
+    }
+
+    fn open(&self, lock: Lock) -> Result<LockFile> {
+        let open = |path: &Path| files::append_to(path).context(format_args!("cannot open {}", path.display()));
+        Ok(LockFile(match lock {
+            Lock::Merges => open(&self.fleet.repo().make_state_dir()?.join("merge.lock"))?,
+            Lock::WorktreeList => open(&self.fleet.repo().make_state_dir()?.join("worktrees.lock"))?,
+            Lock::Worker(worker) => open(&worker.worktree.make_state_dir()?.join("fleet.lock"))?,
+        }))
+    }
+}
+
+impl LockFile {
+    fn try_take(&self) -> Result<bool> {
+        match self.0.try_lock() {
+            Err(TryLockError::WouldBlock) => Ok(false),
+            taken => taken.map(|()| true).context("cannot lock a file in the git folder"),
+        }
+    }
+
+    fn is_gone(&self) -> bool {
+        self.0.metadata().is_ok_and(|found| found.nlink() == 0)
+    }
+}

@@ -1,0 +1,211 @@
+//! The steps of one removal.
+
+use super::idle::{Ancestors, must_be_idle, stop};
+use super::save;
+use super::trash::{self, delete};
+use crate::error::{Context, Error, Result};
+use crate::fleet::bases::Bases;
+use crate::fleet::hooks::Hooks;
+use crate::fleet::hooks::RunHooks;
+use crate::fleet::locks::Lock;
+use crate::fleet::locks::Locks;
+use crate::fleet::record::Record;
+use crate::fleet::removal::Anchors;
+use crate::fleet::removal::holdings::Inventory;
+use crate::fleet::removal::keep::Keeper;
+use crate::fleet::removal::save::Saver;
+use crate::fleet::{Fleet, Worker};
+use crate::interrupt;
+use crate::policy::settings::Moment;
+use crate::repo::ObjectId;
+use crate::words::quoted;
+use crate::workspace::{self, IfBusy};
+use serde::Serialize;
+use std::fs;
+use std::path::PathBuf;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Removal {
+    pub force: bool,
+    pub hooks: RunHooks,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Removed {
+    pub worker: String,
+    pub deleted_branch: Option<String>,
+    /// The refs that hold its work: first its commits and files, then any stashes and stray commits.
+    pub saved: Vec<String>,
+    /// The folder that has what git cannot hold.
+    pub kept: Option<String>,
+    /// For people: what was kept, and how to get it back.
+    pub advice: Vec<String>,
+}
+
+pub struct Remover<'a> {
+    fleet: &'a Fleet<'a>,
+    locks: Locks<'a>,
+    inventory: Inventory<'a>,
+    bases: Bases<'a>,
+    saver: Saver<'a>,
+    keeper: Keeper<'a>,
+    anchors: Anchors<'a>,
+    hooks: Hooks<'a>,
+}
+
+impl<'a> Remover<'a> {
+    pub fn new(fleet: &'a Fleet<'a>) -> Self {
+        Self {
+            fleet,
+            locks: Locks::new(fleet),
+            inventory: Inventory::new(fleet),
+            bases: Bases::new(fleet),
+            saver: Saver::new(fleet),
+            keeper: Keeper::new(fleet),
+            anchors: Anchors::new(fleet),
+            hooks: Hooks::new(fleet),
+        }
+    }
+
+    pub fn remove(&self, worker: &Worker, order: Removal) -> Result<Removed> {
+        let _locked = self.locks.acquire(Lock::Worker(worker))?;
+        self.remove_locked(worker, order)
+    }
+
+    /// The caller holds the worker's lock.
+    pub(super) fn remove_locked(&self, worker: &Worker, order: Removal) -> Result<Removed> {
+        self.must_be_removable(worker)?;
+        if !order.force {
+            must_be_idle(worker, Ancestors::Excused)?;
+            self.inventory.holdings(worker)?.must_be_empty(worker)?;
+        }
+        self.run_pre_remove(worker, order)?;
+        interrupt::check()?;
+        // Nobody enters from here on, so what is found next is all there is.
+        let _starts = workspace::hold_starts(&worker.worktree)?;
+        let _guard = stop(worker, IfBusy::by_flag(order.force))?;
+        let holdings = self.inventory.holdings(worker)?;
+        if !order.force {
+            holdings.must_be_empty(worker)?;
+        }
+        let list = self.locks.acquire(Lock::WorktreeList)?;
+        interrupt::check()?;
+
+        let (record, layer) = (worker.record()?, crate::view::private::layer_id(&worker.worktree));
+        let base = self.bases.standing(worker, None).ok();
+        let mut removed = Removed { worker: worker.name.clone(), ..Removed::default() };
+        let name = self.saver.name_for_remains(worker)?;
+        if !holdings.is_empty() {
+            removed.saved = self.saver.save(worker, &holdings, &name)?;
+        }
+        let kept = self.keeper.keep(worker, &holdings, &name)?;
+        let trash = self.unregister(worker).inspect_err(|_| kept.put_back())?;
+
+        // The worker has gone, so a failure from here on leaves only litter.
+        let landed = base.as_ref().map(|standing| standing.landed.clone()).unwrap_or_default();
+        let mut tidy = || {
+            if let Some(branch) = &record.made_branch {
+                self.retire_branch(branch, &record, &landed, &mut removed)?;
+            }
+            layer.as_deref().map_or(Ok(()), |layer| self.anchors.drop_spent(&self.anchors.of_layer(layer)?).map(drop))
+        };
+        tidy().unwrap_or_else(|error| self.fleet.user().warn(&error.to_string()));
+        drop(list);
+        if let Some(trash) = trash {
+            let _busy = self.fleet.user().busy(&format!("deleting the files of {}", worker.name));
+            delete(&trash).unwrap_or_else(|error| self.fleet.user().warn(&error.to_string()));
+        }
+        let has_branch = self.bases.tip_of(&worker.name)?.is_some();
+        removed.advice.extend(save::advice(&removed.saved, &worker.name, has_branch));
+        removed.advice.extend(kept.advice(!removed.saved.is_empty()));
+        removed.kept = kept.folder().map(|folder| folder.to_string_lossy().into_owned());
+        Ok(removed)
+    }
+
+    /// What not even `--force` overrules.
+    pub(super) fn must_be_removable(&self, worker: &Worker) -> Result<()> {
+        let path = &worker.worktree.path;
+        if let Ok(reason) = fs::read(worker.worktree.admin.join("locked")) {
+            let reason = String::from_utf8_lossy(reason.trim_ascii());
+            let reason = if reason.is_empty() { String::new() } else { format!(" ({reason})") };
+            return Err(Error::refusal(format!("the worktree of {} is locked{reason}", worker.name))
+                .hint(format!("if nothing needs it any more, run `git worktree unlock {}`", quoted(path))));
+        }
+        let is_inner = |other: &&Worker| other.worktree != worker.worktree && other.worktree.path.starts_with(path);
+        if let Some(inner) = self.fleet.workers()?.iter().find(is_inner) {
+            return Err(Error::refusal(format!("the worktree of {} lies within that of {}", inner.name, worker.name))
+                .hint("remove that one first, or move it with `git worktree move`"));
+        }
+        let mounts = crate::sys::namespace::mounts("self").context("cannot read the list of mounts")?;
+        if let Some(mount) = mounts.iter().find(|mount| mount.point.starts_with(path)) {
+            return Err(Error::refusal(format!("something is mounted at {}", mount.point.display()))
+                .hint("unmount it first, or its files would be deleted with the worktree"));
+        }
+        let is_its_own =
+            || crate::repo::Place::of(path).is_ok_and(|place| place.worktree.as_ref() == Some(&worker.worktree));
+        if self.fleet.repo().common.starts_with(path) || path.symlink_metadata().is_ok() && !is_its_own() {
+            return Err(Error::refusal(format!(
+                "{} is no longer just the worktree of {}",
+                path.display(),
+                worker.name
+            ))
+            .hint("mend it with `git worktree repair`, or move the folder aside"));
+        }
+        Ok(())
+    }
+
+    fn run_pre_remove(&self, worker: &Worker, order: Removal) -> Result<()> {
+        let Some(hook) =
+            self.hooks.find(Moment::PreRemove, if worker.is_present() { order.hooks } else { RunHooks::No })?
+        else {
+            return Ok(());
+        };
+        let base = self.bases.standing(worker, None).map(|standing| standing.base).unwrap_or_default();
+        if self.hooks.run(&hook, worker, &base, None)? {
+            return Ok(());
+        }
+        Err(Error::refusal(format!("the pre_remove hook failed, so {} was not removed", worker.name))
+            .hint("mend the hook, or go without it, with --no-hooks"))
+    }
+
+    /// Takes the worktree off git's list. Returns the folder that now has its files.
+    fn unregister(&self, worker: &Worker) -> Result<Option<PathBuf>> {
+        let path = &worker.worktree.path;
+        let step = format!("cannot move {}", path.display());
+        let trash = trash::name_in(path.parent().unwrap_or(path))?;
+        let trash = Some(trash).filter(|_| worker.is_present());
+        if let Some(trash) = &trash {
+            fs::rename(path, trash).context(&step)?;
+        }
+        // By hand, since `git worktree remove` deletes this folder file by file, and can stop half way.
+        let aside = trash::name_in(&self.fleet.repo().state_dir())?;
+        if let Err(cause) = fs::rename(&worker.worktree.admin, &aside) {
+            let _ = trash.map(|trash| fs::rename(trash, path));
+            return Err(cause).context(format_args!("cannot remove {}", worker.worktree.admin.display()));
+        }
+        delete(&aside).unwrap_or_else(|error| self.fleet.user().warn(&error.to_string()));
+        Ok(trash)
+    }
+
+    /// Deletes the branch that `new` made, if all of it is somewhere else.
+    fn retire_branch(&self, branch: &str, record: &Record, landed: &[ObjectId], removed: &mut Removed) -> Result<()> {
+        let Some(tip) = self.bases.tip_of(branch)? else { return Ok(()) };
+        if self.fleet.checkout_of(branch)?.is_some() || self.bases.trunk()?.as_deref() == Some(branch) {
+            return Ok(());
+        }
+        let others = [&format!("--exclude={branch}"), "--branches", "--tags"];
+        let only_here =
+            self.fleet.git().args(["rev-list", "-1", &tip, "--not"]).args(others).args(landed).args(&removed.saved);
+        if !only_here.args(&record.published_start).arg("--").run()?.is_empty() {
+            removed.advice.push(format!("kept the branch {branch}, since no other has its commits"));
+            return Ok(());
+        }
+        self.fleet.git().shielded().args(["branch", "--quiet", "-D", "--", branch]).run()?;
+        removed.deleted_branch = Some(branch.to_owned());
+        for entry in &record.landed {
+            self.bases.tell_followers(branch, &entry.tip, &entry.result)?;
+        }
+        let rebase = |follower: &Worker| Record::update(&follower.worktree, |theirs| theirs.base = record.base.clone());
+        self.bases.followers(branch)?.iter().try_for_each(rebase)
+    }
+}

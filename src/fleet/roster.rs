@@ -1,0 +1,98 @@
+//! One repository's workers, and whoever is giving the orders.
+
+use super::git::{self, Checkout};
+use super::{User, Worker};
+use crate::error::{Error, Result};
+use crate::interrupt;
+use crate::policy::{Options, Settings};
+use crate::repo::{Git, Repo};
+use crate::sys::files;
+use crate::words::{nearest, quoted};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+pub struct Fleet<'a> {
+    repo: Repo,
+    user: &'a dyn User,
+}
+
+impl<'a> Fleet<'a> {
+    pub fn new(repo: Repo, user: &'a dyn User) -> Self {
+        Self { repo, user }
+    }
+
+    pub fn repo(&self) -> &Repo {
+        &self.repo
+    }
+
+    pub fn user(&self) -> &dyn User {
+        self.user
+    }
+
+    /// Git for the shared refs and objects.
+    pub(super) fn git(&self) -> Git {
+        git::in_git_dir(&self.repo.common)
+    }
+
+    pub(super) fn settings(&self) -> Result<Settings> {
+        Settings::load(&self.repo, &Options::default())
+    }
+
+    pub(super) fn worktrees_folder(&self) -> Result<PathBuf> {
+        let (repo, beside) = (&self.repo, self.repo.common.parent().unwrap_or(Path::new("/")));
+        let usual = match &repo.main {
+            Some(main) => main.join(".worktrees"),
+            None if beside.file_name() == Some(repo.name()) => beside.join(".worktrees"),
+            None => beside.join(repo.name()).with_added_extension("worktrees"),
+        };
+        Ok(self.settings()?.worktrees.unwrap_or_else(|| files::resolve(&usual)))
+    }
+
+    pub fn workers(&self) -> Result<Vec<Worker>> {
+        let mut workers: Vec<_> =
+            self.repo.worktrees()?.into_iter().map(Worker::of).filter(|it| !it.is_trial()).collect();
+        workers.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(workers)
+    }
+
+    /// The checkout, main or linked, that has a branch in use.
+    pub(super) fn checkout_of(&self, branch: &str) -> Result<Option<Checkout>> {
+        let main = (!self.repo.bare).then(|| (self.repo.home().to_owned(), self.repo.common.clone()));
+        let linked = self.repo.worktrees()?.into_iter().map(|worktree| (worktree.path, worktree.admin));
+        let mut checkouts = main.into_iter().chain(linked).map(|(path, git_dir)| Checkout { path, git_dir });
+        Ok(checkouts.find(|checkout| git::branch_in_use(&checkout.git_dir).is_some_and(|name| name == branch)))
+    }
+
+    /// Finds a worker by its ID, its folder's name or its branch, or else by its path from `dir`.
+    pub fn find(&self, name: &str, dir: &Path) -> Result<Worker> {
+        let (workers, path) = (self.workers()?, files::resolve(&dir.join(name)));
+        let ways: [&dyn Fn(&Worker) -> bool; 4] = [
+            &|worker| worker.name == name,
+            &|worker| worker.worktree.folder_name() == name,
+            &|worker| worker.branch().is_some_and(|branch| branch == name),
+            &|worker| worker.worktree.path == path && !name.is_empty(),
+        ];
+        for way in ways {
+            match workers.iter().filter(|worker| way(worker)).collect::<Vec<_>>()[..] {
+                [] => {}
+                [worker] => return Ok(worker.clone()),
+                ref several => {
+                    let paths: Vec<_> = several.iter().map(|worker| quoted(&worker.worktree.path)).collect();
+                    return Err(Error::new(format!("more than one worker is called `{name}`"))
+                        .hint(format!("name it by its path: {}", paths.join(" or "))));
+                }
+            }
+        }
+        let hint = match nearest(name, workers.iter().map(|worker| worker.name.as_str())) {
+            Some(meant) => format!("did you mean `{meant}`? `treeguard status` lists them all"),
+            None => "there are no workers yet; `treeguard new NAME` makes one".into(),
+        };
+        Err(Error::new(format!("there is no worker `{name}`")).hint(hint))
+    }
+
+    /// Runs a command to its end with no input, and shows the user its output. Tells whether it succeeded.
+    pub(super) fn show(&self, command: &mut Command) -> Result<bool> {
+        command.stdin(Stdio::null()).stdout(self.user.sink()?).stderr(self.user.sink()?);
+        Ok(interrupt::run(command)?.success())
+    }
+}

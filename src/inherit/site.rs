@@ -1,0 +1,62 @@
+//! The two checkouts that files are inherited between, and the record of them.
+
+use super::dependencies::is_build_state;
+use super::walk::{Fault, Item, walk};
+use super::{Record, Reporter};
+use crate::policy::Settings;
+use crate::repo::{Repo, Worktree};
+use crate::sys::{Errno, RootedPath, files};
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub struct Site<'a> {
+    pub repo: &'a Repo,
+    pub worktree: &'a Worktree,
+    pub settings: &'a Settings,
+    pub reporter: &'a dyn Reporter,
+    pub main: RootedPath,
+    pub top: RootedPath,
+    pub record: Record,
+    /// The checkouts and the git folder, none of which is ever copied.
+    pub checkouts: Vec<PathBuf>,
+    /// Paths that `inherit` names after a `!`. They are left out even of a folder that is inherited.
+    pub left_out: Vec<PathBuf>,
+}
+
+impl Site<'_> {
+    pub fn source(&self, root: &Path) -> io::Result<Option<RootedPath>> {
+        source(&self.main, root)
+    }
+
+    /// What there is to copy at `rel`, whose source is given.
+    pub fn survey(&self, rel: &Path, source: &RootedPath) -> Result<Vec<Item>, Fault> {
+        let top = source.path();
+        let checkouts = self.checkouts.iter().filter_map(|checkout| files::within(checkout, &top));
+        let unwanted = self.settings.share.iter().chain(&self.left_out).filter_map(|path| files::within(path, rel));
+        let skipped: Vec<_> = checkouts.chain(unwanted).map(Path::as_os_str).collect();
+        walk(source, |within| skipped.contains(&within.as_os_str()) || is_build_state(&files::join(rel, within)))
+    }
+
+    /// Whether writes there bypass the guard.
+    pub fn is_native(&self, root: &Path) -> bool {
+        let overlaps = |folder: &PathBuf| folder.starts_with(root) || root.starts_with(folder);
+        self.settings.native_worktree || self.settings.native.iter().any(overlaps)
+    }
+}
+
+/// What `root` is in main, or leads to. `None` if that is nothing.
+pub fn source(main: &RootedPath, root: &Path) -> io::Result<Option<RootedPath>> {
+    let named = main.join(root);
+    match named.find()? {
+        Some(stat) if stat.is_symlink() => {}
+        found => return Ok(found.map(|_| named)),
+    }
+    match named.path().canonicalize() {
+        Ok(real) => {
+            let (dir, name) = real.parent().zip(real.file_name()).ok_or(Errno::LOOP)?;
+            Ok(Some(RootedPath::root(dir)?.join(name)))
+        }
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,77 @@
+//! The settings in force: the user's file, under the repository's, under the flags.
+
+use super::file::{LARGEST_FILE, Origin, PolicyFile};
+use super::settings::{Options, Settings};
+use crate::error::{Context, Result};
+use crate::repo::Repo;
+use crate::sys::{files, optional};
+use etcetera::BaseStrategy;
+use std::path::PathBuf;
+
+pub const POLICY_FILE: &str = ".treeguard.toml";
+
+/// Build output is left out on purpose: tools would take main's artefacts for fresh.
+const INHERITED_BY_DEFAULT: [&str; 14] = [
+    ".env",
+    ".env.*",
+    ".envrc",
+    ".venv",
+    "venv",
+    "node_modules",
+    ".husky/_",
+    "CLAUDE.local.md",
+    ".claude/*",
+    "!.claude/worktrees",
+    ".codex/*",
+    "!.codex/worktrees",
+    ".gemini/*",
+    "!.gemini/worktrees",
+];
+
+impl Settings {
+    pub fn load(repo: &Repo, options: &Options) -> Result<Self> {
+        let mut settings = Self { inherit: INHERITED_BY_DEFAULT.map(String::from).into(), ..Self::default() };
+        let list = repo.home().join(".worktreeinclude");
+        if let Some(text) = optional(files::read_limited(&list, LARGEST_FILE))
+            .context(format_args!("cannot read {}", list.display()))?
+        {
+            settings
+                .inherit
+                .extend(String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines().map(String::from));
+        }
+        let files = user_file().map(|path| (path, Origin::User));
+        for (path, origin) in files.into_iter().chain([(repo.home().join(POLICY_FILE), Origin::Repository)]) {
+            if let Some(file) = PolicyFile::read(&path, origin)? {
+                file.apply(&mut settings, repo)?;
+            }
+        }
+        settings.on_escape = options.on_escape.unwrap_or(settings.on_escape);
+        settings.dot_git = options.dot_git.unwrap_or(settings.dot_git);
+        settings.native_worktree = options.native;
+        settings.private.extend(options.private.iter().map(PathBuf::from));
+        // A folder sorts before those in it, which then need no layer of their own.
+        settings.private.sort();
+        settings.private.dedup();
+        Ok(settings)
+    }
+}
+
+pub fn user_file() -> Option<PathBuf> {
+    Some(etcetera::choose_base_strategy().ok()?.config_dir().join("treeguard/config.toml"))
+}
+
+/// For each key that a workspace reads only when it starts, a number that changes with its value in the files.
+pub fn fingerprint(repo: &Repo) -> Result<Vec<(String, u64)>> {
+    let Settings { on_escape, dot_git, block, own, share, native, private, .. } =
+        Settings::load(repo, &Options::default())?;
+    let values: [(_, &dyn std::fmt::Debug); 7] = [
+        ("on_escape", &on_escape),
+        ("dot_git", &dot_git),
+        ("block", &block),
+        ("own", &own),
+        ("share", &share),
+        ("native", &native),
+        ("private", &private),
+    ];
+    Ok(values.map(|(key, value)| (key.to_owned(), files::stable_hash(format!("{value:?}").as_bytes()))).into())
+}

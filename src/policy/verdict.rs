@@ -1,0 +1,93 @@
+//! What becomes of a write, and by which rule.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    Allowed,
+    Private,
+    Redirected,
+    Blocked,
+}
+
+impl Decision {
+    pub fn is_escape(self) -> bool {
+        self >= Self::Redirected
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Allowed => "allowed",
+            Self::Private => "private",
+            Self::Redirected => "redirected",
+            Self::Blocked => "blocked",
+        }
+    }
+}
+
+/// Why a decision was taken. The names are in the log, so they never change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Rule {
+    pub name: &'static str,
+    pub reason: &'static str,
+    /// The setting that changes it.
+    pub setting: Option<&'static str>,
+}
+
+macro_rules! rules {
+    ($($constant:ident $name:literal $setting:expr, $reason:literal;)*) => {
+        impl Rule {
+            $(pub const $constant: Self = Self { name: $name, reason: $reason, setting: $setting };)*
+            pub const ALL: &[Self] = &[$(Self::$constant),*];
+        }
+    };
+}
+
+rules! {
+    WORKTREE "worktree" None, "it lies in the worker's own worktree";
+    INHERITED "inherited" Some("inherit"), "it is inherited from the main checkout, so the worker changes a copy of its own";
+    PRIVATE_FOLDER "private-folder" Some("private"), "it lies in a private folder, so the worker changes a private copy";
+    SHARED "shared-folder" Some("share"), "it lies in a folder that all workers share, which is not logged";
+    MAIN "main-checkout" Some("on_escape"), "it lies in the main checkout, which no worker may change";
+    BLOCKLIST "block-list" Some("block"), "it lies in the main checkout, at a path that the policy blocks";
+    MAIN_UNLINK "main-unlink" None, "the main checkout's path shows the worker's own files, so removing one there would destroy the only copy";
+    OTHER_WORKTREE "other-worktree" None, "it belongs to another worktree";
+    CHECKOUT "holds-a-checkout" None, "a checkout lies there, and cannot be moved or removed";
+    GIT_LINK "git-link" None, "it ties a checkout to its repository";
+    GIT_OWN "git-own" None, "it is one of this worktree's own git files";
+    GIT_FOREIGN "git-other-checkout" None, "it is a git file of another checkout";
+    GIT_LAYOUT "git-layout" None, "the repository's structure depends on it";
+    GIT_OBJECTS "git-objects" None, "all checkouts share the objects, which may be added but never changed or removed";
+    OWN_BRANCH "own-branch" Some("own"), "the branch is the worker's own";
+    OTHER_BRANCH "other-branch" Some("own"), "the branch is not the worker's own";
+    UNLOCKED_REF "unlocked-ref" None, "a branch is removed through git, which holds its lock meanwhile";
+    GIT_PRIVATE "git-private" None, "each worker has its own stash, tags, remote refs, config and hooks";
+    PACKED_REFS "packed-refs" None, "all checkouts share packed-refs, and a worker may only drop its own refs from it";
+    GIT_DEPTH "git-depth" None, "a shallow or partial fetch would change the history that all checkouts share";
+    REFTABLE "reftable" None, "with reftable all refs share one table, which cannot be guarded ref by ref";
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Verdict {
+    pub decision: Decision,
+    pub rule: Rule,
+}
+
+impl Verdict {
+    pub const fn allowed(rule: Rule) -> Self {
+        Self { decision: Decision::Allowed, rule }
+    }
+
+    pub const fn private(rule: Rule) -> Self {
+        Self { decision: Decision::Private, rule }
+    }
+
+    pub const fn redirected(rule: Rule) -> Self {
+        Self { decision: Decision::Redirected, rule }
+    }
+
+    pub const fn blocked(rule: Rule) -> Self {
+        Self { decision: Decision::Blocked, rule }
+    }
+}

@@ -1,0 +1,181 @@
+//! The answers to lookups, and how long the kernel may keep each.
+
+use super::resolver::owner_of;
+use super::watches::is_cacheable;
+use super::{InodeTable, Node, NodeId, Resolver, Side, Watches};
+use crate::sys::namespace::OWN_IDS;
+use crate::sys::{Errno, Identity, Stat, files};
+use crate::view::overlay::caching;
+use crate::view::route::Located;
+use rustix::fs::FileType;
+use std::ffi::OsStr;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+/// For what is watched, and for what is not but is steady.
+const WATCHED: Duration = Duration::from_secs(86_400);
+const STEADY: Duration = Duration::from_secs(1);
+
+/// A file's attributes, with the inode number to show.
+#[derive(Clone, Copy)]
+pub struct Attr {
+    pub inode: u64,
+    pub stat: Stat,
+    pub lifetime: Duration,
+}
+
+/// A name that leads to a node. The kernel counts each that it gets, and says when it has forgotten them.
+pub struct Entry {
+    pub node: NodeId,
+    pub attr: Attr,
+    pub lifetime: Duration,
+}
+
+pub enum Lookup {
+    Found(Entry),
+    /// The kernel may remember that for so long.
+    Absent(Duration),
+}
+
+pub struct Entries {
+    nodes: Arc<InodeTable>,
+    resolver: Arc<Resolver>,
+    watches: Arc<Watches>,
+    /// The disk that the worktree lies on, and how long the kernel may keep what is watched there.
+    device: u64,
+    lifetime: Duration,
+}
+
+/// inotify hears nothing of what other machines do.
+fn is_remote(path: &Path) -> bool {
+    // NFS, FUSE and virtiofs, 9P, SMB, CIFS, Ceph.
+    const REMOTE: [u32; 6] = [0x6969, 0x6573_5546, 0x0102_1997, 0xfe53_4d42, 0xff53_4d42, 0x00c3_6400];
+    rustix::fs::statfs(path).is_ok_and(|found| REMOTE.contains(&(found.f_type as u32)))
+}
+
+impl Entries {
+    pub fn new(nodes: Arc<InodeTable>, resolver: Arc<Resolver>, watches: Arc<Watches>) -> io::Result<Self> {
+        let worktree = resolver.overlay().areas().worktree();
+        let (device, lifetime) =
+            (worktree.stat()?.identity.device, if is_remote(&worktree.path()) { STEADY } else { WATCHED });
+        Ok(Self { nodes, resolver, watches, device, lifetime })
+    }
+
+    pub fn lookup(&self, parent: NodeId, name: &OsStr) -> io::Result<Lookup> {
+        let at = self.resolver.locate_in(parent, name)?;
+        if at.stat.is_some() {
+            return self.enter(parent, name, at).map(Lookup::Found);
+        }
+        let is_watched = self.nodes.is(parent, |dir| dir.is_watched() && is_cacheable(dir.side, at.route.zone));
+        if is_watched && self.nodes.remember_absent(parent, name) {
+            return Ok(Lookup::Absent(self.lifetime));
+        }
+        self.nodes.unlink(parent, name);
+        Ok(Lookup::Absent(Duration::ZERO))
+    }
+
+    /// Counts a lookup of something that exists, and gives it a node if it has none.
+    pub fn enter(&self, parent: NodeId, name: &OsStr, mut at: Located) -> io::Result<Entry> {
+        let is_same = |node: &Node| self.resolver.stands_for(node, &at);
+        let node = self.nodes.remember(parent, name, at.existing()?, owner_of(&at), is_same).ok_or(Errno::STALE)?;
+        self.resolver.follow_copy(node, &at);
+        if at.is_dir() && self.nodes.is(node, Node::is_watched) {
+            if !self.nodes.is(parent, Node::is_watched) {
+                self.watches.watch_again(node, &at);
+            }
+        } else if at.is_dir() && self.watches.watch(node, &at) {
+            // Nobody has heard of what changed before the watch began, so the folder is looked at once more.
+            let again = self.resolver.overlay().locate(&at.path).ok().and_then(|now| now.stat);
+            at.stat = again.filter(Stat::is_dir).or(at.stat);
+        }
+        self.entry(parent, node, &at)
+    }
+
+    /// For a node whose lookup has been counted.
+    pub fn entry(&self, parent: NodeId, node: NodeId, at: &Located) -> io::Result<Entry> {
+        let mut attr = self.attr(node, at)?;
+        if attr.inode != node {
+            // This reply shows the node's ID as the inode number, so the kernel must ask again before any `stat`.
+            attr.lifetime = Duration::ZERO;
+        }
+        let (side, is_watched) = self.nodes.with(parent, |dir| (dir.side, dir.is_watched())).ok_or(Errno::STALE)?;
+        let lifetime = match is_cacheable(side, at.route.zone) {
+            true if is_watched => self.lifetime,
+            // It is the top of a cached tree, and every path into that tree passes it.
+            true if at.is_dir() && at.route.is_link_target => STEADY,
+            _ => self.unwatched_lifetime(side, at),
+        };
+        self.nodes.update(node, |node| node.cached |= !lifetime.is_zero());
+        Ok(Entry { node, attr, lifetime })
+    }
+
+    pub fn attr(&self, node: NodeId, at: &Located) -> io::Result<Attr> {
+        let stat = *at.existing()?;
+        let (side, parent) = self.nodes.with(node, |known| (known.side, known.parent())).ok_or(Errno::STALE)?;
+        // A file's changes are heard by its folder's watch, and a folder's by its own.
+        let watcher = if stat.is_dir() { Some(node) } else { parent };
+        let is_watched =
+            is_cacheable(side, at.route.zone) && watcher.is_some_and(|dir| self.nodes.is(dir, Node::is_watched));
+        let attr = self.tell(node, stat, if is_watched { self.lifetime } else { self.unwatched_lifetime(side, at) })?;
+        Ok(if caching::needs_own_inode_number(at) { Attr { inode: node, ..attr } } else { attr })
+    }
+
+    /// For a file that has no name, whose changes no watch would hear of.
+    pub fn uncached_attr(&self, node: NodeId, stat: Stat) -> io::Result<Attr> {
+        self.tell(node, stat, Duration::ZERO)
+    }
+
+    pub fn forget(&self, node: NodeId, lookups: u64) {
+        if let Some(watches) = self.nodes.forget(node, lookups).and_then(|node| node.dir?.watches) {
+            self.watches.remove(node, &watches);
+        }
+    }
+
+    fn unwatched_lifetime(&self, side: Side, at: &Located) -> Duration {
+        let worktree = self.resolver.overlay().areas().worktree_path();
+        let is_steady = match side {
+            Side::At(_) => false,
+            // In main, the folder on which the worktree is mounted.
+            Side::Other if at.path == worktree => true,
+            _ => caching::is_steady(at, worktree),
+        };
+        if is_steady { STEADY } else { Duration::ZERO }
+    }
+
+    /// Notes what the kernel is about to be told.
+    fn tell(&self, node: NodeId, stat: Stat, lifetime: Duration) -> io::Result<Attr> {
+        let shown = self.nodes.update(node, |node| {
+            (node.told, node.mode) = (stat.attribute_stamp(), stat.mode as u16);
+            node.cached |= !lifetime.is_zero();
+            node.identity
+        });
+        let Identity { device, inode, .. } = shown.ok_or(Errno::STALE)?;
+        // All files show one device, so those of another disk must not share inode numbers with the worktree's.
+        let offset = if device == self.device { 0 } else { files::stable_hash(&device.to_ne_bytes()) >> 42 << 40 };
+        // The kernel files a bound socket under its inode number, so that must stay what the first reply showed.
+        Ok(Attr { inode: if stat.kind == FileType::Socket { node } else { inode ^ offset }, stat, lifetime })
+    }
+}
+
+/// Attributes for a file that has been removed, and that the guard does not hold open.
+pub fn nameless(identity: Identity, kind: FileType, mode: u32) -> Stat {
+    let (now, (uid, gid)) = (SystemTime::now(), *OWN_IDS);
+    let (atime, mtime, ctime) = (now, now, now);
+    Stat {
+        identity,
+        kind,
+        mode,
+        links: 0,
+        uid,
+        gid,
+        size: 0,
+        blocks: 0,
+        block_size: 4096,
+        rdev: 0,
+        atime,
+        mtime,
+        ctime,
+    }
+}

@@ -1,0 +1,146 @@
+//! Gives a permit for a change, or logs it as blocked and fails with `EROFS`.
+
+use super::permit::{Permit, RenamePermit};
+use super::recorder::{Caller, Recorder, Ruling};
+use super::{Attempt, Judge};
+use crate::audit::Op;
+use crate::concurrency::Cache;
+use crate::policy::{Change, Decision, GitPart};
+use crate::repo::lockfile::lock_of;
+use crate::sys::process::Process;
+use crate::sys::{Errno, fail};
+use crate::view::git;
+use crate::view::overlay::Overlay;
+use crate::view::route::Located;
+use rustix::fs::RenameFlags;
+use std::io;
+use std::sync::Arc;
+
+/// Each holds a descriptor or two.
+const MOST_PROCESSES: usize = 32;
+
+pub struct Door {
+    judge: Arc<Judge>,
+    recorder: Arc<Recorder>,
+    overlay: Arc<Overlay>,
+    /// By thread.
+    processes: Cache<u32, Arc<Process>>,
+}
+
+impl Door {
+    pub fn new(judge: Arc<Judge>, recorder: Recorder, overlay: Arc<Overlay>) -> Self {
+        Self { judge, recorder: Arc::new(recorder), overlay, processes: Cache::new(MOST_PROCESSES) }
+    }
+
+    pub fn admit<'a>(&'a self, caller: Caller, op: Op, at: &'a mut Located, change: Change) -> io::Result<Permit<'a>> {
+        let ruling = self.pass(self.rule(caller, op, at, change, None))?;
+        self.recorder.before(&ruling, at, change)?;
+        Ok(Permit { recorder: &self.recorder, ruling, at, change })
+    }
+
+    /// For a file with no name, which nobody can see. It gets its event if it gets a name.
+    pub fn admit_unnamed<'a>(&'a self, caller: Caller, at: &'a mut Located) -> io::Result<Permit<'a>> {
+        let ruling = Ruling { quiet: true, ..self.pass(self.rule(caller, Op::Create, at, Change::Create, None))? };
+        Ok(Permit { recorder: &self.recorder, ruling, at, change: Change::Touch })
+    }
+
+    /// As `admit`, for a caller that has more to check before it wants the permit.
+    pub fn check(&self, caller: Caller, op: Op, at: &Located, change: Change) -> io::Result<()> {
+        self.pass(self.rule(caller, op, at, change, None)).map(drop)
+    }
+
+    /// Logs nothing.
+    pub fn would_admit(&self, caller: Caller, at: &Located, change: Change) -> bool {
+        self.rule(caller, Op::Write, at, change, None).verdict.decision != Decision::Blocked
+    }
+
+    /// A rename is judged at each end, and logged as one event.
+    pub fn admit_rename<'a>(
+        &'a self, caller: Caller, from: &'a mut Located, to: &'a mut Located, flags: RenameFlags,
+    ) -> io::Result<RenamePermit<'a>> {
+        let mut moves = vec![(&*from, &*to)];
+        moves.extend(flags.contains(RenameFlags::EXCHANGE).then_some((&*to, &*from)));
+        let ends =
+            moves.iter().flat_map(|&(old, new)| [(old, Change::MoveOut, None), (new, Change::MoveIn, Some(old))]);
+        let rulings: Vec<_> =
+            ends.clone().map(|(at, change, incoming)| self.rule(caller, Op::Rename, at, change, incoming)).collect();
+        let (ruling, arrival) = (self.pass(as_one(&rulings, from, to))?, rulings[1].clone());
+        moves.iter().try_for_each(|(moved, _)| self.check_content(caller, moved))?;
+        ends.zip(&rulings).try_for_each(|((at, change, _), ruling)| self.recorder.before(ruling, at, change))?;
+        self.recorder.before_rename(from, to)?;
+        Ok(RenamePermit { recorder: &self.recorder, ruling, arrival, from, to })
+    }
+
+    /// A folder takes along all that shows in it. What lies there under other rules must pass the door itself.
+    fn check_content(&self, caller: Caller, dir: &Located) -> io::Result<()> {
+        if !dir.is_merged_dir() {
+            return Ok(());
+        }
+        self.overlay.children(dir)?.iter().try_for_each(|child| {
+            if child.route.zone != dir.route.zone {
+                self.check(caller, Op::Rename, child, Change::MoveOut)?;
+            }
+            self.check_content(caller, child)
+        })
+    }
+
+    fn rule(&self, caller: Caller, op: Op, at: &Located, change: Change, incoming: Option<&Located>) -> Ruling {
+        #[cfg(debug_assertions)]
+        panic_if_asked(&at.path);
+        let (pid, process) = self.process_of(caller.thread).unwrap_or((caller.thread, String::new()));
+        let attempt = Attempt { pid, at, change, incoming };
+        let verdict = self.judge.verdict(attempt);
+        Ruling {
+            op,
+            verdict,
+            zone: at.route.zone,
+            path: at.path.clone(),
+            to: None,
+            // A new `packed-refs` lands in no one file.
+            target: (at.route.git_part() != Some(GitPart::PackedRefs)).then(|| at.route.upper.path()),
+            routine: verdict.decision.is_escape() && self.judge.is_routine(attempt),
+            quiet: git::is_bookkeeping(&at.route, change),
+            thread: caller.thread,
+            pid,
+            process,
+        }
+    }
+
+    fn pass(&self, ruling: Ruling) -> io::Result<Ruling> {
+        if ruling.verdict.decision != Decision::Blocked {
+            return Ok(ruling);
+        }
+        self.recorder.log(&Ruling { target: None, quiet: false, ..ruling });
+        fail(Errno::ROFS)
+    }
+
+    fn process_of(&self, thread: u32) -> Option<(u32, String)> {
+        let named = |process: Arc<Process>| Some((process.pid, process.name()?));
+        self.processes.get(&thread).and_then(named).or_else(|| {
+            let process = Arc::new(Process::of_thread(thread)?);
+            self.processes.insert(thread, process.clone());
+            named(process)
+        })
+    }
+}
+
+/// One ruling for a whole rename: the gravest escape if there is one, and otherwise the destination's.
+fn as_one(rulings: &[Ruling], from: &Located, to: &Located) -> Ruling {
+    let (arrival, escapes) = (&rulings[1], rulings.iter().filter(|ruling| ruling.verdict.decision.is_escape()));
+    let mut whole = escapes.clone().max_by_key(|ruling| ruling.verdict.decision).unwrap_or(arrival).clone();
+    whole.routine &= escapes.into_iter().all(|ruling| ruling.routine);
+    whole.quiet = rulings.iter().all(|ruling| ruling.quiet);
+    (whole.path, whole.to, whole.target) = (from.path.clone(), Some(to.path.clone()), arrival.target.clone());
+    // Git writes a file by renaming its lock onto it. The making of the lock was not logged, so this is a write.
+    if from.route.is_lock() && from.path == lock_of(&to.path) {
+        (whole.op, whole.path, whole.to) = (Op::Write, to.path.clone(), None);
+    }
+    whole
+}
+
+/// Lets a test see what a panic does to a request.
+#[cfg(debug_assertions)]
+fn panic_if_asked(path: &std::path::Path) {
+    let asked = std::env::var_os("TREEGUARD_PANIC_AT").is_some_and(|name| path.ends_with(name));
+    assert!(!asked, "TREEGUARD_PANIC_AT names {}", path.display());
+}

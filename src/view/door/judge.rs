@@ -1,0 +1,188 @@
+//! Puts a change to the policy, and finds out what the policy asks about it. It changes nothing on disk.
+
+use crate::concurrency::Cache;
+use crate::policy::{Change, Facts, GitPart, OnEscape, Settings, Verdict, Zone, decide};
+use crate::repo::{Patterns, RefName, Repo, format};
+use crate::sys::files;
+use crate::view::git::{self, GitParts, Locks, PackedView, PrivateRefs};
+use crate::view::inherited::Inherited;
+use crate::view::overlay::{MainCheckout, Overlay};
+use crate::view::route::Located;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub struct Judge {
+    repo: Repo,
+    on_escape: OnEscape,
+    blocklist: Patterns,
+    overlay: Arc<Overlay>,
+    main: Option<(Arc<MainCheckout>, Arc<Inherited>)>,
+    git: Arc<git::Router>,
+    refs: Arc<PrivateRefs>,
+    locks: Arc<Locks>,
+    packed: Arc<PackedView>,
+    /// The process that made each file, where that decides who may remove it.
+    makers: Cache<PathBuf, u32>,
+}
+
+/// A change that a process wants to make to one path.
+#[derive(Clone, Copy)]
+pub struct Attempt<'a> {
+    pub pid: u32,
+    pub at: &'a Located,
+    pub change: Change,
+    /// For `Change::MoveIn`, what is to take the path.
+    pub incoming: Option<&'a Located>,
+}
+
+impl Judge {
+    pub fn new(
+        repo: &Repo, settings: &Settings, overlay: Arc<Overlay>, main: Option<(Arc<MainCheckout>, Arc<Inherited>)>,
+        git: &GitParts,
+    ) -> Self {
+        Self {
+            repo: repo.clone(),
+            on_escape: settings.on_escape,
+            blocklist: Patterns::new(&settings.block),
+            overlay,
+            main,
+            git: git.router.clone(),
+            refs: git.refs.clone(),
+            locks: git.locks.clone(),
+            packed: git.packed.clone(),
+            makers: Cache::new(20_000),
+        }
+    }
+
+    pub fn verdict(&self, attempt: Attempt) -> Verdict {
+        decide(attempt.at.route.zone, attempt.change, &Case { judge: self, attempt })
+    }
+
+    /// Whether an escape is one that well-behaved tools make all the time, and so raises no alarm.
+    pub fn is_routine(&self, Attempt { at, change, .. }: Attempt) -> bool {
+        match at.route.zone {
+            Zone::Main => self.is_ignored(at, change),
+            // A mere `git status` tries it.
+            Zone::Git(GitPart::Foreign) | Zone::GitLink => change == Change::Create && at.path.ends_with("index.lock"),
+            Zone::OtherWorktree => at.route.rel.iter().any(|name| name == "__pycache__"),
+            _ => false,
+        }
+    }
+
+    pub fn note_maker(&self, at: &Located, pid: u32) {
+        let is_object =
+            matches!(at.route.git_part(), Some(GitPart::Object | GitPart::ObjectScratch | GitPart::Promisor));
+        if is_object || matches!(at.route.zone, Zone::Main | Zone::Inherited) {
+            self.makers.insert(at.route.upper.path(), pid);
+        }
+    }
+
+    pub fn maker(&self, at: &Located) -> Option<u32> {
+        self.makers.get(&at.route.upper.path())
+    }
+
+    fn is_ignored(&self, at: &Located, change: Change) -> bool {
+        self.main
+            .as_ref()
+            .is_some_and(|(main, _)| main.ignores(&at.route.rel, at.is_dir() || change == Change::MakeDir))
+    }
+
+    /// A folder that cannot be listed may hold anything.
+    fn holds_any(&self, dir: &Located, test: &impl Fn(&Located) -> bool) -> bool {
+        self.overlay
+            .children(dir)
+            .map_or(true, |all| all.iter().any(|child| test(child) || self.holds_any(child, test)))
+    }
+}
+
+struct Case<'a> {
+    judge: &'a Judge,
+    attempt: Attempt<'a>,
+}
+
+impl Facts for Case<'_> {
+    fn on_escape(&self) -> OnEscape {
+        self.judge.on_escape
+    }
+
+    fn exists(&self) -> bool {
+        self.attempt.at.stat.is_some()
+    }
+
+    fn is_dir(&self) -> bool {
+        self.attempt.at.is_dir()
+    }
+
+    fn is_lock(&self) -> bool {
+        self.attempt.at.route.is_lock()
+    }
+
+    fn is_blocklisted(&self) -> bool {
+        let (Attempt { at, change, .. }, blocklist) = (self.attempt, &self.judge.blocklist);
+        let matches = |at: &Located| {
+            !files::bytes(&at.route.rel).is_empty()
+                && blocklist.cover(&at.route.rel, at.is_dir() || change == Change::MakeDir)
+        };
+        // Moving a folder moves what is blocked in it.
+        !blocklist.is_empty() && (matches(at) || (change == Change::MoveOut && self.judge.holds_any(at, &matches)))
+    }
+
+    fn is_ignored(&self) -> bool {
+        self.judge.is_ignored(self.attempt.at, self.attempt.change)
+    }
+
+    fn is_tracked_now(&self) -> bool {
+        // The write lands in the same file whatever the answer, so a failure costs only the event's rule.
+        let is_on_record =
+            |(_, inherited): &(_, Arc<Inherited>)| inherited.is_on_record(&self.attempt.at.route.rel).unwrap_or(true);
+        !self.judge.main.as_ref().is_some_and(is_on_record)
+    }
+
+    fn holds_a_checkout(&self) -> bool {
+        let (at, areas) = (self.attempt.at, self.judge.overlay.areas().current());
+        at.is_dir() && (areas.any_under(&at.path) || areas.any_under(&at.route.upper.path()))
+    }
+
+    fn in_own_worktree(&self) -> bool {
+        let (path, landing) = (&self.attempt.at.path, self.attempt.at.route.upper.path());
+        self.judge.git.own_worktrees().iter().any(|top| path.starts_with(top) || landing.starts_with(top))
+    }
+
+    fn made_by_this_process(&self) -> bool {
+        self.judge.maker(self.attempt.at) == Some(self.attempt.pid)
+    }
+
+    fn made_by_this_worker(&self) -> bool {
+        self.judge.maker(self.attempt.at).is_some() || self.judge.locks.holds(&self.attempt.at.route.upper)
+    }
+
+    fn ref_name(&self) -> RefName {
+        RefName::of_file(&self.attempt.at.route.rel)
+    }
+
+    fn is_own_ref(&self, name: &RefName) -> bool {
+        let route = &self.attempt.at.route;
+        match route.git_part() {
+            // The route was chosen by this very question, and the answer must be about where the write would land.
+            Some(GitPart::RemoteRef) => route.upper.path() == files::join(&self.judge.repo.common, &route.rel),
+            _ => self.judge.refs.is_own(name),
+        }
+    }
+
+    fn dropped_refs(&self) -> Option<Vec<RefName>> {
+        let dropped = self.judge.packed.dropped_by(self.attempt.incoming?.shown());
+        dropped.inspect_err(|error| tracing::warn!("cannot read the new packed-refs: {error}")).ok()?
+    }
+
+    fn holds_ref_lock(&self) -> bool {
+        self.judge.locks.holds_ref(&self.ref_name())
+    }
+
+    fn repository_is_shallow(&self) -> bool {
+        format::is_shallow(&self.judge.repo)
+    }
+
+    fn repository_is_partial(&self) -> bool {
+        format::is_partial(&self.judge.repo)
+    }
+}

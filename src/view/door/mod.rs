@@ -1,0 +1,14 @@
+//! The one door to the real files.
+//!
+//! The overlay hands out only paths that cannot be written. `Door` asks the policy about a change and gives a `Permit`.
+//! Applying that is the only way to a writable path, and logs the event.
+
+mod admission;
+mod judge;
+mod permit;
+mod recorder;
+
+pub use admission::Door;
+pub use judge::{Attempt, Judge};
+pub use permit::{Access, Effect, NewFile, WritePermit};
+pub use recorder::{Caller, Recorder};

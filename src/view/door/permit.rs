@@ -1,0 +1,133 @@
+//! The right to make one change. Using it logs the event.
+
+use super::recorder::{Recorder, Ruling};
+use crate::policy::{Change, Decision, Zone};
+use crate::sys::RootedPath;
+use crate::view::route::Located;
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The way to writable paths. One exists only while a permit is being applied.
+pub struct Access(());
+
+impl Access {
+    /// A change may need more than its own path, such as the folders above it, or a file to link from.
+    #[expect(clippy::disallowed_methods, reason = "this is the door")]
+    pub fn upper(&self, at: &Located) -> RootedPath {
+        at.route.upper.assume_writable()
+    }
+}
+
+#[must_use = "nothing happens until a permit is applied"]
+pub struct Permit<'a> {
+    pub(super) recorder: &'a Arc<Recorder>,
+    pub(super) ruling: Ruling,
+    pub(super) at: &'a mut Located,
+    pub(super) change: Change,
+}
+
+/// A file that a change has opened for writing.
+pub struct NewFile {
+    pub file: File,
+    pub effect: Effect,
+    /// Kept for as long as the file stays open.
+    pub while_open: Option<Arc<()>>,
+}
+
+/// What opening a file has done to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Effect {
+    /// Nothing. Many programs open a file for writing and only read it, so the event waits for the first write.
+    Untouched,
+    MadeOrCopied,
+    Emptied,
+}
+
+impl Permit<'_> {
+    pub fn apply<T>(self, change: impl FnOnce(&Access, &mut Located) -> io::Result<T>) -> io::Result<T> {
+        let done = change(&Access(()), self.at)?;
+        self.recorder.after(&self.ruling, self.at, self.change);
+        Ok(done)
+    }
+
+    /// As `apply`, for a change that goes on through an open file.
+    pub fn open(
+        self, open: impl FnOnce(&Access, &mut Located) -> io::Result<NewFile>,
+    ) -> io::Result<(File, WritePermit)> {
+        let NewFile { file, effect, while_open } = open(&Access(()), self.at)?;
+        if effect != Effect::Untouched {
+            self.recorder.after(&self.ruling, self.at, self.change);
+        }
+        let permit = WritePermit {
+            recorder: self.recorder.clone(),
+            ruling: self.ruling,
+            unlogged: (effect == Effect::Untouched).into(),
+            dirty: (effect == Effect::Emptied).into(),
+            _while_open: while_open,
+        };
+        Ok((file, permit))
+    }
+}
+
+#[must_use = "nothing happens until a permit is applied"]
+pub struct RenamePermit<'a> {
+    pub(super) recorder: &'a Recorder,
+    /// On the whole rename, and on its destination alone.
+    pub(super) ruling: Ruling,
+    pub(super) arrival: Ruling,
+    pub(super) from: &'a mut Located,
+    pub(super) to: &'a mut Located,
+}
+
+impl RenamePermit<'_> {
+    pub fn apply(self, rename: impl FnOnce(&Access, &mut Located, &mut Located) -> io::Result<()>) -> io::Result<()> {
+        rename(&Access(()), self.from, self.to)?;
+        self.recorder.after_rename(&self.ruling, &self.arrival, self.from, self.to);
+        Ok(())
+    }
+}
+
+/// The right to write to one open file.
+pub struct WritePermit {
+    recorder: Arc<Recorder>,
+    ruling: Ruling,
+    /// Its event is yet to be logged.
+    unlogged: AtomicBool,
+    /// It has been written since it was last closed.
+    dirty: AtomicBool,
+    _while_open: Option<Arc<()>>,
+}
+
+impl WritePermit {
+    pub fn write<T>(&self, write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let done = write()?;
+        self.dirty.store(true, Relaxed);
+        if self.unlogged.swap(false, Relaxed) {
+            self.recorder.log(&self.ruling);
+        }
+        Ok(done)
+    }
+
+    pub fn zone(&self) -> Zone {
+        self.ruling.zone
+    }
+
+    pub fn is_redirected(&self) -> bool {
+        self.ruling.verdict.decision == Decision::Redirected
+    }
+
+    /// Whether `close` has anything to do now.
+    pub fn awaits_close(&self) -> bool {
+        (self.is_redirected() || (matches!(self.ruling.zone, Zone::Git(_)) && !self.ruling.quiet))
+            && self.dirty.load(Relaxed)
+    }
+
+    /// `at` is where the file lies now, since it may have been renamed while it was open.
+    pub fn close(&self, at: &Located) {
+        if self.dirty.swap(false, Relaxed) {
+            self.recorder.closed(&self.ruling, at);
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! What goes with each change: its event in the log, the content that it would destroy, and git's records.
+
+use super::Judge;
+use crate::audit::saved::{self, Saved};
+use crate::audit::{Event, Op, Writer};
+use crate::inherit::has_dependency_name;
+use crate::policy::{Change, Decision, Verdict, Zone};
+use crate::sys::{Stat, optional};
+use crate::view::git::Bookkeeper;
+use crate::view::route::Located;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// Who makes a call.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Caller {
+    pub thread: u32,
+    pub uid: u32,
+    pub gid: u32,
+}
+
+/// The verdict on a change, with all that its event needs.
+#[derive(Debug, Clone)]
+pub struct Ruling {
+    pub op: Op,
+    pub verdict: Verdict,
+    pub zone: Zone,
+    pub path: PathBuf,
+    /// A rename's destination.
+    pub to: Option<PathBuf>,
+    /// The real file in which the change lands.
+    pub target: Option<PathBuf>,
+    /// It is an escape, but raises no alarm.
+    pub routine: bool,
+    /// It is not worth an event, unless it is blocked.
+    pub quiet: bool,
+    pub thread: u32,
+    pub pid: u32,
+    pub process: String,
+}
+
+pub struct Recorder {
+    worker: String,
+    log: Arc<Writer>,
+    saved: Saved,
+    git: Arc<Bookkeeper>,
+    judge: Arc<Judge>,
+}
+
+impl Recorder {
+    pub fn new(worker: String, log: Arc<Writer>, saved: Saved, git: Arc<Bookkeeper>, judge: Arc<Judge>) -> Self {
+        Self { worker, log, saved, git, judge }
+    }
+
+    /// A failure stops the change.
+    pub(super) fn before(&self, ruling: &Ruling, at: &Located, change: Change) -> io::Result<()> {
+        let destroys = matches!(change, Change::Remove | Change::MoveIn) || ruling.op == Op::Write;
+        let is_own_scratch = || ruling.routine && self.judge.maker(at) == Some(ruling.pid);
+        if destroys && ruling.verdict.decision == Decision::Redirected && !is_own_scratch() {
+            // It may be the only copy. What git ignores may go all the same, since that is how a full disk is cleared.
+            self.save(at).or_else(|error| if ruling.routine { Ok(()) } else { Err(error) })?;
+        }
+        if destroys && at.route.zone == Zone::InheritedAtMain && !at.route.rel.ancestors().any(has_dependency_name) {
+            let _ = self.save(at);
+        }
+        self.git.before(&at.route, change)
+    }
+
+    pub(super) fn before_rename(&self, from: &Located, to: &Located) -> io::Result<()> {
+        self.git.before_rename(&from.route, &to.route)
+    }
+
+    pub(super) fn after(&self, ruling: &Ruling, at: &Located, change: Change) {
+        if matches!(change, Change::Create | Change::MakeDir) {
+            self.judge.note_maker(at, ruling.pid);
+        }
+        self.log(ruling);
+        if matches!(change, Change::Create | Change::Remove) {
+            self.git.after(ruling.thread, &at.route, change);
+        }
+    }
+
+    /// `arrival` is the ruling on the destination alone.
+    pub(super) fn after_rename(&self, ruling: &Ruling, arrival: &Ruling, from: &Located, to: &Located) {
+        // Moving a file does not make it the process's own: an agent could else remove it as its temporary file.
+        if self.judge.maker(from).is_some_and(|maker| to.route.zone != Zone::Main || maker == ruling.pid) {
+            self.judge.note_maker(to, ruling.pid);
+        }
+        self.log(ruling);
+        self.save_if_strayed(arrival, to);
+        // Git renames a lock onto the file that it guards, so that file's records come before the lock's release.
+        self.git.after(ruling.thread, &to.route, Change::MoveIn);
+        self.git.after(ruling.thread, &from.route, Change::MoveOut);
+    }
+
+    /// Called when a file that was written is closed.
+    pub(super) fn closed(&self, ruling: &Ruling, at: &Located) {
+        self.save_if_strayed(ruling, at);
+        self.git.after(ruling.thread, &at.route, Change::Edit);
+    }
+
+    pub(super) fn log(&self, ruling: &Ruling) {
+        if !ruling.quiet {
+            let Verdict { decision, rule } = ruling.verdict;
+            let event = Event::new(&self.worker, ruling.op, decision, rule.name, &ruling.path);
+            let event = event.with_to(ruling.to.as_deref()).with_target(ruling.target.as_deref());
+            let (pid, process, routine) = (ruling.pid, ruling.process.as_str().into(), ruling.routine);
+            self.log.record(&Event { pid, process, routine, ..event });
+        }
+    }
+
+    /// An agent that takes its redirected write for a mistake may undo it next, so what it left is saved too.
+    fn save_if_strayed(&self, ruling: &Ruling, at: &Located) {
+        if ruling.verdict.decision == Decision::Redirected && !ruling.routine {
+            // The write has happened and its content is in the worktree, so a failure loses nothing yet.
+            let _ = self.save(at);
+        }
+    }
+
+    /// Keeps a worktree file's content for `restore`.
+    fn save(&self, at: &Located) -> io::Result<()> {
+        let fits = |stat: &Stat| at.in_upper && stat.is_file() && (1..=saved::LARGEST_FILE).contains(&stat.size);
+        let Some(stat) = at.stat.filter(fits) else { return Ok(()) };
+        let Some(content) = optional(at.route.upper.read())? else { return Ok(()) };
+        let kept = self.saved.keep(&at.route.rel, &content, stat.mode);
+        kept.inspect_err(|error| tracing::warn!("cannot save {}: {error}", at.path.display()))
+    }
+}

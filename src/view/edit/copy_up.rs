@@ -1,0 +1,101 @@
+//! Copies lower files, and the folders above them, into the upper layer.
+
+use crate::concurrency::{Cache, KeyedLock};
+use crate::policy::{GitPart, Zone};
+use crate::sys::{Errno, Identity, ReadPath, RootedPath, copy, fail, is};
+use crate::view::door::Access;
+use crate::view::overlay::Overlay;
+use crate::view::route::Located;
+use std::io;
+use std::sync::Arc;
+
+pub struct CopyUp {
+    overlay: Arc<Overlay>,
+    /// For each copy that took a file's place, the file that it came from.
+    originals: Cache<Identity, Identity>,
+    /// Held for a file while it is copied, so that it is copied once.
+    copying: KeyedLock<Identity>,
+}
+
+impl CopyUp {
+    pub fn new(overlay: Arc<Overlay>) -> Self {
+        Self { overlay, originals: Cache::new(20_000), copying: KeyedLock::default() }
+    }
+
+    /// Whether `copy` took the place of `original`.
+    pub fn is_copy_of(&self, copy: Identity, original: Identity) -> bool {
+        self.originals.get(&copy) == Some(original)
+    }
+
+    /// Makes sure that what shows lies in the upper layer.
+    pub fn copy_up(&self, access: &Access, at: &mut Located) -> io::Result<()> {
+        let original = at.existing()?.identity;
+        if at.in_upper {
+            return Ok(());
+        }
+        let _alone = self.copying.lock(original);
+        if !at.route.upper.exists() {
+            self.with_parents(access, at, |upper| copy::entry(at.shown(), upper))?;
+        }
+        self.note_copy(at, original)
+    }
+
+    /// Puts a copy of the upper file in its place, which parts it from its other names.
+    pub fn copy_in_place(&self, access: &Access, at: &mut Located) -> io::Result<()> {
+        let (original, upper) = (at.existing()?.identity, access.upper(at));
+        let _alone = self.copying.lock(original);
+        if upper.stat()?.identity == original {
+            copy::over(&upper, &upper)?;
+        }
+        self.note_copy(at, original)
+    }
+
+    fn note_copy(&self, at: &mut Located, original: Identity) -> io::Result<()> {
+        let copy = at.route.upper.stat()?;
+        self.originals.insert(copy.identity, original);
+        at.now_is(copy);
+        Ok(())
+    }
+
+    /// Runs an action that makes the upper file, with the folders above it made as needed.
+    pub fn with_parents<T>(
+        &self, access: &Access, at: &Located, make: impl Fn(&RootedPath) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let (upper, mut tries) = (access.upper(at), 0);
+        loop {
+            match make(&upper) {
+                // Git prunes empty folders of refs and objects at any moment, so one try may not do.
+                Err(error) if is(&error, Errno::NOENT) && tries < 3 => self.make_parents(access, at)?,
+                done => return done,
+            }
+            tries += 1;
+        }
+    }
+
+    /// Fails with `ENOENT` unless the folder above shows in the view.
+    pub fn make_parents(&self, access: &Access, at: &Located) -> io::Result<()> {
+        let dir = access.upper(at).parent().ok_or(Errno::NOENT)?;
+        // `git gc` elsewhere removes the empty folders of objects. Git makes one just before use, and does not try twice.
+        if at.route.git_part() == Some(GitPart::ObjectScratch) && at.route.rel.iter().count() == 3 {
+            return make_dirs_like(&dir, dir.read_only().parent());
+        }
+        let parent = self.overlay.locate(at.path.parent().ok_or(Errno::NOENT)?);
+        // The folder above a private folder is no part of the view.
+        if !parent.map_or(at.route.zone == Zone::PrivateFolder, |parent| parent.is_dir()) {
+            return fail(Errno::NOENT);
+        }
+        make_dirs_like(&dir, at.route.lower().and_then(ReadPath::parent))
+    }
+}
+
+/// Makes a folder and those above it, each with the mode and times of its model where there is one.
+fn make_dirs_like(dir: &RootedPath, model: Option<ReadPath>) -> io::Result<()> {
+    if dir.exists() {
+        return Ok(());
+    }
+    make_dirs_like(&dir.parent().ok_or(Errno::NOENT)?, model.as_ref().and_then(ReadPath::parent))?;
+    match model.filter(ReadPath::is_dir) {
+        Some(model) => copy::entry(&model, dir).or_else(|error| if dir.is_dir() { Ok(()) } else { Err(error) }),
+        None => dir.make_dirs(0o755),
+    }
+}

@@ -1,0 +1,208 @@
+//! The changes to one path.
+
+use super::{Attributes, CopyUp, HardLinks, Whiteouts};
+use crate::audit::Op;
+use crate::policy::{Change, GitPart};
+use crate::sys::namespace::OWN_IDS;
+use crate::sys::{Errno, RootedPath, Stat, copy, fail};
+use crate::view::door::{Access, Caller, Door, Effect, NewFile, WritePermit};
+use crate::view::git::Locks;
+use crate::view::overlay::Overlay;
+use crate::view::route::Located;
+use rustix::fs::{FileType, OFlags};
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+/// What to make, other than an open file.
+#[derive(Clone, Copy)]
+pub enum NewEntry<'a> {
+    Dir { mode: u32 },
+    Symlink(&'a Path),
+    Node { mode: u32, device: u64 },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Removal {
+    Unlink,
+    Rmdir,
+}
+
+pub struct Editor {
+    door: Arc<Door>,
+    overlay: Arc<Overlay>,
+    copy_up: Arc<CopyUp>,
+    whiteouts: Arc<Whiteouts>,
+    hard_links: Arc<HardLinks>,
+    git_locks: Arc<Locks>,
+}
+
+impl Editor {
+    pub fn new(
+        door: Arc<Door>, overlay: Arc<Overlay>, copy_up: Arc<CopyUp>, whiteouts: Arc<Whiteouts>,
+        hard_links: Arc<HardLinks>, git_locks: Arc<Locks>,
+    ) -> Self {
+        Self { door, overlay, copy_up, whiteouts, hard_links, git_locks }
+    }
+
+    pub fn create(
+        &self, caller: Caller, at: &mut Located, flags: OFlags, mode: u32,
+    ) -> io::Result<(File, WritePermit)> {
+        must_be_free(at)?;
+        self.door.admit(caller, Op::Create, at, Change::Create)?.open(|access, at| {
+            let inherited = self.whiteouts.show_mains_copy(access, at)?;
+            let file = self.copy_up.with_parents(access, at, |upper| match at.route.is_lock() {
+                true => self.git_locks.create(upper, flags, mode),
+                false => upper.open(flags | OFlags::CREATE | OFlags::EXCL, mode),
+            })?;
+            give_to(caller, at, || file.try_clone())?;
+            let stat = Stat::of(&file)?;
+            at.now_is(stat);
+            let effect = if flags.contains(OFlags::TRUNC) { Effect::Emptied } else { Effect::MadeOrCopied };
+            Ok(NewFile { file, effect, while_open: inherited.map(|it| it.begin_rewrite(stat.identity)) })
+        })
+    }
+
+    pub fn make(&self, caller: Caller, at: &mut Located, entry: NewEntry) -> io::Result<()> {
+        must_be_free(at)?;
+        let (op, change) = match entry {
+            NewEntry::Dir { .. } => (Op::Mkdir, Change::MakeDir),
+            NewEntry::Symlink(_) => (Op::Symlink, Change::Create),
+            NewEntry::Node { .. } => (Op::Create, Change::Create),
+        };
+        self.door.admit(caller, op, at, change)?.apply(|access, at| {
+            self.copy_up.with_parents(access, at, |upper| match entry {
+                NewEntry::Dir { mode } => upper.make_dir(mode),
+                NewEntry::Symlink(target) => upper.symlink(target),
+                NewEntry::Node { mode, device } => upper.make_node(FileType::from_raw_mode(mode), mode, device),
+            })?;
+            give_to(caller, at, || access.upper(at).open(OFlags::PATH, 0))
+        })?;
+        at.route.upper.stat().map(|stat| at.now_is(stat))
+    }
+
+    /// As with `O_TMPFILE`.
+    pub fn create_unnamed(&self, caller: Caller, dir: &Located, flags: OFlags, mode: u32) -> io::Result<File> {
+        let mut at = self.overlay.locate(&dir.path.join("(unnamed)"))?;
+        self.door.admit_unnamed(caller, &mut at)?.apply(|access, at| {
+            let open = |upper: &RootedPath| upper.parent().ok_or(Errno::NOENT)?.open(flags | OFlags::TMPFILE, mode);
+            let file = self.copy_up.with_parents(access, at, open)?;
+            give_to(caller, at, || file.try_clone()).map(|()| file)
+        })
+    }
+
+    pub fn link(&self, caller: Caller, from: &mut Located, at: &mut Located) -> io::Result<()> {
+        // A second name under other rules would be a way to write what may only be read.
+        let (source, destination) = (&from.route, &at.route);
+        let [from_objects, to_objects] =
+            [source, destination].map(|it| it.git_part().is_some_and(GitPart::holds_objects));
+        let is_writable = || self.door.would_admit(caller, from, Change::Edit);
+        let is_alike = source.zone == destination.zone || (source.zone.is_workers() && destination.zone.is_workers());
+        if !(is_alike || (from_objects == to_objects && is_writable())) {
+            return fail(Errno::XDEV);
+        }
+        self.door.check(caller, Op::Link, at, Change::Create)?;
+        if source.git_part().is_some() && !is_writable() {
+            return fail(Errno::XDEV);
+        }
+        self.add_name(caller, at, |access| {
+            self.copy_up.copy_up(access, from)?;
+            access.upper(from).open(OFlags::PATH, 0)
+        })
+    }
+
+    /// Gives a name to a file of the worker's that has none.
+    pub fn link_unnamed(&self, caller: Caller, file: &File, at: &mut Located) -> io::Result<()> {
+        self.add_name(caller, at, |_| file.try_clone())
+    }
+
+    fn add_name(
+        &self, caller: Caller, at: &mut Located, file: impl FnOnce(&Access) -> io::Result<File>,
+    ) -> io::Result<()> {
+        must_be_free(at)?;
+        self.door.admit(caller, Op::Link, at, Change::Create)?.apply(|access, at| {
+            let file = file(access)?;
+            self.copy_up.with_parents(access, at, |upper| upper.link_from(&file))
+        })?;
+        self.hard_links.note_link();
+        at.route.upper.stat().map(|stat| at.now_is(stat))
+    }
+
+    /// `known_names` is how many names of the file the caller knows to be the worker's own.
+    pub fn open_to_write(
+        &self, caller: Caller, at: &mut Located, flags: OFlags, known_names: usize,
+    ) -> io::Result<(File, WritePermit)> {
+        self.door.admit(caller, Op::Write, at, Change::Edit)?.open(|access, at| {
+            let effect = match (flags.contains(OFlags::TRUNC), at.in_upper) {
+                (true, _) => Effect::Emptied,
+                (false, true) => Effect::Untouched,
+                (false, false) => Effect::MadeOrCopied,
+            };
+            let upper = access.upper(at);
+            if effect == Effect::Emptied && !at.in_upper && upper.exists() {
+                // `cp .env MAIN/.env` took these for two files, and must go on reading the old one.
+                copy::over(&upper, &upper)?;
+            }
+            self.make_editable(access, at, known_names)?;
+            let inherited = if effect == Effect::Emptied { self.whiteouts.show_mains_copy(access, at)? } else { None };
+            let identity = at.existing()?.identity;
+            Ok(NewFile {
+                file: upper.open(flags, 0)?,
+                effect,
+                while_open: inherited.map(|it| it.begin_rewrite(identity)),
+            })
+        })
+    }
+
+    /// Changes a file's size or metadata through `edit`, which gets it opened with `O_PATH`.
+    pub fn edit(
+        &self, caller: Caller, (op, change): (Op, Change), at: &mut Located, known_names: usize,
+        edit: impl FnOnce(&File) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let file = self.door.admit(caller, op, at, change)?.apply(|access, at| {
+            self.make_editable(access, at, known_names)?;
+            let file = access.upper(at).open(OFlags::PATH, 0)?;
+            edit(&file).map(|()| file)
+        })?;
+        Stat::of(&file).map(|stat| at.now_is(stat))
+    }
+
+    fn make_editable(&self, access: &Access, at: &mut Located, known_names: usize) -> io::Result<()> {
+        self.copy_up.copy_up(access, at)?;
+        self.hard_links.unshare(access, at, known_names)?;
+        self.whiteouts.hide_mains_copy(access, at)
+    }
+
+    /// `at` keeps the attributes of what was removed.
+    pub fn remove(&self, caller: Caller, at: &mut Located, removal: Removal) -> io::Result<()> {
+        let (op, change, remove): (_, _, fn(&RootedPath) -> _) = match (removal, at.existing()?.is_dir()) {
+            (Removal::Rmdir, false) => return fail(Errno::NOTDIR),
+            (Removal::Unlink, true) => return fail(Errno::ISDIR),
+            (Removal::Rmdir, true) if !self.overlay.is_empty(at)? => return fail(Errno::NOTEMPTY),
+            (Removal::Rmdir, true) => (Op::Rmdir, Change::RemoveDir, RootedPath::remove_dir),
+            (Removal::Unlink, false) => (Op::Unlink, Change::Remove, RootedPath::unlink),
+        };
+        self.door.admit(caller, op, at, change)?.apply(|access, at| self.whiteouts.take_away(access, at, remove))?;
+        self.hard_links.note_unlink(at);
+        Ok(())
+    }
+}
+
+fn must_be_free(at: &Located) -> io::Result<()> {
+    if at.stat.is_some() { fail(Errno::EXIST) } else { Ok(()) }
+}
+
+/// A guard run by root makes files for other users too, and they must own what they make.
+fn give_to(caller: Caller, at: &Located, open: impl FnOnce() -> io::Result<File>) -> io::Result<()> {
+    if OWN_IDS.0 != 0 || (caller.uid, caller.gid) == *OWN_IDS {
+        return Ok(());
+    }
+    let file = open()?;
+    let made = Stat::of(&file)?;
+    let inherits_group = at.route.upper.parent().ok_or(Errno::NOENT)?.stat()?.mode & libc::S_ISGID != 0;
+    // Changing the owner clears the set-ID bits.
+    let mode = (made.mode & 0o6000 != 0).then_some(made.mode);
+    Attributes { uid: Some(caller.uid), gid: (!inherits_group).then_some(caller.gid), mode, ..Attributes::default() }
+        .apply(&file)
+}

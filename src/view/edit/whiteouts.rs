@@ -1,0 +1,106 @@
+//! Records which lower files no longer show.
+
+use super::CopyUp;
+use crate::policy::Zone;
+use crate::sys::{Errno, ReadPath, RootedPath, fail, files};
+use crate::view::door::Access;
+use crate::view::git::PackedView;
+use crate::view::inherited::Inherited;
+use crate::view::layer::Layer;
+use crate::view::route::{Located, Whiteout};
+use std::io;
+use std::sync::Arc;
+
+pub struct Whiteouts {
+    layer: Arc<Layer>,
+    copy_up: Arc<CopyUp>,
+    packed: Arc<PackedView>,
+    /// The main checkout's top. `None` in a bare layout.
+    main: Option<(ReadPath, Arc<Inherited>)>,
+}
+
+impl Whiteouts {
+    pub fn new(
+        layer: Arc<Layer>, copy_up: Arc<CopyUp>, packed: Arc<PackedView>, main: Option<(ReadPath, Arc<Inherited>)>,
+    ) -> Self {
+        Self { layer, copy_up, packed, main }
+    }
+
+    /// Makes a path vanish from the view. `remove_upper` removes or moves what the upper layer has.
+    ///
+    /// The whiteout comes first, so that a crash in between shows the worker's file and never an older one.
+    pub fn take_away(
+        &self, access: &Access, at: &Located, remove_upper: impl FnOnce(&RootedPath) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (route, layer) = (&at.route, &self.layer);
+        if route.zone.is_in_worktree() {
+            self.remove_at_mains_path(at)?;
+        } else if !at.in_upper && matches!(route.zone, Zone::Linked | Zone::PrivateFolder) {
+            // A removal changes its folder's time, and only an upper folder can show that.
+            self.copy_up.make_parents(access, at)?;
+            access.upper(at).parent().ok_or(Errno::BUSY)?.touch()?;
+        }
+        match route.lower.as_ref().filter(|(lower, _)| lower.exists()).map(|(_, whiteout)| whiteout) {
+            Some(Whiteout::Removed) if !layer.removed.covers(&route.rel) => layer.removed.cover(&route.rel)?,
+            Some(Whiteout::RemovedInGit) => layer.removed_in_git.cover(&route.rel)?,
+            // Git drops a ref from `packed-refs` before it deletes the loose one. So this is `git pack-refs`, which
+            // counts on the packed ref to stay, and the whiteout would hide that too.
+            Some(Whiteout::RemovedRef) if self.packed.refs()?.get(files::bytes(&route.rel)).is_some() => {
+                return fail(Errno::ROFS);
+            }
+            Some(Whiteout::RemovedRef) => layer.removed_in_git.set(files::bytes(&route.rel), b"")?,
+            Some(Whiteout::WorkersDeletions | Whiteout::WorkersChanges) => layer.hidden.cover(&route.rel)?,
+            Some(Whiteout::Never) if !at.in_upper => return fail(Errno::BUSY),
+            _ => {}
+        }
+        let hides_an_upper = matches!(route.lower, Some((_, Whiteout::WorkersChanges))) && route.upper.exists();
+        if at.in_upper || hides_an_upper { remove_upper(&access.upper(at)) } else { Ok(()) }
+    }
+
+    /// What leaves the worktree leaves main's path too. Only an inherited file shows main's own there again.
+    fn remove_at_mains_path(&self, at: &Located) -> io::Result<()> {
+        let (Some((main, inherited)), rel) = (&self.main, &at.route.rel) else { return Ok(()) };
+        if inherited.is_on_record(rel)? {
+            return self.layer.hidden.uncover(rel);
+        }
+        // Git removes a folder of the worktree whenever it falls empty. That is no reason to hide main's files in it.
+        let hides = main.join(rel).exists() && !(at.is_dir() && at.route.upper.list()?.is_empty());
+        if hides { self.layer.hidden.cover(rel) } else { Ok(()) }
+    }
+
+    /// Keeps the lower layer's entries out of a folder whose upper layer has all that it should show.
+    pub fn make_opaque(&self, _: &Access, at: &Located) -> io::Result<()> {
+        let rel = &at.route.rel;
+        let (lower, journal) = match (&at.route.lower, &self.main) {
+            (Some((lower, Whiteout::Removed)), _) => (lower.clone(), &self.layer.removed),
+            (Some((lower, Whiteout::RemovedInGit)), _) => (lower.clone(), &self.layer.removed_in_git),
+            (Some((lower, Whiteout::WorkersDeletions | Whiteout::WorkersChanges)), _) => {
+                (lower.clone(), &self.layer.hidden)
+            }
+            (None, Some((main, inherited))) if at.route.zone.is_in_worktree() && !inherited.is_on_record(rel)? => {
+                (main.join(rel), &self.layer.hidden)
+            }
+            _ => return Ok(()),
+        };
+        if lower.is_dir() { journal.cover(rel) } else { Ok(()) }
+    }
+
+    /// An inherited file that was written by main's path shows there from now on, whatever it holds.
+    pub fn hide_mains_copy(&self, _: &Access, at: &Located) -> io::Result<()> {
+        match &at.route.lower {
+            Some((lower, Whiteout::WorkersChanges)) if lower.find()?.is_some_and(|theirs| !theirs.is_dir()) => {
+                self.layer.hidden.set(files::bytes(&at.route.rel), b"")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Called before a file is made or emptied. For an inherited one, by the worktree's path, main's copy then shows
+    /// at main's path again, which is what `sed … MAIN/.env >.env` is about to read.
+    pub fn show_mains_copy(&self, _: &Access, at: &Located) -> io::Result<Option<&Inherited>> {
+        let is_inherited = |inherited: &&Arc<Inherited>| inherited.record().find(&at.route.rel).is_some();
+        let inherited = self.main.as_ref().map(|(_, inherited)| inherited).filter(|_| at.route.zone.is_in_worktree());
+        let Some(inherited) = inherited.filter(is_inherited) else { return Ok(None) };
+        self.layer.hidden.remove(files::bytes(&at.route.rel)).map(|()| Some(&**inherited))
+    }
+}

@@ -1,0 +1,270 @@
+//! Opens, reads, writes and closes files, and tells the kernel whether what it has cached of them is still good.
+
+use super::locks::FileLocks;
+use crate::sys::{Errno, Stat, fail, files, is, kernel};
+use crate::view::cache::{
+    Aliases, Budget, Entries, Entry, Handle, Handles, Heard, InodeTable, Intent, Invalidator, KernelCache, Mode,
+    NodeId, Resolver, Side, Slot, Stale, for_disk,
+};
+use crate::view::door::Caller;
+use crate::view::edit::Editor;
+use crate::view::git::Readers;
+use crate::view::outside::echo::Sieve;
+use crate::view::route::Located;
+use crate::view::tree::Tree;
+use rustix::fs::OFlags;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// On an older kernel, a direct write can leave a reader's cached page as it was, and the reader gets NUL bytes.
+const DIRECT_WRITES_SINCE: (u32, u32) = (6, 19);
+
+pub struct Opened {
+    pub handle: u64,
+    /// The kernel's pages of this file are still good.
+    pub keep_cache: bool,
+    /// Each `close` is to be reported.
+    pub flush: bool,
+    /// Writes go straight to the guard. A file that is only written gains nothing from a copy in the page cache.
+    pub direct: bool,
+}
+
+impl Opened {
+    /// No open file has the handle 0, so its release does nothing.
+    pub const PRETENDED: Self = Self { handle: 0, keep_cache: true, flush: false, direct: false };
+}
+
+pub struct Files {
+    editor: Arc<Editor>,
+    readers: Arc<Readers>,
+    nodes: Arc<InodeTable>,
+    handles: Arc<Handles>,
+    budget: Budget,
+    resolver: Arc<Resolver>,
+    entries: Arc<Entries>,
+    aliases: Arc<Aliases>,
+    invalidator: Arc<Invalidator>,
+    sieve: Arc<Sieve>,
+    locks: Arc<FileLocks>,
+}
+
+impl Files {
+    pub fn new(tree: &Tree, cache: &KernelCache, sieve: Arc<Sieve>, locks: Arc<FileLocks>) -> Self {
+        Self {
+            editor: tree.editor(),
+            readers: tree.readers(),
+            nodes: cache.nodes.clone(),
+            handles: cache.handles.clone(),
+            budget: cache.budget.clone(),
+            resolver: cache.resolver.clone(),
+            entries: cache.entries.clone(),
+            aliases: cache.aliases.clone(),
+            invalidator: cache.invalidator.clone(),
+            sieve,
+            locks,
+        }
+    }
+
+    pub fn open(&self, caller: Caller, node: NodeId, flags: OFlags, stale: &mut Stale) -> io::Result<Opened> {
+        let (slot, _claim) = (self.budget.take()?, self.resolver.claim(node));
+        let writes = flags.intersects(OFlags::ACCMODE | OFlags::TRUNC);
+        let (file, stat, mode) = match (!writes).then(|| self.open_own(node, flags)).flatten() {
+            Some((file, stat)) => (file, stat, Mode::Read),
+            None => {
+                let (file, mode) = match self.resolver.locate(node) {
+                    Ok(at) if writes => self.open_to_write(caller, node, at, flags, stale)?,
+                    Ok(at) => (self.open_to_read(caller, &at, flags)?, Mode::Read),
+                    Err(nameless) => {
+                        let file = self.reopen_unnamed(node, flags).ok_or(nameless)??;
+                        return Ok(self.add(node, file, flags, unnamed_mode(flags), slot));
+                    }
+                };
+                let stat = Stat::of(&file)?;
+                (file, stat, mode)
+            }
+        };
+        if writes {
+            self.sieve.note_own_state(node, Heard::of(&stat));
+        }
+        let keep_cache = self.check_cache(node, &stat)?;
+        Ok(Opened { keep_cache, ..self.add(node, file, flags, mode, slot) })
+    }
+
+    /// A short cut for the commonest request of all: the file is the worktree's own, and still the node's.
+    fn open_own(&self, node: NodeId, flags: OFlags) -> Option<(File, Stat)> {
+        let own =
+            self.nodes.with(node, |node| (node.is_workers() && node.side == Side::Worktree).then_some(node.identity));
+        let (identity, route) = (own??, self.resolver.overlay().route(&self.nodes.path(node, 0)?).ok()?);
+        let file = route.zone.is_in_worktree().then(|| route.upper.open_to_read(for_disk(flags)))?.ok()?;
+        Stat::of(&file).ok().filter(|stat| stat.identity == identity).map(|stat| (file, stat))
+    }
+
+    fn open_to_read(&self, caller: Caller, at: &Located, flags: OFlags) -> io::Result<File> {
+        // It has gone since it was located, so the kernel is to look its name up again.
+        let stale_if_gone = |error| if is(&error, Errno::NOENT) { Errno::STALE.into() } else { error };
+        let file = at.shown().open_to_read(for_disk(flags)).map_err(stale_if_gone)?;
+        self.readers.note_reading(caller.thread, &at.route, &file);
+        Ok(file)
+    }
+
+    fn open_to_write(
+        &self, caller: Caller, node: NodeId, mut at: Located, flags: OFlags, stale: &mut Stale,
+    ) -> io::Result<(File, Mode)> {
+        let (before, was_in_upper) = (at.existing()?.identity, at.in_upper);
+        let (file, permit) =
+            self.editor.open_to_write(caller, &mut at, for_disk(flags), self.nodes.name_count(node))?;
+        self.resolver.follow_copy(node, &at);
+        if flags.contains(OFlags::TRUNC) || !was_in_upper || at.existing()?.identity != before {
+            self.invalidator.drop_attributes(node);
+            self.aliases.note_change(self.nodes.side(node)?, &at, stale);
+        }
+        Ok((file, Mode::Write(permit.into())))
+    }
+
+    /// Through `/proc/self/fd`, a file can be opened again after it has lost its name.
+    fn reopen_unnamed(&self, node: NodeId, flags: OFlags) -> Option<io::Result<File>> {
+        let open =
+            self.handles.any_file(node, None).filter(|file| Stat::of(&**file).is_ok_and(|stat| stat.links == 0))?;
+        let reopen =
+            || rustix::fs::open(files::fd_path(&*open), for_disk(flags) | OFlags::CLOEXEC, rustix::fs::Mode::empty());
+        self.nodes.is(node, |node| node.names.is_empty() && node.is_workers()).then(|| Ok(reopen()?.into()))
+    }
+
+    /// Returns whether the kernel's pages of a file that was just opened are still good.
+    fn check_cache(&self, node: NodeId, stat: &Stat) -> io::Result<bool> {
+        // An edit in the same clock tick would leave the stamp as it is, so a fresh file's pages are never trusted.
+        let content = if stat.is_settled() { stat.stamp() } else { 0 };
+        let known = self.nodes.update(node, |node| {
+            if node.handles.is_empty() && !node.cached {
+                node.identity = stat.identity;
+            }
+            (node.identity, node.told, std::mem::replace(&mut node.content, content))
+        });
+        let (_, told, cached) = known.filter(|known| known.0 == stat.identity).ok_or(Errno::STALE)?;
+        if told != 0 && told != stat.attribute_stamp() {
+            // It was edited from outside, and the watcher has yet to report that.
+            self.invalidator.drop_attributes(node);
+        }
+        Ok(content != 0 && content == cached)
+    }
+
+    pub fn create(
+        &self, caller: Caller, (dir, name): (NodeId, &OsStr), flags: OFlags, mode: u32, stale: &mut Stale,
+    ) -> io::Result<(Entry, Opened)> {
+        let (slot, claim) = (self.budget.take()?, self.resolver.claim_name(Intent::Use, dir, name));
+        let (mut at, side) = (self.resolver.locate_in(dir, name)?, self.nodes.side(dir)?);
+        match self.editor.create(caller, &mut at, for_disk(flags), mode) {
+            Ok((file, permit)) => {
+                self.sieve.note_own_name(side, (dir, name), &at);
+                self.aliases.note_change(side, &at, stale);
+                let entry = self.entries.enter(dir, name, at)?;
+                self.sieve.note_own_state(entry.node, Heard::of(&entry.attr.stat));
+                let opened = self.add(entry.node, file, flags, Mode::Write(permit.into()), slot);
+                Ok((entry, opened))
+            }
+            // It was made from outside since the kernel found it absent, and the caller is content to open it.
+            Err(error) if is(&error, Errno::EXIST) && !flags.contains(OFlags::EXCL) => {
+                let at = self.resolver.locate_in(dir, name)?;
+                if !at.stat.is_some_and(|stat| stat.is_file()) {
+                    return fail(Errno::STALE);
+                }
+                let mut entry = self.entries.enter(dir, name, at)?;
+                entry.attr.lifetime = Duration::ZERO;
+                drop((slot, claim));
+                let opened =
+                    self.open(caller, entry.node, flags, stale).inspect_err(|_| self.entries.forget(entry.node, 1))?;
+                Ok((entry, opened))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    pub fn create_unnamed(&self, caller: Caller, dir: NodeId, flags: OFlags, mode: u32) -> io::Result<(Entry, Opened)> {
+        let (slot, _claim) = (self.budget.take()?, self.resolver.claim(dir));
+        let for_disk = flags & (OFlags::ACCMODE | OFlags::EXCL);
+        let file = self.editor.create_unnamed(caller, &self.resolver.locate(dir)?, for_disk, mode)?;
+        let stat = Stat::of(&file)?;
+        let node = self.nodes.add_unnamed(self.nodes.side(dir)?, &stat);
+        let entry = Entry { node, attr: self.entries.uncached_attr(node, stat)?, lifetime: Duration::ZERO };
+        Ok((entry, self.add(node, file, flags, unnamed_mode(flags), slot)))
+    }
+
+    fn add(&self, node: NodeId, file: File, flags: OFlags, mode: Mode, slot: Slot) -> Opened {
+        // Closing releases `fcntl` locks. A file that is only read, or made to be filled once, is spared that request.
+        let is_filled_once = flags.contains(OFlags::WRONLY | OFlags::EXCL);
+        let may_lock = (flags.intersects(OFlags::ACCMODE) && !is_filled_once) || self.locks.has_any(node);
+        let flush = may_lock || matches!(&mode, Mode::Write(permit) if permit.is_redirected());
+        let direct = flags & OFlags::ACCMODE == OFlags::WRONLY && *kernel::VERSION >= DIRECT_WRITES_SINCE;
+        Opened { handle: self.handles.add(node, file, mode, slot), keep_cache: false, flush, direct }
+    }
+
+    /// The real file, to read, seek or sync.
+    pub fn file(&self, handle: u64) -> io::Result<Arc<File>> {
+        Ok(self.handles.get(handle)?.file())
+    }
+
+    /// Fills the buffer unless the file ends first: the kernel takes a short reply for the end.
+    pub fn read(&self, handle: u64, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
+        let (file, mut filled) = (self.file(handle)?, 0);
+        while filled < buffer.len()
+            && let count @ 1.. = file.read_at(&mut buffer[filled..], offset + filled as u64)?
+        {
+            filled += count;
+        }
+        Ok(filled)
+    }
+
+    /// Runs a change of an open file's content.
+    pub fn write<T>(
+        &self, handle: u64, stale: &mut Stale, change: impl FnOnce(&File) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let handle = self.handles.get(handle)?;
+        let (node, file) = (handle.node, handle.file());
+        self.sieve.note_own_state(node, Heard::WRITING);
+        let done = match &handle.mode {
+            Mode::Write(permit) => permit.write(|| change(&file)),
+            Mode::WriteUnnamed => change(&file),
+            Mode::Read => fail(Errno::BADF),
+        };
+        // Watchers of the worktree hear of it from the kernel only if it came by the worktree's path.
+        let is_heard = handle.permit().is_none_or(|permit| permit.zone().is_in_worktree());
+        let now = is_heard.then(|| Stat::of(&*file).ok()).flatten();
+        self.sieve.note_own_state(node, now.as_ref().map(Heard::of).unwrap_or_default());
+        let done = done?;
+        self.nodes.update(node, |node| (node.told, node.content) = (0, 0));
+        self.aliases.note_write(node, stale);
+        Ok(done)
+    }
+
+    /// One of the handle's descriptors was closed, by the process `owner`.
+    pub fn flush(&self, handle: u64, owner: u64) -> io::Result<()> {
+        let handle = self.handles.get(handle)?;
+        self.locks.release_owner(handle.node, owner);
+        self.close(&handle);
+        Ok(())
+    }
+
+    /// The last of them was closed.
+    pub fn release(&self, id: u64) {
+        if let Ok(handle) = self.handles.get(id) {
+            self.locks.release_handle(handle.node, id);
+            self.close(&handle);
+            self.handles.remove(id);
+        }
+    }
+
+    fn close(&self, handle: &Handle) {
+        if let Some(permit) = handle.permit().filter(|permit| permit.awaits_close()) {
+            let _claim = self.resolver.claim(handle.node);
+            self.resolver.locate(handle.node).iter().for_each(|at| permit.close(at));
+        }
+    }
+}
+
+fn unnamed_mode(flags: OFlags) -> Mode {
+    if flags.intersects(OFlags::ACCMODE) { Mode::WriteUnnamed } else { Mode::Read }
+}

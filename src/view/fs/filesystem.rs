@@ -1,0 +1,107 @@
+//! Puts the operations together over one tree and one cache.
+
+use super::files::Files;
+use super::folders::Folders;
+use super::listing::Listings;
+use super::locks::FileLocks;
+use super::metadata::Metadata;
+use crate::error::{Context, Result};
+use crate::sys::{Errno, Stat};
+use crate::view::cache::{Kernel, KernelCache, NodeId, Side, Stale};
+use crate::view::layer::PrivateArea;
+use crate::view::outside::echo::{Pretender, Sieve};
+use crate::view::outside::{Watcher, watch_worktrees};
+use crate::view::tree::Tree;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// How long `stop` waits for the changes that are under way.
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct FileSystem {
+    pub(in crate::view) folders: Folders,
+    pub(in crate::view) listings: Listings,
+    pub(in crate::view) files: Files,
+    pub(in crate::view) metadata: Metadata,
+    pub(in crate::view) locks: Arc<FileLocks>,
+    pub(in crate::view) cache: KernelCache,
+    pub(in crate::view) watcher: Watcher,
+    pub(in crate::view) sieve: Arc<Sieve>,
+    pub(in crate::view) pretender: Arc<Pretender>,
+    tree: Tree,
+}
+
+impl FileSystem {
+    /// `on_worktrees` is told when worktrees may have been added, moved or removed.
+    pub(in crate::view) fn new(
+        tree: Tree, kernel: Arc<dyn Kernel>, on_worktrees: impl Fn() + Send + Sync + 'static,
+    ) -> io::Result<Self> {
+        let cache = KernelCache::new(&tree, kernel)?;
+        let (sieve, locks) = (Arc::new(Sieve::new(&cache)), Arc::new(FileLocks::new(&cache)));
+        Ok(Self {
+            folders: Folders::new(&tree, &cache, sieve.clone()),
+            listings: Listings::new(&tree, &cache),
+            files: Files::new(&tree, &cache, sieve.clone(), locks.clone()),
+            metadata: Metadata::new(&tree, &cache, sieve.clone()),
+            watcher: Watcher::new(&cache, sieve.clone(), Box::new(on_worktrees)),
+            pretender: Arc::new(Pretender::new(&cache)),
+            locks,
+            sieve,
+            cache,
+            tree,
+        })
+    }
+
+    pub fn tree(&self) -> &Tree {
+        &self.tree
+    }
+
+    /// Gives a folder a node, from which it can be mounted.
+    pub(in crate::view) fn add_root(&self, path: &Path, side: Side) -> io::Result<NodeId> {
+        let at = self.cache.resolver.overlay().locate(path)?;
+        let node = self.cache.nodes.add_root(path, side, &at.stat.filter(Stat::is_dir).ok_or(Errno::NOENT)?);
+        self.cache.watches.watch(node, &at);
+        self.cache.roots.add(path.to_owned(), node, side);
+        Ok(node)
+    }
+
+    /// Returns false if the caller must look for added, moved and removed worktrees itself.
+    pub fn watch_worktrees(&self) -> bool {
+        watch_worktrees(&self.cache.inotify, self.tree.repo(), self.tree.worktree())
+    }
+
+    /// Takes up the worktrees that have been added or removed.
+    pub fn rescan(&self) -> Result<()> {
+        let mut stale = Stale::default();
+        self.tree.rescan()?.iter().for_each(|top| self.cache.aliases.note_new_rules(top, &mut stale));
+        self.cache.invalidator.drop_soon(stale);
+        Ok(())
+    }
+
+    /// Makes every edit from outside visible, for a command that starts now.
+    pub fn catch_up(&self) {
+        self.tree.refresh();
+        self.watcher.catch_up();
+    }
+
+    /// For when a command has changed what is inherited.
+    pub fn reload(&self) {
+        self.tree.refresh();
+        self.watcher.drop_everything();
+    }
+
+    /// Drops a path from the private layer.
+    pub fn discard(&self, area: PrivateArea, path: &Path) -> Result<()> {
+        let discarded = self.tree.discard(area, path).context(format_args!("cannot drop {}", path.display()));
+        self.reload();
+        discarded
+    }
+
+    /// Lets the changes under way finish, and starts no more.
+    pub fn stop(&self) {
+        self.cache.resolver.locks().close(STOP_TIMEOUT);
+        self.tree.finish();
+    }
+}

@@ -1,0 +1,189 @@
+//! Keeps the worker's git records in step with its changes under `.git`, and with the life of its guard.
+
+use super::anchors::Anchors;
+use super::branches::Branches;
+use super::config::ConfigFile;
+use super::exclude::ExcludeFile;
+use super::locks::{Locks, report};
+use super::packed::PackedView;
+use super::private_refs::PrivateRefs;
+use super::readers::Readers;
+use crate::policy::git_table::MAIN_ENTRY;
+use crate::policy::{Change, GitPart};
+use crate::repo::{RefName, Repo, Worktree};
+use crate::sys::files;
+use crate::view::layer::Layer;
+use crate::view::route::Route;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+pub struct Bookkeeper {
+    repo: Repo,
+    worktree: Worktree,
+    layer: Arc<Layer>,
+    anchors: Arc<Anchors>,
+    branches: Arc<Branches>,
+    refs: Arc<PrivateRefs>,
+    locks: Arc<Locks>,
+    readers: Arc<Readers>,
+    packed: Arc<PackedView>,
+    config: Arc<ConfigFile>,
+    exclude: Arc<ExcludeFile>,
+}
+
+type Records = (Arc<Anchors>, Arc<Branches>, Arc<PrivateRefs>, Arc<Locks>, Arc<Readers>);
+
+impl Bookkeeper {
+    pub fn new(
+        repo: &Repo, worktree: &Worktree, layer: Arc<Layer>, (anchors, branches, refs, locks, readers): Records,
+        (packed, config, exclude): (Arc<PackedView>, Arc<ConfigFile>, Arc<ExcludeFile>),
+    ) -> Self {
+        let (repo, worktree) = (repo.clone(), worktree.clone());
+        Self { repo, worktree, layer, anchors, branches, refs, locks, readers, packed, config, exclude }
+    }
+
+    /// Makes what every route counts on, and clears up after a guard that was killed.
+    pub fn start(&self) -> io::Result<()> {
+        self.locks.recover();
+        self.config.generated().recover()?;
+        self.exclude.generated().recover()?;
+        self.make_frames()?;
+        let generated = &self.layer.generated;
+        generated.join("empty").make_dirs(0o755)?;
+        generated.join("modules").remove_all()?;
+        generated.join("modules").symlink(&self.worktree.admin.join("modules"))?;
+        if let Some(main) = &self.repo.main {
+            let (entry, gitdir) = (generated.join(MAIN_ENTRY), [files::bytes(main), b"/.git\n"].concat());
+            entry.make_dirs(0o755)?;
+            for (name, content) in
+                [("gitdir", &gitdir[..]), ("commondir", b"../..\n"), ("locked", b"the main checkout\n")]
+            {
+                entry.join(name).replace(content, 0o444)?;
+            }
+        }
+        self.branches.note_outside_checkout()?;
+        self.anchors.update_stash()
+    }
+
+    /// Called for each command that joins.
+    pub fn refresh(&self) {
+        self.config.refresh();
+        report(self.branches.note_outside_checkout());
+    }
+
+    /// Called after files were dropped from the layer.
+    pub fn reload(&self) -> io::Result<()> {
+        self.config.generated().forget();
+        self.exclude.generated().forget();
+        self.make_frames()
+    }
+
+    /// Called when the last process has left.
+    pub fn finish(&self) {
+        self.locks.release_all();
+        report(self.branches.note_outside_checkout());
+        report(self.refs.drop_superseded(b""));
+        report(self.config.publish());
+    }
+
+    fn make_frames(&self) -> io::Result<()> {
+        let is_reftable = self.repo.common.join("reftable").exists();
+        let frames: &[&str] = if is_reftable { &["info"] } else { &["info", "refs/heads", "logs/refs/heads"] };
+        frames.iter().try_for_each(|frame| self.layer.git.join(frame).make_dirs(0o755))
+    }
+
+    /// Called before a change that has a permit. A failure stops the change.
+    pub fn before(&self, route: &Route, change: Change) -> io::Result<()> {
+        let Some(part) = route.git_part() else { return Ok(()) };
+        let name = RefName::of_file(&route.rel);
+        match part {
+            GitPart::OwnHead if !route.is_lock() && change == Change::Edit => {
+                self.branches.note_inside_checkout(&route.upper)
+            }
+            GitPart::Branch if matches!(change, Change::Create | Change::MoveIn) => self.branches.note_new(&name),
+            GitPart::RemoteRef if change == Change::RemoveDir => self.refs.drop_superseded(name.as_bytes()),
+            GitPart::RemoteRef => self.refs.drop_if_superseded(&name),
+            GitPart::Config | GitPart::Scratch if name.as_bytes() == b"config" => self.config.store(),
+            GitPart::Exclude => self.exclude.store(),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn before_rename(&self, from: &Route, to: &Route) -> io::Result<()> {
+        match to.git_part().filter(|_| !to.is_lock()) {
+            Some(GitPart::OwnHead) => self.branches.note_inside_checkout(&from.upper),
+            Some(GitPart::Branch) if from.is_lock() && to.rel.starts_with("refs") => {
+                self.branches.note_moving(&RefName::of_file(&to.rel), &from.upper)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Called after `thread` has made a change to a name, or has closed a file that it wrote.
+    pub fn after(&self, thread: u32, route: &Route, change: Change) {
+        let Some(part) = route.git_part() else { return };
+        let name = RefName::of_file(&route.rel);
+        let is_ref_file = name.as_path() == route.rel;
+        report(match part {
+            _ if matches!(change, Change::MakeDir | Change::RemoveDir) => Ok(()),
+            _ if route.is_lock() => match change {
+                Change::Create | Change::MoveIn => self.lock_taken(thread, route),
+                Change::Remove | Change::MoveOut => self.lock_released(route, &name),
+                _ => Ok(()),
+            },
+            GitPart::Branch | GitPart::RemoteRef
+                if is_ref_file && change == Change::Remove && self.is_shared(route) =>
+            {
+                self.packed.keep_deleted(&name)
+            }
+            GitPart::Branch if is_ref_file => self.branches.note_moved(&name),
+            GitPart::Stash => self.anchors.update_stash(),
+            GitPart::RemoteRef | GitPart::OtherRef if is_ref_file && !self.is_shared(route) => {
+                self.refs.note_changed(&name)
+            }
+            // The `HEAD` of a worktree that the worker made.
+            GitPart::Scratch if route.rel.ends_with("HEAD") => self.anchors.update_ref(&name),
+            GitPart::Config => self.config.publish(),
+            _ => Ok(()),
+        });
+    }
+
+    fn lock_taken(&self, thread: u32, lock: &Route) -> io::Result<()> {
+        self.locks.note_taken(&lock.upper)?;
+        match lock.rel == Path::new("packed-refs.lock") {
+            true => self.packed.begin_rewrite(),
+            false if self.is_shared(lock) => Ok(()),
+            false => self.readers.hold_as_read(thread, lock),
+        }
+    }
+
+    fn lock_released(&self, lock: &Route, name: &RefName) -> io::Result<()> {
+        self.locks.note_released(&lock.upper)?;
+        if lock.rel == Path::new("packed-refs.lock") {
+            self.packed.end_rewrite();
+        }
+        match lock.git_part() {
+            Some(GitPart::Branch) => self.branches.forget_if_deleted(name),
+            Some(GitPart::RemoteRef) => self.refs.drop_if_superseded(name),
+            Some(GitPart::OwnHead) => self.branches.settle_head(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether changes on this route reach the shared git folder.
+    fn is_shared(&self, route: &Route) -> bool {
+        route.upper.path() == files::join(&self.repo.common, &route.rel)
+    }
+}
+
+/// Whether a change is one that git makes in passing, such as to a lock or an object. It is logged only when blocked.
+pub fn is_bookkeeping(route: &Route, change: Change) -> bool {
+    let Some(part) = route.git_part() else { return false };
+    let is_folder_of_refs = route.rel.starts_with("refs") && matches!(change, Change::MakeDir | Change::RemoveDir);
+    route.is_lock()
+        || route.rel.starts_with("logs")
+        || is_folder_of_refs
+        || part.holds_objects()
+        || matches!(part, GitPart::Own | GitPart::Scratch | GitPart::Reftable)
+}

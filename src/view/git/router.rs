@@ -1,0 +1,162 @@
+//! Where each part of `.git` lies on disk.
+
+use super::config::ConfigFile;
+use super::exclude::ExcludeFile;
+use super::packed::PackedView;
+use super::private_refs::PrivateRefs;
+use crate::concurrency::Cache;
+use crate::policy::git_table::{self, Disk, DotGitPath, MAIN_ENTRY};
+use crate::policy::{GitPart, Zone};
+use crate::repo::{RefName, Repo, Worktree};
+use crate::sys::{ReadPath, files};
+use crate::view::layer::Layer;
+use crate::view::route::{Located, Route, Whiteout};
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub struct Router {
+    repo: Repo,
+    worktree: Worktree,
+    /// The git folder that all checkouts share, the worktree's own, and the private layer's.
+    shared: ReadPath,
+    own: ReadPath,
+    private: ReadPath,
+    generated: ReadPath,
+    refs: Arc<PrivateRefs>,
+    packed: Arc<PackedView>,
+    config: Arc<ConfigFile>,
+    exclude: Arc<ExcludeFile>,
+    /// For each other worktree that git knows by a relative path, a `gitdir` file with the full one.
+    gitdirs: Cache<PathBuf, ReadPath>,
+}
+
+impl Router {
+    pub fn new(
+        repo: &Repo, worktree: &Worktree, (shared, own): (ReadPath, ReadPath), layer: &Layer, refs: Arc<PrivateRefs>,
+        (packed, config, exclude): (Arc<PackedView>, Arc<ConfigFile>, Arc<ExcludeFile>),
+    ) -> Self {
+        let (repo, worktree, gitdirs) = (repo.clone(), worktree.clone(), Cache::new(32));
+        let (private, generated) = (layer.git.read_only(), layer.generated.read_only());
+        Self { repo, worktree, shared, own, private, generated, refs, packed, config, exclude, gitdirs }
+    }
+
+    pub fn route(&self, by: DotGitPath, rel: &Path) -> io::Result<Route> {
+        use GitPart::*;
+        let (part, rel) = git_table::classify(by, rel, self);
+        let on = |root: &ReadPath| Route::new(Zone::Git(part), rel, root.join(rel));
+        let private = on(&self.private);
+        let is_lock = private.is_lock();
+        Ok(match part {
+            Own if rel == "modules" => on(&self.own).over(self.generated.join("empty"), Whiteout::Never),
+            Own | OwnHead | OwnLink => on(&self.own),
+            ModulesLink => on(&self.generated),
+            Foreign if by == DotGitPath::Pinned => Route { upper: self.entry_as_pinned(rel)?, ..private },
+            Hidden | Foreign | Object | ObjectScratch | ObjectInfo | Promisor | LfsScratch | Branch | Shallow
+            | Reftable => on(&self.shared),
+            RemoteRef if self.refs.is_real_remote(&RefName::of_file(rel))? => on(&self.shared),
+            // Nobody else's lock is in the way of a private file.
+            _ if is_lock => private,
+            Frame => private.over(self.shared.join(rel), Whiteout::Never),
+            Overlaid => private.over(self.shared.join(rel), Whiteout::RemovedInGit),
+            RemoteRef if self.refs.is_superseded(&RefName::of_file(rel))? => {
+                private.superseded_by(Some(self.shared.join(rel)), Whiteout::RemovedRef)
+            }
+            RemoteRef | OtherRef => private.over(self.shared.join(rel), Whiteout::RemovedRef),
+            PackedRefs => Route { upper: self.packed.file()?, ..private },
+            Config => private.superseded_by(self.config.newer()?, Whiteout::Never),
+            Exclude => private.superseded_by(self.exclude.newer()?, Whiteout::Never),
+            Stash | Scratch => private,
+        })
+    }
+
+    /// The names that a folder may hold besides those of its route's layers.
+    pub fn more_names(&self, route: &Route) -> io::Result<Vec<OsString>> {
+        let mut names = Vec::new();
+        if route.git_part() == Some(GitPart::Frame) {
+            names.extend(self.own.join(&route.rel).list()?.into_iter().map(|entry| entry.name));
+        }
+        let fixed: &[&str] = match files::bytes(&route.rel) {
+            b"" => &["modules", "config"],
+            b"info" => &["exclude"],
+            b"worktrees" => &[MAIN_ENTRY],
+            _ if route.rel.ends_with(MAIN_ENTRY) => &["HEAD", "index"],
+            _ => &[],
+        };
+        names.extend(fixed.iter().map(OsString::from));
+        Ok(names)
+    }
+
+    /// The tops of the worktrees that the worker made.
+    pub fn own_worktrees(&self) -> Vec<PathBuf> {
+        let dir = self.private.join("worktrees");
+        let made = dir.list().unwrap_or_default().into_iter().filter_map(|entry| {
+            let gitdir = dir.join(&entry.name).join("gitdir").read().ok()?;
+            let gitfile = files::path(gitdir.strip_suffix(b"\n")?);
+            // A relative path starts at the entry as git saw it, which may have been by either path to `.git`.
+            let seen = [self.worktree.path.join(".git"), self.repo.common.clone()]
+                .map(|git_dir| git_dir.join("worktrees").join(&entry.name));
+            Some(seen.map(|entry| files::normalize(&entry.join(gitfile).with_file_name(""))))
+        });
+        made.flatten()
+            .filter(|top| !self.worktree.path.starts_with(top) && !self.repo.home().starts_with(top))
+            .collect()
+    }
+
+    /// A file of `WT/.git/worktrees`, which lists main too, and from where a relative path would lead astray.
+    fn entry_as_pinned(&self, rel: &Path) -> io::Result<ReadPath> {
+        let real = self.shared.join(rel);
+        if let Some(name) = files::within(rel, &Path::new("worktrees").join(MAIN_ENTRY)) {
+            let is_mains = name == "HEAD" || name == "index" || files::bytes(name).starts_with(b"sharedindex.");
+            let is_real = is_mains && self.repo.main.is_some();
+            return Ok(if is_real { self.shared.join(name) } else { self.generated.join(MAIN_ENTRY).join(name) });
+        }
+        if rel.ends_with("gitdir")
+            && real.read().is_ok_and(|path| !path.starts_with(b"/"))
+            && let Some(other) = real.path().parent().and_then(Worktree::registered_at)
+        {
+            let make = || ReadPath::in_memory(&[files::bytes(&other.path), b"/.git\n"].concat(), 0o444);
+            let file = self.gitdirs.get(&other.path).map_or_else(make, Ok)?;
+            self.gitdirs.insert(other.path, file.clone());
+            return Ok(file);
+        }
+        Ok(real)
+    }
+}
+
+impl Disk for Router {
+    fn own_admin_name(&self) -> &[u8] {
+        files::bytes(self.worktree.admin_name())
+    }
+
+    fn own_has(&self, name: &Path) -> bool {
+        self.own.join(name).exists()
+    }
+
+    fn shared_has(&self, rel: &Path) -> bool {
+        self.shared.join(rel).exists()
+    }
+
+    fn private_has(&self, rel: &Path) -> bool {
+        self.private.join(rel).exists()
+    }
+}
+
+/// Whether git cannot be misled by a view of this file that is a moment old. It can by one of a ref, an index or a lock.
+pub fn is_steady(part: GitPart, at: &Located) -> bool {
+    let rel = &at.route.rel;
+    match part {
+        GitPart::Frame | GitPart::Object => true,
+        GitPart::ObjectScratch | GitPart::ObjectInfo => {
+            at.is_dir() && rel.iter().count() == 2 && files::bytes(rel).len() <= "objects/pack".len()
+        }
+        GitPart::OwnLink => at.is_dir(),
+        // The folders of a submodule's repository, but for those whose mere presence tells git something.
+        GitPart::Own => {
+            let is_state = |name: &OsStr| files::bytes(name).starts_with(b"rebase-") || name == "sequencer";
+            at.is_dir() && rel.starts_with("modules") && !rel.iter().any(is_state)
+        }
+        _ => false,
+    }
+}

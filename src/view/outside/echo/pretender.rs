@@ -1,0 +1,92 @@
+//! The answers to the helper's calls. None reaches the disk or the log, and the kernel may cache none.
+
+use super::helper::Call;
+use crate::sys::{Errno, Identity, Stat, fail};
+use crate::view::cache::{
+    Attr, Entries, Entry, Handles, InodeTable, Intent, KernelCache, Lookup, Name, NodeId, Resolver, Side, nameless,
+};
+use parking_lot::Mutex;
+use rustix::fs::FileType;
+use std::ffi::OsStr;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::time::Duration;
+
+/// The call that the helper is making.
+pub struct Act {
+    pub parent: NodeId,
+    pub name: Name,
+    pub call: Call,
+    /// The node that is to hear of its removal. Otherwise one is made up.
+    pub orphan: Option<NodeId>,
+}
+
+pub struct Pretender {
+    /// The helper's thread, while it makes a call; otherwise 0.
+    thread: AtomicU32,
+    /// With whether the kernel has taken a pretended file for that name, so that it will remove that and no real one.
+    act: Mutex<Option<(Act, bool)>>,
+    nodes: Arc<InodeTable>,
+    handles: Arc<Handles>,
+    resolver: Arc<Resolver>,
+    entries: Arc<Entries>,
+}
+
+impl Pretender {
+    pub fn new(cache: &KernelCache) -> Self {
+        let (nodes, handles, resolver) = (cache.nodes.clone(), cache.handles.clone(), cache.resolver.clone());
+        Self { thread: 0.into(), act: Mutex::default(), nodes, handles, resolver, entries: cache.entries.clone() }
+    }
+
+    /// While `call` runs, the requests of that thread are only pretended.
+    pub(super) fn during<T>(&self, thread: u32, act: Act, call: impl FnOnce() -> T) -> T {
+        *self.act.lock() = Some((act, false));
+        self.thread.store(thread, SeqCst);
+        let done = call();
+        self.thread.store(0, SeqCst);
+        done
+    }
+
+    pub fn is_helper(&self, thread: u32) -> bool {
+        thread != 0 && thread == self.thread.load(SeqCst)
+    }
+
+    /// Only what is absent can be made, and only what is there removed. `None` where the truth will do.
+    pub fn lookup(&self, parent: NodeId, name: &OsStr) -> Option<Lookup> {
+        let mut act = self.act.lock();
+        let (act, is_staged) = act.as_mut().filter(|(act, _)| (act.parent, &*act.name) == (parent, name))?;
+        let kind = match act.call {
+            Call::Make(_) => return Some(Lookup::Absent(Duration::ZERO)),
+            Call::Remove { is_dir: true } => FileType::Directory,
+            Call::Remove { is_dir: false } => FileType::RegularFile,
+            _ => return None,
+        };
+        let node = match act.orphan {
+            Some(node) => self.nodes.count_lookup(node).then_some(node)?,
+            None if self.resolver.locate_in(parent, name).ok()?.stat.is_some() => return None,
+            None => self.nodes.add_unnamed(Side::Other, &nameless(Identity::default(), kind, 0o700)),
+        };
+        let stat = self.nodes.with(node, |node| nameless(node.identity, node.kind, node.mode.into()))?;
+        // With another size, the kernel would cut the pages of whoever has it open.
+        let size = self.handles.any_file(node, None).and_then(|file| Stat::of(&*file).ok()).map_or(0, |open| open.size);
+        *is_staged = true;
+        let attr = Attr { inode: node, stat: Stat { links: 1, size, ..stat }, lifetime: Duration::ZERO };
+        Some(Lookup::Found(Entry { node, attr, lifetime: Duration::ZERO }))
+    }
+
+    /// The file is there already, so this is a lookup.
+    pub fn make(&self, parent: NodeId, name: &OsStr) -> io::Result<Entry> {
+        let _claim = self.resolver.claim_name(Intent::Use, parent, name);
+        let at = self.resolver.locate_in(parent, name)?;
+        let wanted = Call::Make(at.existing()?.kind.as_raw_mode());
+        if !self.act.lock().as_ref().is_some_and(|(act, _)| act.call == wanted) {
+            return fail(Errno::EXIST);
+        }
+        self.entries.enter(parent, name, at)
+    }
+
+    pub fn remove(&self) -> io::Result<()> {
+        if matches!(*self.act.lock(), Some((_, true))) { Ok(()) } else { fail(Errno::NOENT) }
+    }
+}

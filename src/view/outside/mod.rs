@@ -1,0 +1,9 @@
+//! Changes that did not pass through the worktree's mount: those of programs outside, and those by another path.
+
+pub mod echo;
+mod events;
+mod watcher;
+mod worktrees;
+
+pub use watcher::Watcher;
+pub use worktrees::watch_worktrees;

@@ -1,0 +1,86 @@
+//! From a path of the view to its upper and lower file.
+
+use super::AreaMap;
+use crate::policy::git_table::DotGitPath;
+use crate::policy::{Area, DotGit, Zone};
+use crate::sys::{Errno, ReadPath, files, is};
+use crate::view::git;
+use crate::view::inherited::Inherited;
+use crate::view::layer::Layer;
+use crate::view::route::{Route, Whiteout};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+pub struct Router {
+    areas: Arc<AreaMap>,
+    layer: Arc<Layer>,
+    git: Arc<git::Router>,
+    dot_git: DotGit,
+    /// `None` in a bare layout.
+    inherited: Option<Arc<Inherited>>,
+}
+
+impl Router {
+    pub fn new(
+        areas: Arc<AreaMap>, layer: Arc<Layer>, git: Arc<git::Router>, dot_git: DotGit,
+        inherited: Option<Arc<Inherited>>,
+    ) -> Self {
+        Self { areas, layer, git, dot_git, inherited }
+    }
+
+    /// Fails with `ENOENT` only for a path outside every area.
+    pub fn route(&self, path: &Path) -> io::Result<Route> {
+        let areas = self.areas.current();
+        let (area, root, rel) = areas.locate(path).ok_or(Errno::NOENT)?;
+        let real = |zone| Route::new(zone, rel, root.join(rel));
+        Ok(match area {
+            Area::OtherWorktree => real(Zone::OtherWorktree),
+            Area::SharedGit => self.git.route(DotGitPath::Shared, rel)?,
+            Area::PrivateFolder => Route::new(Zone::PrivateFolder, path, self.layer.outside_copy(path).read_only())
+                .over(root.join(rel), Whiteout::Removed),
+            Area::Worktree => match files::within(rel, Path::new(".git")) {
+                Some(inner) if self.dot_git == DotGit::Directory => self.git.route(DotGitPath::Pinned, inner)?,
+                Some(_) => real(Zone::GitLink),
+                None if self.inherited.as_ref().is_some_and(|it| it.record().covers(rel)) => real(Zone::Inherited),
+                None => real(Zone::Worktree),
+            },
+            Area::Main => match files::prefixes(rel).find(|prefix| prefix.ends_with(".git")) {
+                Some(nested) if root.join(nested).exists() => real(Zone::GitLink),
+                _ => self.route_at_main(root, rel)?,
+            },
+        })
+    }
+
+    fn route_at_main(&self, main: &ReadPath, rel: &Path) -> io::Result<Route> {
+        let own = Route::new(Zone::Main, rel, self.areas.worktree().join(rel));
+        if matches!(self.areas.current().locate(&own.upper.path()), Some((Area::OtherWorktree, ..))) {
+            return Ok(Route { zone: Zone::OtherWorktree, ..own });
+        }
+        if let Some(root) = self.linked_root(main, rel) {
+            let copy = Route::new(Zone::Linked, rel, self.layer.files.read_only().join(rel));
+            return Ok(Route { is_link_target: root == rel, ..copy }.over(main.join(rel), Whiteout::Removed));
+        }
+        if let Some(inherited) = &self.inherited
+            && let Some((root, entry)) = inherited.record().find(rel)
+            && inherited.is_on_record(rel)?
+        {
+            let zone = if entry.own { Zone::Main } else { Zone::InheritedAtMain };
+            return Ok(Route { zone, ..own }.over(inherited.mains_copy(root, rel), Whiteout::WorkersChanges));
+        }
+        Ok(own.over(main.join(rel), Whiteout::WorkersDeletions))
+    }
+
+    /// The name, at or above `rel`, that in the worktree is only a symlink to main's. It has no copy to take a write.
+    fn linked_root<'a>(&self, main: &ReadPath, rel: &'a Path) -> Option<&'a Path> {
+        // In a layer of the first format, every changed inherited file lies where such a file's copy does.
+        if self.layer.is_old() && (self.layer.files.join(rel).exists() || self.layer.removed.covers(rel)) {
+            return Some(rel).filter(|rel| !files::bytes(rel).is_empty());
+        }
+        let ours = self.areas.worktree();
+        let meets_a_link = ours.join(rel).stat().map_or_else(|error| is(&error, Errno::LOOP), |it| it.is_symlink());
+        // Reading a link sets its time of access, so one whose name main lacks is left alone.
+        let is_it = |name: &&Path| main.join(name).exists() && ours.join(name).leads_to(&main.join(name));
+        meets_a_link.then(|| files::prefixes(rel).find(is_it)).flatten()
+    }
+}

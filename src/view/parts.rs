@@ -1,0 +1,73 @@
+//! The parts that only read, put together for one worktree.
+
+use super::door::Judge;
+use super::git::GitParts;
+use super::inherited::Inherited;
+use super::layer::Layer;
+use super::overlay::{AreaMap, MainCheckout, Overlay, Router};
+use crate::error::Result;
+use crate::policy::{DotGit, Settings};
+use crate::repo::format::Format;
+use crate::repo::{Repo, Worktree};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub struct Parts {
+    pub repo: Repo,
+    pub worktree: Worktree,
+    /// With `dot_git` as it really is.
+    pub settings: Settings,
+    pub areas: Arc<AreaMap>,
+    pub layer: Arc<Layer>,
+    /// `None` in a bare layout.
+    pub inherited: Option<Arc<Inherited>>,
+    pub git: GitParts,
+    pub overlay: Arc<Overlay>,
+    pub judge: Arc<Judge>,
+}
+
+impl Parts {
+    pub fn open(repo: Repo, worktree: Worktree, mut settings: Settings, layer: Layer) -> Result<Self> {
+        let format = Format::of(&repo);
+        let pinnable = !(settings.native_worktree || format.reftable || format.relative_parts);
+        settings.dot_git = if pinnable && settings.dot_git != DotGit::File { DotGit::Directory } else { DotGit::File };
+
+        let (layer, areas) = (Arc::new(layer), Arc::new(AreaMap::open(&repo, &worktree)?));
+        let mut main = None;
+        if let Some(root) = areas.main() {
+            let inherited = Inherited::open(&worktree, areas.worktree().clone(), root.clone(), &settings.share)?;
+            main = Some((Arc::new(MainCheckout::new(root.clone(), &repo, &worktree)), Arc::new(inherited)));
+        }
+        let inherited = main.clone().map(|(_, inherited)| inherited);
+        let git = GitParts::open(&repo, &worktree, &settings, &layer, inherited.clone())?;
+        let router = Router::new(areas.clone(), layer.clone(), git.router.clone(), settings.dot_git, inherited.clone());
+        let overlay = Overlay::new(
+            router,
+            areas.clone(),
+            layer.clone(),
+            git.router.clone(),
+            main.clone(),
+            settings.share.clone(),
+        );
+        let overlay = Arc::new(overlay);
+        let judge = Arc::new(Judge::new(&repo, &settings, overlay.clone(), main, &git));
+
+        let parts = Self { repo, worktree, settings, areas, layer, inherited, git, overlay, judge };
+        parts.rescan()?;
+        parts
+            .settings
+            .private
+            .iter()
+            .filter(|it| it.is_dir())
+            .try_for_each(|folder| parts.areas.add_private(folder))?;
+        Ok(parts)
+    }
+
+    /// Finds the worktrees that have been added or removed. Returns the paths at which the areas changed.
+    pub fn rescan(&self) -> Result<Vec<PathBuf>> {
+        let mut others = self.repo.worktrees()?;
+        others.retain(|other| other.admin != self.worktree.admin);
+        self.git.branches.set_other_checkouts(others.iter().map(|other| other.admin.clone()).collect());
+        Ok(self.areas.set_other_worktrees(&others))
+    }
+}

@@ -1,0 +1,129 @@
+//! What one worker sees and may do, by absolute path, for the life of its guard. It needs no mount.
+
+use super::door::{Door, Recorder};
+use super::edit::{CopyUp, Editor, HardLinks, Renamer, Whiteouts};
+use super::git::Readers;
+use super::layer::{Layer, PrivateArea, WriterLock};
+use super::overlay::{AreaMap, Overlay};
+use super::parts::Parts;
+use crate::audit::saved::Saved;
+use crate::audit::{self, Writer};
+use crate::error::{Context, Result};
+use crate::policy::Settings;
+use crate::repo::{Repo, Worktree};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub struct Tree {
+    parts: Parts,
+    worker: String,
+    log: Arc<Writer>,
+    copy_up: Arc<CopyUp>,
+    editor: Arc<Editor>,
+    renamer: Arc<Renamer>,
+}
+
+impl Tree {
+    /// Also clears up after a guard that was killed.
+    pub fn open(repo: Repo, worktree: Worktree, settings: Settings, worker: String, lock: &WriterLock) -> Result<Self> {
+        let (log, layer, saved) =
+            (Arc::new(audit::open_log(&repo)?), Layer::open(&worktree, lock)?, Saved::of(&repo, &worktree));
+        let parts = Parts::open(repo, worktree, settings, layer)?;
+        let Parts { areas, layer, inherited, git, overlay, judge, .. } = &parts;
+        git.bookkeeper.start().context("cannot prepare the worker's git files")?;
+
+        let recorder = Recorder::new(worker.clone(), log.clone(), saved, git.bookkeeper.clone(), judge.clone());
+        let door = Arc::new(Door::new(judge.clone(), recorder, overlay.clone()));
+        let copy_up = Arc::new(CopyUp::new(overlay.clone()));
+        let main = areas.main().cloned().zip(inherited.clone());
+        let whiteouts = Arc::new(Whiteouts::new(layer.clone(), copy_up.clone(), git.packed.clone(), main));
+        let links = Arc::new(HardLinks::new(areas.clone(), layer, copy_up.clone()));
+        let editor = Editor::new(
+            door.clone(),
+            overlay.clone(),
+            copy_up.clone(),
+            whiteouts.clone(),
+            links.clone(),
+            git.locks.clone(),
+        );
+        let editor = Arc::new(editor);
+        let renamer =
+            Renamer::new(door, overlay.clone(), editor.clone(), copy_up.clone(), whiteouts, links, git.packed.clone());
+        Ok(Self { parts, worker, log, copy_up, editor, renamer: Arc::new(renamer) })
+    }
+
+    pub fn repo(&self) -> &Repo {
+        &self.parts.repo
+    }
+
+    pub fn worktree(&self) -> &Worktree {
+        &self.parts.worktree
+    }
+
+    /// With `dot_git` as it really is.
+    pub fn settings(&self) -> &Settings {
+        &self.parts.settings
+    }
+
+    pub fn worker(&self) -> &str {
+        &self.worker
+    }
+
+    pub fn log(&self) -> &Writer {
+        &self.log
+    }
+
+    pub fn areas(&self) -> &AreaMap {
+        &self.parts.areas
+    }
+
+    /// Whether a `share` folder shows in the worktree too.
+    pub fn shows_shared(&self, rel: &Path) -> bool {
+        self.parts.inherited.as_ref().is_some_and(|inherited| inherited.shows_shared(rel))
+    }
+
+    pub(super) fn overlay(&self) -> Arc<Overlay> {
+        self.parts.overlay.clone()
+    }
+
+    pub(super) fn copy_up(&self) -> Arc<CopyUp> {
+        self.copy_up.clone()
+    }
+
+    pub(super) fn editor(&self) -> Arc<Editor> {
+        self.editor.clone()
+    }
+
+    pub(super) fn renamer(&self) -> Arc<Renamer> {
+        self.renamer.clone()
+    }
+
+    pub(super) fn readers(&self) -> Arc<Readers> {
+        self.parts.git.readers.clone()
+    }
+
+    /// Returns the paths of the worktrees that have been added or removed.
+    pub(super) fn rescan(&self) -> Result<Vec<PathBuf>> {
+        self.parts.rescan()
+    }
+
+    /// Forgets what was learnt from git, for a command that starts now.
+    pub(super) fn refresh(&self) {
+        self.log.catch_up();
+        self.parts.git.bookkeeper.refresh();
+        self.parts.inherited.iter().for_each(|inherited| inherited.refresh());
+    }
+
+    /// Drops a path from the private layer.
+    pub(super) fn discard(&self, area: PrivateArea, path: &Path) -> io::Result<()> {
+        self.parts.layer.discard(area, path)?;
+        self.parts.git.bookkeeper.reload()
+    }
+
+    /// Called when the last process has left.
+    pub fn finish(&self) {
+        self.log.catch_up();
+        self.parts.git.bookkeeper.finish();
+    }
+}

@@ -1,0 +1,47 @@
+//! Runs a treeguard command for a worker, outside the namespace, where the log and the other workers can be seen.
+
+use super::state::Guard;
+use crate::error::{Context, Error, Result};
+use crate::sys::{process, raw};
+use crate::workspace::asker::{self, ASKED_BY, ASKED_FROM};
+use crate::workspace::protocol::Reply;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open};
+use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
+pub struct OutsideCommand {
+    pub args: Vec<OsString>,
+    /// Those of the process that asks.
+    pub dir: OsString,
+    pub environment: Vec<(OsString, OsString)>,
+    pub streams: Vec<OwnedFd>,
+}
+
+impl OutsideCommand {
+    /// The command itself refuses what a worker may not do, since it is told who asks. It ends if the asker hangs up.
+    pub fn run(self, guard: &Guard, asker: &UnixStream) -> Result<Reply> {
+        let (step, tree) = ("the guard cannot run the command", guard.server().tree());
+        let [input, output, errors] =
+            <[OwnedFd; 3]>::try_from(self.streams).map_err(|_| Error::new("a command needs three streams"))?;
+        let mut command = process::myself();
+        command.args(self.args).current_dir(&tree.worktree().path).stdin(input).stdout(output).stderr(errors);
+        let peer = rustix::net::sockopt::socket_peercred(asker).context(step)?.pid;
+        let helper = guard.if_on_duty(|duty| duty.mounts.helper().pid());
+        let is_sandboxed = !helper.is_some_and(|helper| process::are_confined_alike(peer, helper));
+        asker::describe(&mut command, &self.environment, is_sandboxed);
+        command.env(ASKED_BY, tree.worker()).env(ASKED_FROM, self.dir);
+        let mut child = raw::with_umask(raw::detach(&mut command), guard.umask()).spawn().context(step)?;
+        drop(command);
+        let pid = Pid::from_child(&child);
+        if let Ok(ended) = pidfd_open(pid, PidfdFlags::empty()) {
+            let mut either = [PollFd::new(&ended, PollFlags::IN), PollFd::new(asker, PollFlags::RDHUP)];
+            let _ = rustix::io::retry_on_intr(|| poll(&mut either, None));
+            if either[0].revents().is_empty() {
+                let _ = rustix::process::kill_process_group(pid, Signal::TERM);
+            }
+        }
+        Ok(Reply::Exited(child.wait().context(step)?.code().map_or(2, |code| code as u8)))
+    }
+}

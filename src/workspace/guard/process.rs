@@ -1,0 +1,81 @@
+//! The guard's start, and its main loop.
+
+use super::state::Guard;
+use super::{requests, setup};
+use crate::error::{Context, Result};
+use crate::sys::{message, namespace, raw};
+use crate::workspace::mount_helper::{self, MountHelper};
+use crate::workspace::protocol::Launch;
+use std::fs::File;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The hidden command that becomes a guard.
+pub const COMMAND: &str = "__guard";
+/// The file, in the worktree's state folder, that takes the guard's own messages.
+pub const DIAGNOSTICS: &str = "guard.log";
+/// How often worktrees are looked for, where inotify cannot tell.
+const POLL: Duration = Duration::from_millis(200);
+
+/// Takes its orders from the socket on standard input, and answers there once the workspace is ready.
+pub fn main() -> io::Result<()> {
+    // The starter may become the agent, which must not find a child that it never had.
+    if raw::fork()?.is_some() {
+        return Ok(());
+    }
+    rustix::thread::set_name(c"treeguard")?;
+    let helper = start_helper();
+    let starter = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    let (launch, pidfds) = message::receive::<Launch>(&starter)?;
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(Duration::from_secs(1)).build()?;
+    let ready = runtime.block_on(async { setup::start(helper?, launch, pidfds) });
+    let _ = message::send(&starter, &ready.as_ref().map(drop), &[]);
+    drop(starter);
+    let Ok((guard, listener, session)) = ready else { return Ok(()) };
+    runtime.block_on(serve(Arc::new(guard), listener))?;
+    // The kernel ends the session with the namespace, so a process that no search found is still served.
+    let _ = session.join();
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    Ok(())
+}
+
+/// The guard shares the worker's user namespace. That gives it the run of the user's own files,
+/// whatever their modes, so that the kernel's check of the caller is the only one.
+fn start_helper() -> Result<MountHelper> {
+    if !namespace::is_root() {
+        namespace::new_user().map_err(|cause| mount_helper::refused("cannot make a user namespace", cause))?;
+    }
+    MountHelper::start().context("cannot start the guard's mounting process")
+}
+
+async fn serve(guard: Arc<Guard>, listener: tokio::net::UnixListener) -> io::Result<()> {
+    let (terminated, on_signal) = UnixStream::pair()?;
+    signal_hook::low_level::pipe::register(libc::SIGTERM, on_signal)?;
+    terminated.set_nonblocking(true)?;
+    let terminated = tokio::net::UnixStream::from_std(terminated)?;
+    loop {
+        let hears_of_worktrees = guard.server().fs().watch_worktrees();
+        if guard.if_on_duty(|_| ()).is_none() {
+            return Ok(());
+        }
+        loop {
+            tokio::select! {
+                accepted = listener.accept() => match accepted.and_then(|(socket, _)| socket.into_std()) {
+                    Ok(socket) => {
+                        let guard = guard.clone();
+                        tokio::task::spawn_blocking(move || requests::answer(&guard, &socket));
+                    }
+                    Err(_) => tokio::time::sleep(POLL).await,
+                },
+                _ = terminated.readable() => guard.end(),
+                () = guard.has_news() => break,
+                () = tokio::time::sleep(POLL), if !hears_of_worktrees => break,
+            }
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! A guard's life: it is on duty until the last process has left, and then retires.
+
+use crate::error::{Error, Result};
+use crate::policy::Area;
+use crate::sys::RootedPath;
+use crate::view::{Server, WriterLock};
+use crate::workspace::members::Members;
+use crate::workspace::mount_helper::Step;
+use crate::workspace::mounts::Mounts;
+use crate::workspace::protocol::{Info, JoinRequest};
+use parking_lot::Mutex;
+use std::ffi::OsString;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+use tokio::sync::Notify;
+
+pub struct Guard {
+    server: Server,
+    start: Start,
+    /// Told when a process leaves, or when the repository's worktrees may have changed.
+    news: Arc<Notify>,
+    /// `None` once the guard has retired.
+    duty: Mutex<Option<Duty>>,
+}
+
+/// What was settled when the workspace started.
+pub struct Start {
+    pub socket: RootedPath,
+    /// That of the FUSE mounts.
+    pub device: u64,
+    /// That of whoever started the workspace. The guard's own is zero, since the kernel applies the caller's.
+    pub umask: u32,
+    pub policy: Vec<(String, u64)>,
+    /// What is not guarded in this repository, a line for each.
+    pub warnings: Vec<String>,
+}
+
+/// What the guard gives up when it retires.
+pub struct Duty {
+    pub mounts: Mounts,
+    pub members: Members,
+    pub namespaces: Vec<OwnedFd>,
+    /// It lasts until `unmount`, even with nothing inside.
+    pub stays: bool,
+    pub _layer: WriterLock,
+}
+
+impl Guard {
+    pub fn new(server: Server, start: Start, news: Arc<Notify>, duty: Duty) -> Self {
+        Self { server, start, news, duty: Mutex::new(Some(duty)) }
+    }
+
+    pub fn server(&self) -> &Server {
+        &self.server
+    }
+
+    pub fn umask(&self) -> u32 {
+        self.start.umask
+    }
+
+    pub async fn has_news(&self) {
+        self.news.notified().await;
+    }
+
+    /// Catches up with the world, and then does the work. `None` if the guard has retired, or does so now.
+    pub fn if_on_duty<T>(&self, work: impl FnOnce(&mut Duty) -> T) -> Option<T> {
+        let mut slot = self.duty.lock();
+        let duty = slot.as_mut()?;
+        if self.server.tree().areas().is_gone() {
+            tracing::info!("the worktree was removed or moved");
+            self.cut_off(duty);
+            std::process::exit(0);
+        }
+        if !duty.stays && !duty.members.any() {
+            self.retire(slot.take()?);
+            return None;
+        }
+        if let Err(error) = self.cover_new_areas(duty) {
+            tracing::error!("{error}");
+        }
+        Some(work(duty))
+    }
+
+    fn cover_new_areas(&self, duty: &mut Duty) -> Result<()> {
+        self.server.fs().rescan()?;
+        duty.mounts.update(&self.server)
+    }
+
+    /// Lets a command in. `pidfds` stand for its process.
+    pub fn admit(&self, duty: &mut Duty, request: &JoinRequest, pidfds: Vec<OwnedFd>) -> Result<()> {
+        if let Some(flag) = self.info(duty).conflict(&request.options) {
+            return Err(Error::new(format!("this worktree's workspace is running with another {flag}"))
+                .hint("leave the option out to join it, or end it first with `treeguard unmount`"));
+        }
+        request.also_private.iter().try_for_each(|folder| self.server.tree().areas().add_private(Path::new(folder)))?;
+        // A worktree that cannot be covered stops the command, rather than stay open to it.
+        self.cover_new_areas(duty)?;
+        pidfds.into_iter().for_each(|pidfd| duty.members.watch(pidfd));
+        if request.stay && !std::mem::replace(&mut duty.stays, true) {
+            duty.mounts.warm_up(self.server.tree());
+        }
+        Ok(())
+    }
+
+    pub fn info(&self, duty: &mut Duty) -> Info {
+        let tree = self.server.tree();
+        let (areas, settings) = (tree.areas().current(), tree.settings());
+        let found = areas.iter().filter(|(_, area, _)| *area == Area::PrivateFolder).map(|(top, ..)| top);
+        let mut private: Vec<OsString> = found.chain(&settings.private).map(Into::into).collect();
+        private.sort();
+        private.dedup();
+        Info {
+            worker: tree.worker().to_owned(),
+            worktree: tree.worktree().clone(),
+            pid: std::process::id(),
+            mounted: duty.stays,
+            occupied: duty.members.any(),
+            alarms: tree.log().alarms(),
+            lost_events: tree.log().lost(),
+            on_escape: settings.on_escape,
+            dot_git: settings.dot_git,
+            native: settings.native_worktree,
+            private,
+            true_main: tree.repo().main.as_ref().map(|_| duty.mounts.true_main().into()),
+            warnings: self.start.warnings.clone(),
+            device: self.start.device,
+            policy: self.start.policy.clone(),
+        }
+    }
+
+    /// Hands the worktree over to the next guard. The namespace goes with the last process in it.
+    fn retire(&self, duty: Duty) {
+        let _ = self.start.socket.unlink();
+        self.server.tree().finish();
+        let _ = duty.mounts.helper().run(&Step::Dismiss);
+        self.news.notify_one();
+    }
+
+    /// Stops serving, whatever runs inside. The caller must then exit, upon which every call in the workspace fails.
+    pub fn cut_off(&self, duty: &Duty) {
+        let _ = self.start.socket.unlink();
+        self.server.fs().stop();
+        let _ = duty.mounts.helper().run(&Step::LocksReleased);
+    }
+
+    pub fn end(&self) -> ! {
+        let duty = self.duty.lock();
+        duty.iter().for_each(|duty| self.cut_off(duty));
+        std::process::exit(0)
+    }
+}

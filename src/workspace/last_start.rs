@@ -1,0 +1,23 @@
+//! What a worktree's latest workspace was.
+
+use crate::error::{Context, Result};
+use crate::repo::Worktree;
+use crate::sys::files;
+use std::time::SystemTime;
+
+/// In the worktree's state folder. It holds the worker's ID.
+const FILE: &str = "worker";
+
+pub(super) fn note_start(worktree: &Worktree, worker: &str) -> Result<()> {
+    files::replace(&worktree.state_dir().join(FILE), worker.as_bytes(), 0o600).context("cannot write in the git folder")
+}
+
+/// The ID that it had, or else the folder's name.
+pub fn last_worker(worktree: &Worktree) -> String {
+    let noted = std::fs::read_to_string(worktree.state_dir().join(FILE));
+    noted.ok().filter(|id| !id.is_empty()).unwrap_or_else(|| worktree.folder_name())
+}
+
+pub fn last_start(worktree: &Worktree) -> Option<SystemTime> {
+    worktree.state_dir().join(FILE).metadata().and_then(|found| found.modified()).ok()
+}

@@ -1,0 +1,205 @@
+//! Drops a worker's private changes, copies them out, or makes inherited files the worktree's own.
+
+use super::{Control, hold_starts, inheritance, last_worker};
+use crate::audit::{self, Op};
+use crate::error::{Context, Error, Result};
+use crate::inherit::{Inheritor, Record, Reporter};
+use crate::policy::{Options, Settings};
+use crate::repo::{Patterns, Repo, Worktree};
+use crate::sys::{RootedPath, files};
+use crate::view::private::{self, PrivateChange};
+use crate::view::{Inspector, PrivateArea, WriterLock};
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+/// A file or folder that may hold private changes.
+pub struct PrivatePath {
+    area: PrivateArea,
+    path: PathBuf,
+}
+
+impl PrivatePath {
+    /// `path` is absolute, by the worktree or by main.
+    pub fn new(repo: &Repo, worktree: &Worktree, path: &Path) -> Self {
+        let dot_git = worktree.path.join(".git");
+        let tops = [
+            (PrivateArea::Git, Some(&dot_git)),
+            (PrivateArea::Inherited, Some(&worktree.path)),
+            (PrivateArea::Git, Some(&repo.common)),
+            (PrivateArea::Inherited, repo.main.as_ref()),
+        ];
+        let within = tops.into_iter().find_map(|(area, top)| Some((area, files::within(path, top?)?)));
+        let (area, path) = within.unwrap_or((PrivateArea::Outside, path));
+        Self { area, path: path.to_owned() }
+    }
+
+    pub fn of(change: &PrivateChange) -> Self {
+        Self { area: change.area, path: change.path.clone() }
+    }
+
+    pub fn holds(&self, change: &PrivateChange) -> bool {
+        change.area == self.area && change.path.starts_with(&self.path)
+    }
+
+    /// As one would type it at the worktree's top.
+    pub fn shown(&self) -> PathBuf {
+        match self.area {
+            PrivateArea::Git => Path::new(".git").join(&self.path),
+            _ if files::bytes(&self.path).is_empty() => ".".into(),
+            _ => self.path.clone(),
+        }
+    }
+}
+
+pub struct PrivateFiles<'a> {
+    repo: &'a Repo,
+    worktree: &'a Worktree,
+    reporter: &'a dyn Reporter,
+    record: Record,
+    changes: Vec<PrivateChange>,
+}
+
+impl<'a> PrivateFiles<'a> {
+    pub fn read(repo: &'a Repo, worktree: &'a Worktree, reporter: &'a dyn Reporter) -> Result<Self> {
+        let record = Record::read(worktree)?;
+        Ok(Self { repo, worktree, reporter, changes: private::changes(worktree, &record)?, record })
+    }
+
+    /// As they were when this was read.
+    pub fn changes(&self) -> &[PrivateChange] {
+        &self.changes
+    }
+
+    /// The folder of dependencies that a change lies in.
+    pub fn dependency_folder<'c>(&self, change: &'c PrivateChange) -> Option<&'c Path> {
+        let is_installed = |dir: &&Path| {
+            crate::inherit::has_dependency_name(dir)
+                || self.record.find(dir).is_some_and(|(_, entry)| entry.install.is_some())
+        };
+        files::prefixes(change.path.parent().filter(|_| change.area == PrivateArea::Inherited)?).find(is_installed)
+    }
+
+    /// Forgets the changes at and beneath these paths, and takes what main has now.
+    pub fn drop_all(&self, named: &[PrivatePath]) -> Result<()> {
+        let has_none =
+            |name: &&PrivatePath| files::bytes(&name.path).is_empty() || !self.changes.iter().any(|it| name.holds(it));
+        if let Some(clean) = named.iter().find(has_none) {
+            return Err(Error::refusal(format!("{} is no private file or folder", clean.shown().display()))
+                .hint("`treeguard private` lists those; nothing was dropped"));
+        }
+        let _no_start = hold_starts(self.worktree)?;
+        let on_disk = self.changed_on_disk(named);
+        if !on_disk.is_empty() {
+            let settings = Settings::load(self.repo, &self.running_options()?.unwrap_or_default())?;
+            let inheritor = Inheritor::new(self.repo, self.worktree, &settings, self.reporter)?;
+            inheritor.ok_or_else(|| Error::new("cannot find the main checkout"))?.inherit_afresh(&on_disk)?;
+        }
+        named.iter().try_for_each(|name| self.discard(name))
+    }
+
+    /// The outermost paths, among or beneath those named, that have changes in the worktree.
+    fn changed_on_disk(&self, named: &[PrivatePath]) -> Vec<PathBuf> {
+        let mut paths = BTreeSet::new();
+        for change in self.changes.iter().filter(|change| !change.in_layer) {
+            let root = self.record.find(&change.path).map_or(&*change.path, |(root, _)| root);
+            let holders = named.iter().filter(|name| name.holds(change));
+            paths.extend(holders.map(|name| if root.starts_with(&name.path) { root } else { &name.path }.to_owned()));
+        }
+        let mut paths = Vec::from_iter(paths);
+        paths.dedup_by(|later, earlier| later.starts_with(earlier));
+        paths
+    }
+
+    /// Copies what the worker sees at these paths into a folder, and changes nothing else.
+    pub fn copy_to(&self, named: &[PrivatePath], dir: &Path) -> Result<()> {
+        let _no_start = hold_starts(self.worktree)?;
+        let view = self.view_with(named)?;
+        named
+            .iter()
+            .try_for_each(|name| self.copy_out(&view, name, dir, name.path.file_name().unwrap_or_default().as_ref()))?;
+        Control::of(self.worktree).reload()
+    }
+
+    /// From now on these inherited files no longer follow main.
+    pub fn make_own(&self, named: &[PrivatePath]) -> Result<()> {
+        let _no_start = hold_starts(self.worktree)?;
+        // What a worker wrote between the copy and the drop would be lost.
+        if Control::of(self.worktree).info()?.is_some_and(|info| info.occupied) {
+            return Err(Self::in_use());
+        }
+        let view = self.view_with(named)?;
+        named.iter().try_for_each(|name| self.own(&view, name))?;
+        Control::of(self.worktree).reload()
+    }
+
+    pub fn in_use() -> Error {
+        Error::refusal("something runs inside this workspace")
+            .hint("end it first, or run `treeguard private --copy PATH --to DIR` outside")
+    }
+
+    /// The worker's view, with its inherited files in place and each named folder outside counted as private.
+    fn view_with(&self, named: &[PrivatePath]) -> Result<Inspector> {
+        let mut options = self.running_options()?.unwrap_or_default();
+        if !self.has_old_guard()? && named.iter().any(|name| name.area == PrivateArea::Inherited) {
+            inheritance::update(self.repo, self.worktree, &options, self.reporter)?;
+        }
+        let outside = named.iter().filter(|name| name.area == PrivateArea::Outside);
+        options.private.extend(outside.filter_map(|name| Some(name.path.ancestors().find(|dir| dir.is_dir())?.into())));
+        Inspector::open(self.repo.clone(), self.worktree.clone(), Settings::load(self.repo, &options)?)
+    }
+
+    fn copy_out(&self, view: &Inspector, name: &PrivatePath, dir: &Path, rel: &Path) -> Result<()> {
+        let seen = match name.area {
+            PrivateArea::Git => self.repo.common.join(&name.path),
+            PrivateArea::Inherited => view.way_to(&name.path),
+            PrivateArea::Outside => name.path.clone(),
+        };
+        let to = RootedPath::root(dir).context(format_args!("cannot open {}", dir.display()))?.join(rel);
+        let copied = to.parent().iter().try_for_each(|it| it.make_dirs(0o777)).and_then(|()| view.copy_out(&seen, &to));
+        copied.context(format_args!("cannot copy {} to {}", name.shown().display(), to.path().display()))
+    }
+
+    fn own(&self, view: &Inspector, name: &PrivatePath) -> Result<()> {
+        let (path, place, has_old_guard) = (&name.path, self.worktree.path.join(&name.path), self.has_old_guard()?);
+        let is_whole = |inheritor: &Inheritor| match has_old_guard {
+            true => {
+                let patterns = Patterns::new(&view.settings().inherit);
+                files::prefixes(path).find(|prefix| patterns.cover(prefix, true)) == Some(path)
+            }
+            false => inheritor.record().copies().any(|(root, _)| root == path) && place.symlink_metadata().is_ok(),
+        };
+        let inheritor = Inheritor::new(self.repo, self.worktree, view.settings(), self.reporter)?;
+        let Some(mut inheritor) = inheritor.filter(|it| name.area == PrivateArea::Inherited && is_whole(it)) else {
+            let problem = format!("cannot copy {}: it is not a whole inherited file or folder", name.shown().display());
+            return Err(Error::refusal(problem).hint("name the whole folder, or add --to DIR"));
+        };
+        if has_old_guard {
+            self.copy_out(view, name, &self.worktree.path, path)?;
+            self.discard(name)?;
+        }
+        inheritor.disown(path)?;
+        audit::record_own_write(self.repo, &last_worker(self.worktree), Op::Create, &place)
+    }
+
+    /// Only the layer's one writer may do it: the guard, if one runs.
+    fn discard(&self, name: &PrivatePath) -> Result<()> {
+        let (control, step) = (Control::of(self.worktree), format!("cannot drop {}", name.shown().display()));
+        if self.has_old_guard()? {
+            private::discard_beside_old_guard(self.worktree, name.area, &name.path).context(step)?;
+            return control.reload();
+        }
+        if control.discard(name.area, &name.path)? {
+            return Ok(());
+        }
+        private::discard(self.worktree, &WriterLock::take(self.worktree)?, name.area, &name.path).context(step)
+    }
+
+    fn running_options(&self) -> Result<Option<Options>> {
+        Ok(Control::of(self.worktree).info()?.map(|info| info.options()))
+    }
+
+    /// A guard of the first release keeps the changes to inherited files in its layer.
+    fn has_old_guard(&self) -> Result<bool> {
+        Ok(private::is_old(self.worktree) && self.running_options()?.is_some())
+    }
+}

@@ -1,0 +1,42 @@
+//! Finds the processes that are inside a workspace by the mounts that they see, so it needs no guard to ask.
+
+use super::{Control, Info};
+use crate::error::Result;
+use crate::repo::Worktree;
+use crate::sys::files;
+use crate::sys::namespace::Mount;
+use crate::sys::process::{self, Process};
+use std::ffi::CStr;
+
+/// The mount helper is inside too, but is none of the worker's processes.
+pub(super) const HELPER_NAME: &CStr = c"treeguard-mount";
+
+/// The source of one mount in each of a worktree's workspaces.
+pub(super) fn mark(worktree: &Worktree) -> String {
+    format!("treeguard-{}", files::hashed_name(files::bytes(&worktree.admin)))
+}
+
+/// Those that see one workspace's filesystem.
+pub(super) fn on_device(device: u64) -> Vec<u32> {
+    workers_among(process::seeing_mounts(|mounts| mounts.iter().any(|mount| mount.device == device)))
+}
+
+/// Those that are left in an earlier workspace of the worktree, whose guard has ended. `guard` is the present one.
+pub fn processes(worktree: &Worktree, guard: Option<&Info>) -> Result<Vec<u32>> {
+    let mark = mark(worktree);
+    let beside = |guard: Option<&Info>| {
+        let is_served = |mounts: &[Mount]| guard.is_some_and(|info| mounts.iter().any(|it| it.device == info.device));
+        workers_among(process::seeing_mounts(|mounts| mounts.iter().any(|it| it.source == *mark) && !is_served(mounts)))
+    };
+    if beside(guard).is_empty() {
+        return Ok(Vec::new());
+    }
+    // A guard may have started since it was asked for.
+    Ok(beside(Control::of(worktree).info()?.as_ref()))
+}
+
+fn workers_among(mut pids: Vec<u32>) -> Vec<u32> {
+    let name = |pid| Process::of_thread(pid).and_then(|process| process.name());
+    pids.retain(|&pid| name(pid).is_some_and(|name| name.as_bytes() != HELPER_NAME.to_bytes()));
+    pids
+}
