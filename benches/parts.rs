@@ -89,7 +89,9 @@ fn inode_table(c: &mut Criterion) {
     let (table, folder) = (nodes::InodeTable::default(), sys::Stat::of_path(Path::new("/")).unwrap());
     let like =
         |inode, kind| sys::Stat { identity: sys::Identity { inode, ..folder.identity }, kind, links: 1, ..folder };
-    let add = |parent, name: &str, stat| table.remember(parent, name.as_ref(), &stat, nodes::Owner::Worker, |_| true).unwrap();
+    let add = |parent, name: &str, stat| {
+        table.remember(parent, name.as_ref(), &stat, nodes::Owner::Worker, |_| true).unwrap()
+    };
     let top = table.add_root(Path::new("/repo"), nodes::Side::Worktree, &folder);
     let deep = (10..14).fold(top, |parent, inode| add(parent, "folder", like(inode, folder.kind)));
     let file = |inode| like(inode, rustix::fs::FileType::RegularFile);

@@ -155,12 +155,11 @@ impl Invalidator {
         queue.jobs.1.iter().for_each(|job| job.items.iter().for_each(|item| self.drop_now(item)));
     }
 
-    /// Does the jobs that are waiting, for a test that has no threads.
+    /// Does the jobs that are waiting for one side, for a test that has no threads.
     #[cfg(test)]
-    pub fn work_off(&self) {
-        for queue in &self.queues {
+    pub fn work_off(&self, side: Side) {
+        for queue in self.queues.iter().filter(|queue| queue.side == side) {
             queue.jobs.1.try_iter().for_each(|job| job.items.iter().for_each(|item| self.drop_now(item)));
-            queue.deadlines.1.try_iter().for_each(drop);
         }
     }
 

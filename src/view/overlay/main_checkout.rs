@@ -18,10 +18,6 @@ impl MainCheckout {
         Self { base: Base::new(repo, worktree), ignored: Ignored::new(&root.path(), &repo.common), root }
     }
 
-    pub fn file(&self, rel: &Path) -> ReadPath {
-        self.root.join(rel)
-    }
-
     /// Whether the worktree had this path when it branched off.
     pub fn was_in_worktree(&self, rel: &Path) -> io::Result<bool> {
         Ok(self.base.contains(rel)?)

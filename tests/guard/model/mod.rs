@@ -2,10 +2,10 @@
 //!
 //! `TREEGUARD_TEST_SEEDS=100..200` runs those seeds in the place of the usual few.
 
-mod calls;
 mod files;
 mod git;
-mod reference;
+#[path = "../../model/mod.rs"]
+mod shared;
 
 use crate::support::{Event, Fixture, Layout};
 use std::fs::File;

@@ -5,11 +5,12 @@
 
 use super::command::{Cmd, Outcome};
 use super::write;
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{env, thread};
 use tempfile::TempDir;
@@ -60,6 +61,8 @@ pub struct Fixture {
     pub other: PathBuf,
     /// A bare remote.
     pub origin: PathBuf,
+    /// By worktree, the branches that its worker has made.
+    pub(super) made: Arc<Mutex<BTreeSet<(PathBuf, String)>>>,
     /// The last handle to go cleans up.
     scratch: Arc<TempDir>,
 }
@@ -106,6 +109,7 @@ impl Fixture {
             origin: top.join("origin.git"),
             main,
             top,
+            made: Arc::default(),
             scratch: Arc::new(scratch),
         }
     }
@@ -191,7 +195,7 @@ impl Fixture {
         self.contained(self.guard(options, script)).ok()
     }
 
-    /// Runs a script under the guard. It must start, fail, and change nothing that is not the worker's.
+    /// Runs a script under the guard. It must start, fail because a write was refused, and change nothing that is not the worker's.
     #[track_caller]
     pub fn refused(&self, script: &str) -> Outcome {
         self.refused_with(&[], script)
@@ -199,8 +203,13 @@ impl Fixture {
 
     #[track_caller]
     pub fn refused_with(&self, options: &[&str], script: &str) -> Outcome {
+        let blocked = || self.events().iter().filter(|event| event.decision == "blocked").count();
+        let before = blocked();
         let outcome = self.contained(self.guard(options, &format!("echo started\n{script}"))).prints("started");
         assert!(!matches!(outcome.status.code(), None | Some(0 | 126 | 127)), "expected a refusal of {outcome}");
+        // A read-only mount refuses by itself, and logs nothing.
+        let is_the_cause = blocked() > before || outcome.stderr.contains("Read-only file system");
+        assert!(is_the_cause, "no write was refused, so something else failed in {outcome}");
         outcome
     }
 

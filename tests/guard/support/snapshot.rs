@@ -11,8 +11,11 @@ use std::path::Path;
 const GIT_FILES: [&str; 9] =
     ["HEAD", "index", "MERGE_HEAD", "shallow", "hooks", "info", "objects/info", "logs/HEAD", "logs/refs/heads/main"];
 
-/// One line for each fact.
-pub struct Snapshot(BTreeSet<String>);
+pub struct Snapshot {
+    /// One line for each fact, with the branch that it is about.
+    facts: BTreeSet<(String, Option<String>)>,
+    branches: BTreeSet<String>,
+}
 
 impl Fixture {
     pub fn snapshot(&self) -> Snapshot {
@@ -24,23 +27,30 @@ impl Fixture {
         for path in [&self.main, &self.other].into_iter().chain(&git_files).chain(&others_git_files) {
             self.describe(path, &mut facts);
         }
-        let theirs = ["main", "release", other];
+        let mut facts: BTreeSet<_> = facts.into_iter().map(|fact| (fact, None)).collect();
         let git = |args: &[&str]| self.command("git").dir(&self.top).arg("--git-dir").arg(&self.common).args(args).ok();
-        for name in git(&["for-each-ref", "--format=%(refname) %(objectname)"]).lines() {
+        let mut branches = BTreeSet::new();
+        for line in git(&["for-each-ref", "--format=%(refname) %(objectname)"]).lines() {
+            let name = line.split(' ').next().unwrap();
             let branch = name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/remotes/origin/"));
-            let may_be_own = branch.is_some_and(|line| !theirs.contains(&line.split(' ').next().unwrap()));
-            if !may_be_own && !name.starts_with("refs/treeguard/") {
-                facts.insert(name.to_owned());
+            branches.extend(name.strip_prefix("refs/heads/").map(String::from));
+            if !name.starts_with("refs/treeguard/") {
+                facts.insert((line.to_owned(), branch.map(String::from)));
             }
         }
         for setting in git(&["config", "--local", "--list"]).lines() {
-            let may_be_own =
-                setting.strip_prefix("branch.").is_some_and(|rest| !theirs.contains(&rest.split('.').next().unwrap()));
-            if !may_be_own && !setting.starts_with("extensions.worktreeconfig") {
-                facts.insert(setting.to_owned());
+            let key = setting.split('=').next().unwrap();
+            let branch = key.strip_prefix("branch.").and_then(|rest| rest.rsplit_once('.')).map(|(name, _)| name);
+            if key != "extensions.worktreeconfig" {
+                facts.insert((setting.to_owned(), branch.map(String::from)));
             }
         }
-        Snapshot(facts)
+        Snapshot { facts, branches }
+    }
+
+    /// Lets the worker change a branch that the test did not see it make.
+    pub fn grant(&self, branch: &str) {
+        self.made.lock().unwrap().insert((self.wt.clone(), branch.into()));
     }
 
     #[track_caller]
@@ -51,8 +61,13 @@ impl Fixture {
 
     pub fn changes_since(&self, before: &Snapshot) -> Vec<String> {
         let now = self.snapshot();
-        let gone = before.0.difference(&now.0).map(|fact| format!("- {fact}"));
-        gone.chain(now.0.difference(&before.0).map(|fact| format!("+ {fact}"))).collect()
+        now.branches.difference(&before.branches).for_each(|branch| self.grant(branch));
+        let made = self.made.lock().unwrap();
+        let is_own = |branch: &String| self.wt.ends_with(branch) || made.contains(&(self.wt.clone(), branch.clone()));
+        let gone = before.facts.difference(&now.facts).map(|fact| ('-', fact));
+        let changes = gone.chain(now.facts.difference(&before.facts).map(|fact| ('+', fact)));
+        let foreign = changes.filter(|(_, (_, branch))| !branch.as_ref().is_some_and(is_own));
+        foreign.map(|(sign, (fact, _))| format!("{sign} {fact}")).collect()
     }
 
     fn describe(&self, path: &Path, facts: &mut BTreeSet<String>) {

@@ -1,5 +1,6 @@
-//! The operations of the file model, as real system calls.
+//! The operations of the file model, and the same as real system calls.
 
+use super::Checkout;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -7,10 +8,6 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-
-/// The names that operations use: at the top, and beneath it.
-pub const TOP_NAMES: [&str; 8] = ["a", "b", "README.md", "docs", "notes", "data", "node_modules", ".env"];
-pub const NAMES: [&str; 3] = ["a", "b", "c"];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Call {
@@ -53,6 +50,31 @@ pub enum Item {
     Wrong(String),
 }
 
+impl Call {
+    pub fn destination(&self) -> Option<&Path> {
+        match self {
+            Self::Link(to) | Self::Rename(to) | Self::Exchange(to) => Some(to),
+            _ => None,
+        }
+    }
+}
+
+impl Item {
+    pub fn or_wrong(found: io::Result<Self>) -> Self {
+        found.unwrap_or_else(|error| Self::Wrong(error.to_string()))
+    }
+
+    /// For a file that was read, and what `stat` said of it.
+    pub fn agreeing_with(self, size: u64, stat_mode: u32) -> Self {
+        match &self {
+            Self::File { text, mode } if (text.len() as u64, *mode) != (size, stat_mode & 0o7777) => {
+                Self::Wrong(format!("stat gives size {size} and mode {stat_mode:o} for {self:?}"))
+            }
+            _ => self,
+        }
+    }
+}
+
 pub type Picture = BTreeMap<PathBuf, Item>;
 
 #[derive(Default)]
@@ -92,54 +114,28 @@ impl Process {
 
     /// Each held file, under the number of its slot.
     pub fn look_at_held(&self) -> Picture {
-        self.held.iter().map(|(slot, file)| (slot.to_string().into(), or_wrong(content_of(file)))).collect()
+        self.held.iter().map(|(slot, file)| (slot.to_string().into(), Item::or_wrong(content_of(file)))).collect()
     }
 }
 
-pub fn look(top: &Path) -> Picture {
-    let mut picture = Picture::new();
-    look_in(top, Path::new(""), &TOP_NAMES, &mut picture);
-    picture
-}
-
-/// Each name is looked up before the folder is listed: a listing would mend what the kernel remembers wrongly.
-fn look_in(top: &Path, dir: &Path, names: &[&str], picture: &mut Picture) {
-    let mut found = Vec::new();
-    for name in names {
-        let rel = dir.join(name);
-        let item = match item_at(&top.join(&rel)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-            item => or_wrong(item),
-        };
-        if matches!(item, Item::Dir { .. }) {
-            look_in(top, &rel, &NAMES, picture);
+/// A checkout, by system calls.
+impl Checkout for Path {
+    fn item(&self, rel: &Path) -> io::Result<Item> {
+        let path = self.join(rel);
+        let stat = path.symlink_metadata()?;
+        if stat.is_dir() {
+            return Ok(Item::Dir { mode: stat.mode() & 0o7777 });
         }
-        picture.insert(rel, item);
-        found.push(name.to_string());
-    }
-    let entries = fs::read_dir(top.join(dir)).into_iter().flatten().flatten();
-    let mut listed: Vec<_> = entries.map(|entry| entry.file_name().into_string().unwrap()).collect();
-    listed.retain(|name| ![".git", ".gitignore", ".worktrees"].contains(&&**name));
-    [&mut listed, &mut found].into_iter().for_each(|names| names.sort());
-    if listed != found {
-        picture.insert(dir.join("(listing)"), Item::Wrong(format!("it has {listed:?}, and lookups find {found:?}")));
-    }
-}
-
-fn item_at(path: &Path) -> io::Result<Item> {
-    let stat = path.symlink_metadata()?;
-    if stat.is_dir() {
-        return Ok(Item::Dir { mode: stat.mode() & 0o7777 });
-    }
-    if stat.is_symlink() {
-        return Ok(Item::Symlink(fs::read_link(path)?.display().to_string()));
-    }
-    let opened = File::open(path).and_then(|file| content_of(&file)).map_err(io::Error::other)?;
-    match &opened {
-        Item::File { text, mode } if (text.len() as u64, *mode) != (stat.len(), stat.mode() & 0o7777) => {
-            Ok(Item::Wrong(format!("stat gives size {} and mode {:o} for {opened:?}", stat.len(), stat.mode())))
+        if stat.is_symlink() {
+            return Ok(Item::Symlink(fs::read_link(path)?.display().to_string()));
         }
-        _ => Ok(opened),
+        let read = File::open(path).and_then(|file| content_of(&file)).map_err(io::Error::other)?;
+        Ok(read.agreeing_with(stat.len(), stat.mode()))
+    }
+
+    fn names(&self, dir: &Path) -> Vec<String> {
+        let entries = fs::read_dir(self.join(dir)).into_iter().flatten().flatten();
+        entries.map(|entry| entry.file_name().into_string().unwrap()).collect()
     }
 }
 
@@ -147,8 +143,4 @@ fn content_of(file: &File) -> io::Result<Item> {
     let mut buffer = [0; 4096];
     let length = file.read_at(&mut buffer, 0)?;
     Ok(Item::File { text: String::from_utf8_lossy(&buffer[..length]).into(), mode: file.metadata()?.mode() & 0o7777 })
-}
-
-fn or_wrong(item: io::Result<Item>) -> Item {
-    item.unwrap_or_else(|error| Item::Wrong(error.to_string()))
 }

@@ -2,19 +2,35 @@
 
 use super::calls::{Call, Item, Picture};
 use libc::{EEXIST, EINVAL, EISDIR, ELOOP, ENOENT, ENOTDIR, ENOTEMPTY, EPERM};
+use serde::{Deserialize, Serialize};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 /// Who makes a call, and by which path.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Way {
     Worktree,
     Main,
     /// A program outside the guard, in the real worktree.
     RealWorktree,
     RealMain,
+}
+
+impl Way {
+    pub fn is_inside(self) -> bool {
+        matches!(self, Self::Worktree | Self::Main)
+    }
+
+    pub fn is_to_main(self) -> bool {
+        matches!(self, Self::Main | Self::RealMain)
+    }
+
+    /// In main, the folder that holds the worktrees is no part of the model. In a worktree it is a name like any other.
+    pub fn covers(self, path: &Path) -> bool {
+        !(self.is_to_main() && path.starts_with(".worktrees"))
+    }
 }
 
 type Inode = Rc<RefCell<Item>>;
@@ -122,7 +138,7 @@ impl Reference {
     }
 
     pub fn picture(&self, way: Way) -> Picture {
-        let paths = self.own.keys().chain(self.mains.keys());
+        let paths = self.own.keys().chain(self.mains.keys()).filter(|path| way.covers(path));
         paths.filter_map(|path| Some((path.clone(), self.find(way, path).ok()?.borrow().clone()))).collect()
     }
 
