@@ -4,6 +4,7 @@ pub mod claude;
 mod codex;
 mod gemini;
 pub mod hook;
+pub mod hook_input;
 pub mod launch;
 pub mod mcp;
 mod notice;

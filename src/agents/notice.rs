@@ -1,6 +1,7 @@
 //! Tells an agent where its stray writes went. It sees nothing of a redirect and only `EROFS` of a block, and left to
 //! guess it may "repair" the main checkout.
 
+use super::hook_input::Input;
 use crate::audit::reader::Reader;
 use crate::audit::{self, Event, Op};
 use crate::error::{Context, Result};
@@ -11,6 +12,7 @@ use crate::workspace;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::SystemTime;
@@ -33,6 +35,17 @@ struct Heard {
 struct News {
     lines: FxHashMap<u64, (usize, String)>,
     events: usize,
+}
+
+/// Adds to what the model reads the worker's escapes, from `since` on, that this conversation has not heard of.
+pub(super) fn tell(
+    input: &Input, repo: &Repo, worktree: &Worktree, since: Option<SystemTime>,
+) -> Result<Option<Value>> {
+    let conversation = format!("{}/{}", input.session_id, input.agent_id.as_deref().unwrap_or_default());
+    let text = news(repo, worktree, &conversation, since)?;
+    Ok(text.map(
+        |text| json!({ "hookSpecificOutput": { "hookEventName": input.hook_event_name, "additionalContext": text } }),
+    ))
 }
 
 /// `None` if there is nothing that the conversation has not heard. A new one hears of nothing before `since`.

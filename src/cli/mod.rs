@@ -3,10 +3,12 @@
 mod agents;
 mod audit;
 mod context;
+mod describe;
 mod fleet;
 mod group;
 mod machine;
 mod output;
+mod terminal;
 mod workspace;
 
 use crate::error::{Error, Result};

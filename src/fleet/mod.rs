@@ -3,6 +3,7 @@
 //! `Fleet` knows the workers, and each operation is a type of its own that works on it. `git` holds the steps that know
 //! nothing of workers, and `removal` all that deletes.
 
+mod anchors;
 mod bases;
 pub mod create;
 mod describe;

@@ -134,7 +134,10 @@ impl Load {
             None => return fail(Errno::AGAIN),
         }
         // With its old time, Python would take the bytecode that names main for that of the new text.
-        set_metadata(&copy, &item.stat, repointed.is_none())?;
+        set_owner_and_mode(&copy, &item.stat)?;
+        if repointed.is_none() {
+            fs::futimens(&copy, &times(&item.stat))?;
+        }
         Ok(Stamp::of(&Stat::of(&copy)?))
     }
 
@@ -142,7 +145,8 @@ impl Load {
         // Another thread may still have to pass through it, and the top must be writable to be renamed.
         let mode = item.stat.mode | if files::bytes(&item.rel).is_empty() { 0o700 } else { 0o500 };
         let folder = self.aside.join(&item.rel).open(OFlags::RDONLY | OFlags::DIRECTORY, 0)?;
-        set_metadata(&folder, &Stat { mode, ..item.stat }, true)
+        set_owner_and_mode(&folder, &Stat { mode, ..item.stat })?;
+        Ok(fs::futimens(&folder, &times(&item.stat))?)
     }
 
     fn is_virtualenv(&self, folder: &Path) -> bool {
@@ -168,14 +172,11 @@ fn times(stat: &Stat) -> Timestamps {
     Timestamps { last_access: timespec(stat.atime), last_modification: timespec(stat.mtime) }
 }
 
-fn set_metadata(file: &File, like: &Stat, with_times: bool) -> io::Result<()> {
+fn set_owner_and_mode(file: &File, like: &Stat) -> io::Result<()> {
     if namespace::OWN_IDS.0 == 0 && (like.uid, like.gid) != *namespace::OWN_IDS {
         // In a container, root cannot give a file to every user.
         let _ = fs::fchown(file, Some(Uid::from_raw(like.uid)), Some(Gid::from_raw(like.gid)));
     }
     fs::fchmod(file, Mode::from_raw_mode(like.mode))?;
-    if with_times {
-        fs::futimens(file, &times(like))?;
-    }
     Ok(())
 }

@@ -8,7 +8,7 @@ use crate::repo::{Tracked, Worktree};
 use crate::sys::stat::stamp_of;
 use crate::sys::{Errno, Identity, ReadPath, RootedPath, Stat, files, is};
 use crate::view::route::Route;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
@@ -31,6 +31,8 @@ pub struct Inherited {
     sources: Cache<PathBuf, ReadPath>,
     /// The inherited paths that git tracks in the worktree.
     tracked: Memo<(), Tracked>,
+    /// The index's stamp and the record's entries, on which those depend.
+    tracked_for: Mutex<(u64, Vec<PathBuf>)>,
     /// The files that were emptied or made by the worktree's path. Each is alive while its writer has it open.
     rewrites: Cache<Identity, Weak<()>>,
     /// Whether two copies have the same content, by their stamps.
@@ -48,6 +50,7 @@ impl Inherited {
             manifests: Cache::new(256),
             sources: Cache::new(256),
             tracked: Memo::default(),
+            tracked_for: Mutex::default(),
             rewrites: Cache::new(1024),
             alike: Cache::new(4096),
         })
@@ -64,7 +67,11 @@ impl Inherited {
             self.manifests.clear();
         }
         self.sources.clear();
-        self.tracked.clear();
+        let roots = self.record().entries().map(|(root, _)| root.to_owned()).collect();
+        let now = (stamp_of(&self.worktree.admin.join("index")), roots);
+        if std::mem::replace(&mut *self.tracked_for.lock(), now.clone()) != now {
+            self.tracked.clear();
+        }
     }
 
     pub fn record(&self) -> Arc<Record> {
@@ -120,6 +127,7 @@ impl Inherited {
             alike
         };
         let may_be_alike = (ours.size, ours.mode) == (theirs.size, theirs.mode) && ours.size <= LARGEST_COMPARED;
+        // In `sed … MAIN/.env >.env`, the shell empties the copy before the command reads main's.
         ours.size == 0
             || self.is_unchanged(&route.rel, ours)
             || (ours.is_file() && may_be_alike && is_alike())

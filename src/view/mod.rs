@@ -15,21 +15,27 @@
 //!
 //! # Words
 //!
+//! The *worker* is all that runs inside one workspace, and the *guard* is the process that serves it. An *escape* is a
+//! change that aims at something that is not the worker's. *Inherited* files are copies of main's ignored ones.
+//!
 //! As in overlayfs, a path has an *upper* file, where changes land, and may have a *lower* one, which shows where the
-//! upper is absent and never changes. A lower file is *copied up* before its first change. A *whiteout* hides a lower
-//! file that the worker removed. The main checkout's path shows the worktree too, so most files have a second path:
-//! their *alias*.
+//! upper is absent and never changes. At main's path, the upper is the worktree's file and the lower is main's. A lower
+//! file is *copied up* before its first change. A *whiteout* hides a lower file that the worker removed.
+//!
+//! So most files have a second path, their *alias*. The kernel caches each path apart: the worktree's is one *side*, and
+//! all others are the other. A path's *zone* says which rules hold there.
 //!
 //! # Lock order
 //!
 //! A thread takes these from the top down, and never goes back up while it holds one.
 //!
-//! 1. The kernel's locks of folders and pages. The caller holds them until it has its reply. Telling the kernel to
-//!    forget a name or a page needs them too, so no request does that itself: see `cache::Invalidator`.
-//! 2. The watcher's `heard_until`.
+//! 1. The watcher's `heard_until`, which no request takes.
+//! 2. The kernel's locks of folders and pages. The caller holds them until it has its reply. Telling the kernel to
+//!    forget a name or a file's pages needs them too, so no request does that itself: see `cache::Invalidator`.
 //! 3. One claim of `cache::PathLocks`, taken once, at the start of a request.
 //! 4. One file's lock for a copy, in `edit::CopyUp`.
-//! 5. The state of one generated file in `git`, or the making of a git lock.
+//! 5. One of these: the state of a generated file in `git`, the making of a git lock, the rewriting of a shared git
+//!    file, the table of file locks, or the act of `echo::Pretender`.
 //! 6. The inode table's `structure`, and then one node.
 //! 7. All others: caches, journals, the log. Nothing else is locked, and nothing slow is done, while one is held.
 //!

@@ -13,28 +13,28 @@ pub struct Route {
     /// Where reads look first, and where changes land.
     pub upper: ReadPath,
     /// What shows where the upper layer has nothing, with what can hide it.
-    pub lower: Option<(ReadPath, Whiteout)>,
+    pub lower: Option<(ReadPath, LowerRule)>,
     /// The upper file was made from an older state of shared files, so it does not show. A change first renews it.
     pub upper_is_outdated: bool,
     /// A symlink in the worktree leads to this very path.
     pub is_link_target: bool,
 }
 
-/// What can keep a lower file from showing.
+/// For how long a lower file shows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Whiteout {
-    /// Nothing, so it cannot be removed.
-    Never,
-    /// The worker removed it, or a folder above it.
-    Removed,
+pub enum LowerRule {
+    /// It cannot be removed.
+    Always,
+    /// Until the worker removes it, or a folder above it.
+    UntilRemoved,
     /// The same, under `.git`.
-    RemovedInGit,
-    /// The worker removed this very ref. A removed folder shows again for the refs that others add to it.
-    RemovedRef,
+    UntilRemovedInGit,
+    /// Until the worker removes this very ref. A removed folder shows again for the refs that others add to it.
+    UntilRefRemoved,
     /// At main's path, main's file shows unless the worker once had that file and deleted it.
-    WorkersDeletions,
+    UntilDeleted,
     /// At main's path, an inherited file is main's until the worker changes it. Until then it shows over the upper.
-    WorkersChanges,
+    UntilChanged,
 }
 
 impl Route {
@@ -42,14 +42,14 @@ impl Route {
         Self { zone, rel: rel.into(), upper, lower: None, upper_is_outdated: false, is_link_target: false }
     }
 
-    pub fn over(self, lower: ReadPath, whiteout: Whiteout) -> Self {
-        Self { lower: Some((lower, whiteout)), ..self }
+    pub fn over(self, lower: ReadPath, rule: LowerRule) -> Self {
+        Self { lower: Some((lower, rule)), ..self }
     }
 
     /// Shows `newer` in the place of the upper file, if there is a newer one.
-    pub fn superseded_by(self, newer: Option<ReadPath>, whiteout: Whiteout) -> Self {
+    pub fn superseded_by(self, newer: Option<ReadPath>, rule: LowerRule) -> Self {
         match newer {
-            Some(newer) => Self { upper_is_outdated: true, ..self.over(newer, whiteout) },
+            Some(newer) => Self { upper_is_outdated: true, ..self.over(newer, rule) },
             None => self,
         }
     }

@@ -1,6 +1,6 @@
 //! Brings a worktree's inherited files up to date, before a command enters it.
 
-use super::Control;
+use super::{Control, Info};
 use crate::error::Result;
 use crate::inherit::{Inheritor, Reporter};
 use crate::policy::{Options, Settings};
@@ -14,15 +14,17 @@ const BYSTANDERS: [&str; 10] = ["bash", "dash", "fish", "nu", "sh", "zsh", "git"
 
 /// The caller holds the starts, and has made sure that no guard runs on a layer of the old format.
 pub fn update(repo: &Repo, worktree: &Worktree, options: &Options, reporter: &dyn Reporter) -> Result<()> {
-    let running = LazyCell::new(|| Control::of(worktree).info().ok().flatten());
+    let running = LazyCell::new(|| Control::of(worktree).info());
+    // A guard that does not answer may be serving an agent.
+    let may_be = |test: fn(&Info) -> bool| running.as_ref().map_or(true, |info| info.as_ref().is_some_and(test));
     let is_idle = || {
         let excused = process::ancestors();
         let is_excused = |(pid, name): (u32, String)| excused.contains(&pid) || BYSTANDERS.contains(&name.as_str());
-        !running.as_ref().is_some_and(|info| info.occupied) && process::standing_in(&worktree.path).all(is_excused)
+        !may_be(|info| info.occupied) && process::standing_in(&worktree.path).all(is_excused)
     };
     let steps = || {
         let mut settings = Settings::load(repo, options)?;
-        settings.native_worktree |= settings.inherit_links && running.as_ref().is_some_and(|info| info.native);
+        settings.native_worktree |= settings.inherit_links && may_be(|info| info.native);
         let Some(mut inheritor) = Inheritor::new(repo, worktree, &settings, reporter)? else { return Ok(()) };
         if private::is_old(worktree) {
             private::upgrade(repo, worktree, &WriterLock::take(worktree)?, &mut inheritor, reporter)?;
@@ -31,7 +33,7 @@ pub fn update(repo: &Repo, worktree: &Worktree, options: &Options, reporter: &dy
     };
     match steps() {
         // The workspace has all that it started with, and an agent at work must not be stopped by a mishap in main.
-        Err(error) if running.is_some() => reporter.warn(&format!("nothing new was inherited: {error}")),
+        Err(error) if may_be(|_| true) => reporter.warn(&format!("nothing new was inherited: {error}")),
         done => done?,
     }
     Ok(())

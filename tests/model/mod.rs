@@ -11,7 +11,7 @@ pub use picture::{Checkout, look};
 pub use reference::{Reference, Way};
 
 /// The names that operations use: at the top, and beneath it.
-const TOP_NAMES: [&str; 9] = ["a", "b", "README.md", "docs", "notes", "data", "node_modules", ".env", ".worktrees"];
+pub const TOP_NAMES: [&str; 9] = ["a", "b", "README.md", "docs", "notes", "data", "node_modules", ".env", ".worktrees"];
 const NAMES: [&str; 3] = ["a", "b", "c"];
 
 /// The project's files at the start. Each holds its own path.

@@ -5,7 +5,8 @@
 
 use super::{BEFORE_TOOL, Claude, FILE_TOOLS, PREFIX, SANDBOX_CURE, SHELL_TOOLS, USERS_PREFIX, is_our_prefix};
 use crate::agents::Profile;
-use crate::agents::hook::{self, Input};
+use crate::agents::hook_input::Input;
+use crate::agents::notice;
 use crate::audit::{self, Event, Op};
 use crate::error::{Context, Error, Result};
 use crate::policy::{Decision, Options, Settings};
@@ -178,7 +179,7 @@ pub fn answer(input: &Input, dir: &Path) -> Result<Option<Value>> {
         }
     }
     // Each command has a guard of its own, so it is the worktree's age that bounds the news.
-    hook::tell(input, &own.repo, &own.worktree, own.worktree.created())
+    notice::tell(input, &own.repo, &own.worktree, own.worktree.created())
 }
 
 fn in_worktrees_folder(path: &Path) -> bool {

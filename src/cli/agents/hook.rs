@@ -1,5 +1,6 @@
 use crate::agents::Agent;
-use crate::agents::hook::{self, Input};
+use crate::agents::hook;
+use crate::agents::hook_input::{self, Input};
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Result};
 use std::io;
@@ -14,7 +15,7 @@ pub struct Hook {
 
 impl Hook {
     pub fn run(self, context: &Context) -> Result<u8> {
-        let input: Input = hook::read(io::stdin().lock())
+        let input: Input = hook_input::read(io::stdin().lock())
             .context("cannot read the hook's input")
             .map_err(|error| error.hint("the agent runs this command, and gives it one JSON object"))?;
         let answer = if context.asked_by.is_some() {

@@ -1,6 +1,5 @@
 //! The commands that tell who wrote what.
 
-pub mod describe;
 mod log;
 mod scan;
 mod watch;

@@ -1,5 +1,5 @@
-use super::describe::{self, local_time};
 use crate::audit::scan::{self, Finding, Report};
+use crate::cli::describe::{self, local_time};
 use crate::cli::{Context, Reach, output};
 use crate::error::Result;
 use crate::words::count;

@@ -1,5 +1,5 @@
-use super::describe;
-use crate::cli::fleet::terminal::Terminal;
+use crate::cli::describe;
+use crate::cli::terminal::Terminal;
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Result};
 use crate::fleet::Fleet;

@@ -1,5 +1,5 @@
-use super::terminal::shown;
 use crate::cli::output;
+use crate::cli::terminal::shown;
 use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::fleet::hooks::Hooks;

@@ -11,7 +11,6 @@ mod new;
 mod remove;
 mod status;
 mod sync;
-pub mod terminal;
 mod trial;
 
 use super::{CANNOT_GUARD, Context, Group, Reach};
@@ -58,7 +57,7 @@ impl Group for Command {
         if matches!(self.reach(), Reach::Outside | Reach::RunsBeside) {
             interrupt::defer()?;
         }
-        let fleet = &Fleet::new(context.repo()?, &terminal::Terminal);
+        let fleet = &Fleet::new(context.repo()?, &super::terminal::Terminal);
         let result = match *self {
             Self::New(command) => command.run(fleet, context),
             Self::Attach(command) => command.run(fleet, context),

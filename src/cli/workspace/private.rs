@@ -1,5 +1,5 @@
 use super::progress::Progress;
-use crate::cli::audit::describe::set_path;
+use crate::cli::describe::set_path;
 use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::view::private::PrivateChange;

@@ -1,5 +1,5 @@
 use crate::audit::saved::Version;
-use crate::cli::audit::describe::{local_time, set_path};
+use crate::cli::describe::{local_time, set_path};
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Result};
 use crate::workspace::restore::SavedFile;

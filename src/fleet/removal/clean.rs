@@ -1,16 +1,16 @@
 //! Removes the workers that are done with, and what dead ones have left.
 
-use super::anchors::SAVED;
 use super::idle::{Ancestors, must_be_idle};
 use super::keep::DAYS_KEPT;
 use super::trash::{delete, is_trash};
 use super::{Removal, Removed};
 use crate::error::{Context, Error, Result};
+use crate::fleet::anchors::Anchors;
+use crate::fleet::anchors::SAVED;
 use crate::fleet::bases::Bases;
 use crate::fleet::hooks::RunHooks;
 use crate::fleet::locks::Lock;
 use crate::fleet::locks::Locks;
-use crate::fleet::removal::Anchors;
 use crate::fleet::removal::Remover;
 use crate::fleet::removal::holdings::Inventory;
 use crate::fleet::removal::save::Saver;

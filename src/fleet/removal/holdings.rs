@@ -2,10 +2,10 @@
 
 use super::nested::{self, Nested};
 use crate::error::{Context, Error, Result};
+use crate::fleet::anchors::Anchors;
 use crate::fleet::bases::Bases;
 use crate::fleet::describe::some;
 use crate::fleet::git::{self, Combined, Draft, commit_of};
-use crate::fleet::removal::Anchors;
 use crate::fleet::{Fleet, Worker};
 use crate::repo::ObjectId;
 use crate::words::{count, quoted};

@@ -1,6 +1,5 @@
 //! Removes a worker. Work stops that, or is saved first; what git ignores is put aside for a while.
 
-mod anchors;
 pub mod clean;
 mod holdings;
 mod idle;
@@ -10,5 +9,4 @@ mod remove;
 mod save;
 mod trash;
 
-pub(super) use anchors::Anchors;
 pub use remove::{Removal, Removed, Remover};

@@ -1,8 +1,8 @@
 //! Saves a worker's work under `refs/treeguard/saved/`, where it stays until the user deletes it.
 
-use super::anchors::SAVED;
 use super::holdings::Holdings;
 use crate::error::Result;
+use crate::fleet::anchors::SAVED;
 use crate::fleet::git::{self, Draft, commit_of};
 use crate::fleet::{Fleet, Worker, describe};
 use crate::repo::ObjectId;

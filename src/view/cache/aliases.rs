@@ -99,17 +99,21 @@ impl Aliases {
             let reach = |way| self.reach_whole(way);
             let new = new_ways.iter().find(|new| new.root == old.root).and_then(reach);
             if let Some((old, new)) = reach(&old).zip(new)
-                && let Some(node) = old.node
+                && old.node.is_some()
             {
                 // Whoever has it open, or stands in it, moves along.
                 self.invalidator.note_entry(old.parent, old.name, old.node, stale);
                 new.node.into_iter().for_each(|replaced| self.invalidator.note_node(replaced, Part::Attributes, stale));
                 self.nodes.rename((old.parent, old.name), (new.parent, new.name), flags);
-                self.watches.renew_all(node, stale);
             }
         }
         for at in [from, to].into_iter().filter(|at| !caching::is_volatile(&at.route)) {
             if let Ok(now) = self.resolver.overlay().locate(&at.path) {
+                // The node that has the name now may have stood for another folder, with other names in it.
+                for way in self.other_ways(side, &now) {
+                    let node = self.reach_whole(&way).and_then(|reach| reach.node);
+                    node.into_iter().for_each(|node| self.watches.renew_all(node, stale));
+                }
                 self.note_change(side, &now, stale);
             }
         }

@@ -147,7 +147,7 @@ impl Entries {
     /// Notes what the kernel is about to be told.
     fn tell(&self, node: NodeId, stat: Stat, lifetime: Duration) -> io::Result<Attr> {
         let shown = self.nodes.update(node, |node| {
-            (node.told, node.mode) = (stat.attribute_stamp(), stat.mode as u16);
+            (node.attr_stamp, node.mode) = (stat.attribute_stamp(), stat.mode as u16);
             node.cached |= !lifetime.is_zero();
             node.identity
         });

@@ -190,7 +190,7 @@ impl Invalidator {
 
     fn drop_node(&self, node: NodeId, part: Part) {
         let side = self.nodes.update(node, |node| {
-            node.told = 0;
+            node.attr_stamp = 0;
             node.side
         });
         side.into_iter().for_each(|side| self.kernel.drop_node(side, node, part));

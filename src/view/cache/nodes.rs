@@ -56,9 +56,9 @@ pub struct Node {
     /// The kernel has been allowed to keep something of it.
     pub cached: bool,
     /// The stamp of the attributes that the kernel last got, or 0 if it has dropped them.
-    pub told: u64,
+    pub attr_stamp: u64,
     /// The stamp of the content in the kernel's page cache, or 0 if that is not known.
-    pub content: u64,
+    pub page_stamp: u64,
     pub heard: Heard,
     pub handles: SmallVec<[u64; 2]>,
     pub dir: Option<Box<Dir>>,
@@ -370,8 +370,8 @@ impl InodeTable {
             mode: stat.mode as u16,
             owner,
             cached: false,
-            told: 0,
-            content: 0,
+            attr_stamp: 0,
+            page_stamp: 0,
             heard: Heard::default(),
             handles: SmallVec::new(),
             dir: stat.is_dir().then(Box::default),

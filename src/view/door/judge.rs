@@ -17,7 +17,7 @@ pub struct Judge {
     blocklist: Patterns,
     overlay: Arc<Overlay>,
     main: Option<(Arc<MainCheckout>, Arc<Inherited>)>,
-    git: Arc<git::Router>,
+    git: Arc<git::GitRouter>,
     refs: Arc<PrivateRefs>,
     locks: Arc<Locks>,
     packed: Arc<PackedView>,

@@ -1,7 +1,8 @@
 //! The one door to the real files.
 //!
 //! The overlay hands out only paths that cannot be written. `Door` asks the policy about a change and gives a `Permit`.
-//! Applying that is the only way to a writable path, and logs the event.
+//! Applying that is the only way to change what a path shows, and logs the event. The guard's own records need no
+//! permit: the layer's journals, the anchors, and the settings that it publishes.
 
 mod admission;
 mod judge;

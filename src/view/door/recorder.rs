@@ -76,6 +76,9 @@ impl Recorder {
             self.judge.note_maker(at, ruling.pid);
         }
         self.log(ruling);
+        if ruling.op == Op::Link {
+            self.save_if_strayed(ruling, at);
+        }
         if matches!(change, Change::Create | Change::Remove) {
             self.git.after(ruling.thread, &at.route, change);
         }

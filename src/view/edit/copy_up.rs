@@ -27,7 +27,7 @@ impl CopyUp {
         self.originals.get(&copy) == Some(original)
     }
 
-    /// Makes sure that what shows lies in the upper layer.
+    /// Makes sure that the upper layer has the file. An inherited file has its copy already, which may be older than main's.
     pub fn copy_up(&self, access: &Access, at: &mut Located) -> io::Result<()> {
         let original = at.existing()?.identity;
         if at.in_upper {

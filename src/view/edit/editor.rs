@@ -123,10 +123,11 @@ impl Editor {
         must_be_free(at)?;
         self.door.admit(caller, Op::Link, at, Change::Create)?.apply(|access, at| {
             let file = file(access)?;
-            self.copy_up.with_parents(access, at, |upper| upper.link_from(&file))
+            self.copy_up.with_parents(access, at, |upper| upper.link_from(&file))?;
+            Stat::of(&file).map(|stat| at.now_is(stat))
         })?;
         self.hard_links.note_link();
-        at.route.upper.stat().map(|stat| at.now_is(stat))
+        Ok(())
     }
 
     /// `known_names` is how many names of the file the caller knows to be the worker's own.
@@ -141,7 +142,7 @@ impl Editor {
             };
             let upper = access.upper(at);
             if effect == Effect::Emptied && !at.in_upper && upper.exists() {
-                // `cp .env MAIN/.env` took these for two files, and must go on reading the old one.
+                // `cp .env MAIN/.env` took these for two files, and must go on reading the old one. So it gets a new inode.
                 copy::over(&upper, &upper)?;
             }
             self.make_editable(access, at, known_names)?;

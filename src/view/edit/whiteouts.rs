@@ -7,7 +7,7 @@ use crate::view::door::Access;
 use crate::view::git::PackedView;
 use crate::view::inherited::Inherited;
 use crate::view::layer::Layer;
-use crate::view::route::{Located, Whiteout};
+use crate::view::route::{Located, LowerRule};
 use std::io;
 use std::sync::Arc;
 
@@ -34,51 +34,51 @@ impl Whiteouts {
     ) -> io::Result<()> {
         let (route, layer) = (&at.route, &self.layer);
         if route.zone.is_in_worktree() {
-            self.remove_at_mains_path(at)?;
+            self.update_mains_whiteout(at)?;
         } else if !at.in_upper && matches!(route.zone, Zone::Linked | Zone::PrivateFolder) {
             // A removal changes its folder's time, and only an upper folder can show that.
             self.copy_up.make_parents(access, at)?;
             access.upper(at).parent().ok_or(Errno::BUSY)?.touch()?;
         }
         match route.lower.as_ref().filter(|(lower, _)| lower.exists()).map(|(_, whiteout)| whiteout) {
-            Some(Whiteout::Removed) if !layer.removed.covers(&route.rel) => layer.removed.cover(&route.rel)?,
-            Some(Whiteout::RemovedInGit) => layer.removed_in_git.cover(&route.rel)?,
+            Some(LowerRule::UntilRemoved) if !layer.removed.covers(&route.rel) => layer.removed.cover(&route.rel)?,
+            Some(LowerRule::UntilRemovedInGit) => layer.removed_in_git.cover(&route.rel)?,
             // Git drops a ref from `packed-refs` before it deletes the loose one. So this is `git pack-refs`, which
             // counts on the packed ref to stay, and the whiteout would hide that too.
-            Some(Whiteout::RemovedRef) if self.packed.refs()?.get(files::bytes(&route.rel)).is_some() => {
+            Some(LowerRule::UntilRefRemoved) if self.packed.refs()?.get(files::bytes(&route.rel)).is_some() => {
                 return fail(Errno::ROFS);
             }
-            Some(Whiteout::RemovedRef) => layer.removed_in_git.set(files::bytes(&route.rel), b"")?,
-            Some(Whiteout::WorkersDeletions | Whiteout::WorkersChanges) => layer.hidden.cover(&route.rel)?,
-            Some(Whiteout::Never) if !at.in_upper => return fail(Errno::BUSY),
+            Some(LowerRule::UntilRefRemoved) => layer.removed_in_git.set(files::bytes(&route.rel), b"")?,
+            Some(LowerRule::UntilDeleted | LowerRule::UntilChanged) => layer.hidden_at_main.cover(&route.rel)?,
+            Some(LowerRule::Always) if !at.in_upper => return fail(Errno::BUSY),
             _ => {}
         }
-        let hides_an_upper = matches!(route.lower, Some((_, Whiteout::WorkersChanges))) && route.upper.exists();
+        let hides_an_upper = matches!(route.lower, Some((_, LowerRule::UntilChanged))) && route.upper.exists();
         if at.in_upper || hides_an_upper { remove_upper(&access.upper(at)) } else { Ok(()) }
     }
 
     /// What leaves the worktree leaves main's path too. Only an inherited file shows main's own there again.
-    fn remove_at_mains_path(&self, at: &Located) -> io::Result<()> {
+    fn update_mains_whiteout(&self, at: &Located) -> io::Result<()> {
         let (Some((main, inherited)), rel) = (&self.main, &at.route.rel) else { return Ok(()) };
         if inherited.is_on_record(rel)? {
-            return self.layer.hidden.uncover(rel);
+            return self.layer.hidden_at_main.uncover(rel);
         }
         // Git removes a folder of the worktree whenever it falls empty. That is no reason to hide main's files in it.
         let hides = main.join(rel).exists() && !(at.is_dir() && at.route.upper.list()?.is_empty());
-        if hides { self.layer.hidden.cover(rel) } else { Ok(()) }
+        if hides { self.layer.hidden_at_main.cover(rel) } else { Ok(()) }
     }
 
     /// Keeps the lower layer's entries out of a folder whose upper layer has all that it should show.
     pub fn make_opaque(&self, _: &Access, at: &Located) -> io::Result<()> {
         let rel = &at.route.rel;
         let (lower, journal) = match (&at.route.lower, &self.main) {
-            (Some((lower, Whiteout::Removed)), _) => (lower.clone(), &self.layer.removed),
-            (Some((lower, Whiteout::RemovedInGit)), _) => (lower.clone(), &self.layer.removed_in_git),
-            (Some((lower, Whiteout::WorkersDeletions | Whiteout::WorkersChanges)), _) => {
-                (lower.clone(), &self.layer.hidden)
+            (Some((lower, LowerRule::UntilRemoved)), _) => (lower.clone(), &self.layer.removed),
+            (Some((lower, LowerRule::UntilRemovedInGit)), _) => (lower.clone(), &self.layer.removed_in_git),
+            (Some((lower, LowerRule::UntilDeleted | LowerRule::UntilChanged)), _) => {
+                (lower.clone(), &self.layer.hidden_at_main)
             }
             (None, Some((main, inherited))) if at.route.zone.is_in_worktree() && !inherited.is_on_record(rel)? => {
-                (main.join(rel), &self.layer.hidden)
+                (main.join(rel), &self.layer.hidden_at_main)
             }
             _ => return Ok(()),
         };
@@ -88,8 +88,8 @@ impl Whiteouts {
     /// An inherited file that was written by main's path shows there from now on, whatever it holds.
     pub fn hide_mains_copy(&self, _: &Access, at: &Located) -> io::Result<()> {
         match &at.route.lower {
-            Some((lower, Whiteout::WorkersChanges)) if lower.find()?.is_some_and(|theirs| !theirs.is_dir()) => {
-                self.layer.hidden.set(files::bytes(&at.route.rel), b"")
+            Some((lower, LowerRule::UntilChanged)) if lower.find()?.is_some_and(|theirs| !theirs.is_dir()) => {
+                self.layer.hidden_at_main.set(files::bytes(&at.route.rel), b"")
             }
             _ => Ok(()),
         }
@@ -101,6 +101,6 @@ impl Whiteouts {
         let is_inherited = |inherited: &&Arc<Inherited>| inherited.record().find(&at.route.rel).is_some();
         let inherited = self.main.as_ref().map(|(_, inherited)| inherited).filter(|_| at.route.zone.is_in_worktree());
         let Some(inherited) = inherited.filter(is_inherited) else { return Ok(None) };
-        self.layer.hidden.remove(files::bytes(&at.route.rel)).map(|()| Some(&**inherited))
+        self.layer.hidden_at_main.remove(files::bytes(&at.route.rel)).map(|()| Some(&**inherited))
     }
 }

@@ -142,7 +142,7 @@ impl Files {
             if node.handles.is_empty() && !node.cached {
                 node.identity = stat.identity;
             }
-            (node.identity, node.told, std::mem::replace(&mut node.content, content))
+            (node.identity, node.attr_stamp, std::mem::replace(&mut node.page_stamp, content))
         });
         let (_, told, cached) = known.filter(|known| known.0 == stat.identity).ok_or(Errno::STALE)?;
         if told != 0 && told != stat.attribute_stamp() {
@@ -235,7 +235,7 @@ impl Files {
         let now = is_heard.then(|| Stat::of(&*file).ok()).flatten();
         self.sieve.note_own_state(node, now.as_ref().map(Heard::of).unwrap_or_default());
         let done = done?;
-        self.nodes.update(node, |node| (node.told, node.content) = (0, 0));
+        self.nodes.update(node, |node| (node.attr_stamp, node.page_stamp) = (0, 0));
         self.aliases.note_write(node, stale);
         Ok(done)
     }

@@ -128,7 +128,10 @@ impl Folders {
     }
 
     pub fn sync(&self, dir: NodeId) -> io::Result<()> {
-        let located = (self.resolver.claim(dir), self.resolver.locate(dir)).1;
+        let located = {
+            let _claim = self.resolver.claim(dir);
+            self.resolver.locate(dir)
+        };
         match located {
             Ok(at) if at.in_upper => at.shown().open_to_read(OFlags::DIRECTORY)?.sync_all(),
             // The worker has changed nothing in a lower folder, and a removed one has nothing to keep.

@@ -98,6 +98,7 @@ impl ConfigFile {
         let base = self.base(Config::read(&self.shared())?, includes);
         // A file that the worker has left unreadable stays as it is, for the worker to mend.
         let Ok(changes) = own_changes(&self.generated) else {
+            // With the stored base, this counts as the stored version, so `file` is never used.
             return Ok(Version { base: std::fs::read(self.generated.base())?, file: Vec::new() });
         };
         let mut own = base.clone();

@@ -19,6 +19,8 @@ pub struct Locks {
     layer: Arc<Layer>,
     /// Held while a lock file is made, so that a second try at it cannot replace the first one's record.
     creating: Mutex<()>,
+    /// Held while a shared file is rewritten, since each has one draft.
+    rewriting: Mutex<()>,
 }
 
 /// Tells one file from the next that takes its name.
@@ -46,7 +48,7 @@ pub fn clear_locks(repo: &Repo, worktree: &Worktree, lock: &WriterLock) -> Resul
 
 impl Locks {
     pub fn new(repo: &Repo, shared: RootedPath, layer: Arc<Layer>) -> Self {
-        Self { shared, drafts: repo.state_dir(), layer, creating: Mutex::default() }
+        Self { shared, drafts: repo.state_dir(), layer, creating: Mutex::default(), rewriting: Mutex::default() }
     }
 
     /// The file is on record before it gets its name, so a guard that is killed at any point leaves no unknown lock.
@@ -94,6 +96,7 @@ impl Locks {
     pub fn rewrite_shared(
         &self, name: &str, timeout: Duration, edit: impl Fn(&Path) -> io::Result<()>,
     ) -> io::Result<()> {
+        let _alone = self.rewriting.lock();
         lockfile::rewrite(&self.shared.join(name).path(), &self.draft(name), timeout, edit)
     }
 

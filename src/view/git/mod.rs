@@ -1,6 +1,7 @@
 //! The worker's view of `.git`: where each part lies, and what a change to it sets off.
 //!
-//! `Router` answers lookups and changes nothing. `Bookkeeper` is told of each change by the door.
+//! `GitRouter` answers lookups and changes nothing on disk. `Bookkeeper` is told of each change by the door.
+//! A path is *pinned* if it is reached through `WT/.git`, which shows as a whole repository of its own.
 
 mod anchors;
 mod bookkeeper;
@@ -21,4 +22,4 @@ pub use packed::PackedView;
 pub use parts::{GitParts, is_workers_own};
 pub use private_refs::PrivateRefs;
 pub use readers::Readers;
-pub use router::{Router, is_steady};
+pub use router::{GitRouter, is_steady};

@@ -10,7 +10,7 @@ use super::locks::Locks;
 use super::packed::PackedView;
 use super::private_refs::PrivateRefs;
 use super::readers::Readers;
-use super::router::Router;
+use super::router::GitRouter;
 use crate::error::{Context, Result};
 use crate::policy::Settings;
 use crate::repo::refs::Refs;
@@ -22,7 +22,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub struct GitParts {
-    pub router: Arc<Router>,
+    pub router: Arc<GitRouter>,
     pub bookkeeper: Arc<Bookkeeper>,
     pub branches: Arc<Branches>,
     pub refs: Arc<PrivateRefs>,
@@ -51,7 +51,7 @@ impl GitParts {
         let readers = Arc::new(Readers::new(packed.clone(), refs.clone()));
         let generated = (packed.clone(), config, exclude);
         let router =
-            Arc::new(Router::new(repo, worktree, (shared.read_only(), own), layer, refs.clone(), generated.clone()));
+            Arc::new(GitRouter::new(repo, worktree, (shared.read_only(), own), layer, refs.clone(), generated.clone()));
         let records = (anchors, branches.clone(), refs.clone(), locks.clone(), readers.clone());
         let bookkeeper = Arc::new(Bookkeeper::new(repo, worktree, layer.clone(), records, generated));
         Ok(Self { router, bookkeeper, branches, refs, locks, packed, readers })

@@ -82,7 +82,7 @@ impl PrivateRefs {
     }
 
     /// Gives a locked remote ref this value until it is unlocked. An empty value makes it absent.
-    pub fn pin_while_locked(&self, name: &RefName, value: &[u8]) -> io::Result<()> {
+    pub fn hold_while_locked(&self, name: &RefName, value: &[u8]) -> io::Result<()> {
         // What the worker itself has set is no news from elsewhere, and it stays anyway while it is locked.
         if self.layer.remotes.contains(name.as_bytes()) || (value.is_empty() && self.shared.value(name)?.is_empty()) {
             return Ok(());

@@ -78,7 +78,7 @@ impl Readers {
         let name = RefName::of_file(&lock.rel);
         let loose = reader.loose.lock().insert(name.clone(), None);
         match loose.unwrap_or_else(|| Some(reader.packed.get(name.as_bytes()).unwrap_or_default().to_vec())) {
-            Some(value) => self.refs.pin_while_locked(&name, &value),
+            Some(value) => self.refs.hold_while_locked(&name, &value),
             None => Ok(()),
         }
     }

@@ -10,13 +10,13 @@ use crate::policy::{GitPart, Zone};
 use crate::repo::{RefName, Repo, Worktree};
 use crate::sys::{ReadPath, files};
 use crate::view::layer::Layer;
-use crate::view::route::{Located, Route, Whiteout};
+use crate::view::route::{Located, LowerRule, Route};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub struct Router {
+pub struct GitRouter {
     repo: Repo,
     worktree: Worktree,
     /// The git folder that all checkouts share, the worktree's own, and the private layer's.
@@ -32,7 +32,7 @@ pub struct Router {
     gitdirs: Cache<PathBuf, ReadPath>,
 }
 
-impl Router {
+impl GitRouter {
     pub fn new(
         repo: &Repo, worktree: &Worktree, (shared, own): (ReadPath, ReadPath), layer: &Layer, refs: Arc<PrivateRefs>,
         (packed, config, exclude): (Arc<PackedView>, Arc<ConfigFile>, Arc<ExcludeFile>),
@@ -49,7 +49,7 @@ impl Router {
         let private = on(&self.private);
         let is_lock = private.is_lock();
         Ok(match part {
-            Own if rel == "modules" => on(&self.own).over(self.generated.join("empty"), Whiteout::Never),
+            Own if rel == "modules" => on(&self.own).over(self.generated.join("empty"), LowerRule::Always),
             Own | OwnHead | OwnLink => on(&self.own),
             ModulesLink => on(&self.generated),
             Foreign if by == DotGitPath::Pinned => Route { upper: self.entry_as_pinned(rel)?, ..private },
@@ -58,15 +58,15 @@ impl Router {
             RemoteRef if self.refs.is_real_remote(&RefName::of_file(rel))? => on(&self.shared),
             // Nobody else's lock is in the way of a private file.
             _ if is_lock => private,
-            Frame => private.over(self.shared.join(rel), Whiteout::Never),
-            Overlaid => private.over(self.shared.join(rel), Whiteout::RemovedInGit),
+            Frame => private.over(self.shared.join(rel), LowerRule::Always),
+            Overlaid => private.over(self.shared.join(rel), LowerRule::UntilRemovedInGit),
             RemoteRef if self.refs.is_superseded(&RefName::of_file(rel))? => {
-                private.superseded_by(Some(self.shared.join(rel)), Whiteout::RemovedRef)
+                private.superseded_by(Some(self.shared.join(rel)), LowerRule::UntilRefRemoved)
             }
-            RemoteRef | OtherRef => private.over(self.shared.join(rel), Whiteout::RemovedRef),
+            RemoteRef | OtherRef => private.over(self.shared.join(rel), LowerRule::UntilRefRemoved),
             PackedRefs => Route { upper: self.packed.file()?, ..private },
-            Config => private.superseded_by(self.config.newer()?, Whiteout::Never),
-            Exclude => private.superseded_by(self.exclude.newer()?, Whiteout::Never),
+            Config => private.superseded_by(self.config.newer()?, LowerRule::Always),
+            Exclude => private.superseded_by(self.exclude.newer()?, LowerRule::Always),
             Stash | Scratch => private,
         })
     }
@@ -125,7 +125,7 @@ impl Router {
     }
 }
 
-impl Disk for Router {
+impl Disk for GitRouter {
     fn own_admin_name(&self) -> &[u8] {
         files::bytes(self.worktree.admin_name())
     }

@@ -37,7 +37,7 @@ pub struct Layer {
     pub removed: Journal,
     pub removed_in_git: Journal,
     /// Main's files that no longer show at main's path, since the worker deleted or replaced them.
-    pub hidden: Journal,
+    pub hidden_at_main: Journal,
     pub branches: Journal,
     /// For each private remote ref, what the shared one was when the worker moved it.
     pub remotes: Journal,
@@ -100,7 +100,7 @@ impl Layer {
             generated: root.join("generated"),
             removed: journal("removed")?,
             removed_in_git: journal("removed-in-git")?,
-            hidden: journal("hidden")?,
+            hidden_at_main: journal("hidden")?,
             branches: journal("branches")?,
             remotes: journal("remotes")?,
             locks: journal("locks")?,
@@ -122,7 +122,7 @@ impl Layer {
             return fail(Errno::INVAL);
         }
         let (copies, journals) = match area {
-            PrivateArea::Inherited => (vec![self.files.join(path)], vec![&self.removed, &self.hidden]),
+            PrivateArea::Inherited => (vec![self.files.join(path)], vec![&self.removed, &self.hidden_at_main]),
             PrivateArea::Outside => (vec![self.outside_copy(path)], vec![&self.removed]),
             PrivateArea::Git => {
                 (vec![self.git.join(path), self.git.join("logs").join(path)], vec![&self.removed_in_git, &self.remotes])

@@ -140,7 +140,7 @@ impl Watcher {
         }
         let node = self.nodes.entry(dir, name).filter(|&node| node != NONE);
         // The commonest events of all are the worker's own writes, after which the kernel holds no attributes.
-        let is_own_write = |node| self.nodes.is(node, |node| node.told == 0) && self.is_written_inside(node);
+        let is_own_write = |node| self.nodes.is(node, |node| node.attr_stamp == 0) && self.is_written_inside(node);
         if !events.flags.intersects(NAMES | ReadFlags::ATTRIB) && node.is_some_and(is_own_write) {
             return None;
         }
@@ -192,7 +192,7 @@ impl Watcher {
     }
 
     fn compare_attributes(&self, node: NodeId, at: &Located, flags: ReadFlags, stale: &mut Stale) {
-        let (Some(stat), Some(told)) = (at.stat, self.nodes.with(node, |node| node.told)) else { return };
+        let (Some(stat), Some(told)) = (at.stat, self.nodes.with(node, |node| node.attr_stamp)) else { return };
         // Each `open` checks the content, so only a file that is held open, or mapped, must have that dropped.
         let is_edited_under_a_reader = flags.intersects(ReadFlags::MODIFY | ReadFlags::CLOSE_WRITE)
             && at.in_upper == self.nodes.is(node, Node::is_workers)

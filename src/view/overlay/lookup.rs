@@ -6,7 +6,7 @@ use crate::sys::{ReadPath, Stat, files, optional};
 use crate::view::git;
 use crate::view::inherited::Inherited;
 use crate::view::layer::Layer;
-use crate::view::route::{Located, Route, Whiteout};
+use crate::view::route::{Located, LowerRule, Route};
 use rustix::fs::OFlags;
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -17,7 +17,7 @@ pub struct Overlay {
     router: Router,
     areas: Arc<AreaMap>,
     layer: Arc<Layer>,
-    git: Arc<git::Router>,
+    git: Arc<git::GitRouter>,
     /// `None` in a bare layout.
     main: Option<(Arc<MainCheckout>, Arc<Inherited>)>,
     shared_folders: Vec<PathBuf>,
@@ -25,7 +25,7 @@ pub struct Overlay {
 
 impl Overlay {
     pub fn new(
-        router: Router, areas: Arc<AreaMap>, layer: Arc<Layer>, git: Arc<git::Router>,
+        router: Router, areas: Arc<AreaMap>, layer: Arc<Layer>, git: Arc<git::GitRouter>,
         main: Option<(Arc<MainCheckout>, Arc<Inherited>)>, shared_folders: Vec<PathBuf>,
     ) -> Self {
         Self { router, areas, layer, git, main, shared_folders }
@@ -66,29 +66,23 @@ impl Overlay {
         if !at.route.upper_is_outdated {
             at.stat = find_upper(&at.route.upper)?;
         }
-        let Some((lower, whiteout)) = &at.route.lower else { return Ok(at) };
+        let Some((lower, rule)) = &at.route.lower else { return Ok(at) };
         // A file of the worktree's must not stand in the way to a checkout.
         let is_in_the_way = |upper: &Stat| !upper.is_dir() && at.route.zone == Zone::Main && self.leads_to_a_mount(&at);
-        match (at.stat.filter(|upper| !is_in_the_way(upper)), *whiteout) {
-            (None, whiteout) if !self.is_removed(&at.route, whiteout) => {
+        match (at.stat.filter(|upper| !is_in_the_way(upper)), *rule) {
+            (None, rule) if !self.is_removed(&at.route, rule) => {
                 if let Some(stat) = lower.find()?
-                    && self.lower_shows(&at, whiteout, &stat)?
+                    && self.lower_shows(&at, rule, &stat)?
                 {
                     (at.stat, at.in_upper) = (Some(stat), false);
                 }
             }
-            (Some(ours), whiteout @ Whiteout::WorkersChanges) => match lower.find()? {
-                Some(theirs) if theirs.kind != ours.kind || !self.lower_shows(&at, whiteout, &theirs)? => {}
-                // `cp -r` refuses to copy a folder onto itself, so the two paths must show two inode numbers.
-                Some(theirs) if ours.is_dir() => {
-                    at.stat = Some(Stat { identity: theirs.identity, ..merged(ours, theirs) })
+            (Some(ours), LowerRule::UntilChanged) => {
+                if let Some(theirs) = lower.find()? {
+                    self.choose_inherited_copy(&mut at, ours, theirs)?;
                 }
-                Some(theirs) if self.main.as_ref().is_some_and(|it| it.1.yields_to_main(&at.route, &ours, &theirs)) => {
-                    (at.stat, at.in_upper) = (Some(theirs), false)
-                }
-                _ => {}
-            },
-            (Some(ours), Whiteout::Removed | Whiteout::WorkersDeletions) if ours.is_dir() => {
+            }
+            (Some(ours), LowerRule::UntilRemoved | LowerRule::UntilDeleted) if ours.is_dir() => {
                 at.stat = Some(lower.find()?.filter(Stat::is_dir).map_or(ours, |theirs| merged(ours, theirs)));
             }
             _ => {}
@@ -96,24 +90,39 @@ impl Overlay {
         Ok(at)
     }
 
+    /// For an inherited path that both the worktree and main have. `at` comes with the worktree's.
+    fn choose_inherited_copy(&self, at: &mut Located, ours: Stat, theirs: Stat) -> io::Result<()> {
+        let was_replaced = theirs.kind != ours.kind || !self.lower_shows(at, LowerRule::UntilChanged, &theirs)?;
+        let Some((_, inherited)) = self.main.as_ref().filter(|_| !was_replaced) else { return Ok(()) };
+        if ours.is_dir() {
+            // `cp -r` refuses to copy a folder onto itself, so the two paths must show two inode numbers.
+            at.stat = Some(Stat { identity: theirs.identity, ..merged(ours, theirs) });
+        } else if inherited.yields_to_main(&at.route, &ours, &theirs) {
+            (at.stat, at.in_upper) = (Some(theirs), false);
+        }
+        Ok(())
+    }
+
     /// The whiteouts that can be told without a look at the lower file.
-    fn is_removed(&self, route: &Route, whiteout: Whiteout) -> bool {
-        match whiteout {
-            Whiteout::Removed => self.layer.removed.covers(&route.rel),
-            Whiteout::RemovedInGit => self.layer.removed_in_git.covers(&route.rel),
-            Whiteout::Never | Whiteout::RemovedRef | Whiteout::WorkersDeletions | Whiteout::WorkersChanges => false,
+    fn is_removed(&self, route: &Route, rule: LowerRule) -> bool {
+        match rule {
+            LowerRule::UntilRemoved => self.layer.removed.covers(&route.rel),
+            LowerRule::UntilRemovedInGit => self.layer.removed_in_git.covers(&route.rel),
+            LowerRule::Always | LowerRule::UntilRefRemoved | LowerRule::UntilDeleted | LowerRule::UntilChanged => false,
         }
     }
 
-    fn lower_shows(&self, at: &Located, whiteout: Whiteout, lower: &Stat) -> io::Result<bool> {
+    fn lower_shows(&self, at: &Located, rule: LowerRule, lower: &Stat) -> io::Result<bool> {
         let rel = &at.route.rel;
-        let was_deleted = match (whiteout, &self.main) {
-            (Whiteout::RemovedRef, _) => {
+        let was_deleted = match (rule, &self.main) {
+            (LowerRule::UntilRefRemoved, _) => {
                 !at.route.upper_is_outdated && self.layer.removed_in_git.contains(files::bytes(rel))
             }
-            (Whiteout::WorkersChanges, _) => return Ok(!self.layer.hidden.covers(rel) || self.leads_to_a_mount(at)),
-            (Whiteout::WorkersDeletions, Some((main, _))) if !self.leads_to_a_mount(at) => {
-                if self.layer.hidden.covers(rel) || main.is_in_cache(rel) {
+            (LowerRule::UntilChanged, _) => {
+                return Ok(!self.layer.hidden_at_main.covers(rel) || self.leads_to_a_mount(at));
+            }
+            (LowerRule::UntilDeleted, Some((main, _))) if !self.leads_to_a_mount(at) => {
+                if self.layer.hidden_at_main.covers(rel) || main.is_in_cache(rel) {
                     return Ok(false);
                 }
                 // The worktree lacks it now, so if it once had it, the worker deleted it.

@@ -7,7 +7,7 @@ use crate::sys::{Errno, ReadPath, files, is};
 use crate::view::git;
 use crate::view::inherited::Inherited;
 use crate::view::layer::Layer;
-use crate::view::route::{Route, Whiteout};
+use crate::view::route::{LowerRule, Route};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use std::sync::Arc;
 pub struct Router {
     areas: Arc<AreaMap>,
     layer: Arc<Layer>,
-    git: Arc<git::Router>,
+    git: Arc<git::GitRouter>,
     dot_git: DotGit,
     /// `None` in a bare layout.
     inherited: Option<Arc<Inherited>>,
@@ -23,7 +23,7 @@ pub struct Router {
 
 impl Router {
     pub fn new(
-        areas: Arc<AreaMap>, layer: Arc<Layer>, git: Arc<git::Router>, dot_git: DotGit,
+        areas: Arc<AreaMap>, layer: Arc<Layer>, git: Arc<git::GitRouter>, dot_git: DotGit,
         inherited: Option<Arc<Inherited>>,
     ) -> Self {
         Self { areas, layer, git, dot_git, inherited }
@@ -38,7 +38,7 @@ impl Router {
             Area::OtherWorktree => real(Zone::OtherWorktree),
             Area::SharedGit => self.git.route(DotGitPath::Shared, rel)?,
             Area::PrivateFolder => Route::new(Zone::PrivateFolder, path, self.layer.outside_copy(path).read_only())
-                .over(root.join(rel), Whiteout::Removed),
+                .over(root.join(rel), LowerRule::UntilRemoved),
             Area::Worktree => match files::within(rel, Path::new(".git")) {
                 Some(inner) if self.dot_git == DotGit::Directory => self.git.route(DotGitPath::Pinned, inner)?,
                 Some(_) => real(Zone::GitLink),
@@ -59,16 +59,16 @@ impl Router {
         }
         if let Some(root) = self.linked_root(main, rel) {
             let copy = Route::new(Zone::Linked, rel, self.layer.files.read_only().join(rel));
-            return Ok(Route { is_link_target: root == rel, ..copy }.over(main.join(rel), Whiteout::Removed));
+            return Ok(Route { is_link_target: root == rel, ..copy }.over(main.join(rel), LowerRule::UntilRemoved));
         }
         if let Some(inherited) = &self.inherited
             && let Some((root, entry)) = inherited.record().find(rel)
             && inherited.is_on_record(rel)?
         {
             let zone = if entry.own { Zone::Main } else { Zone::InheritedAtMain };
-            return Ok(Route { zone, ..own }.over(inherited.mains_copy(root, rel), Whiteout::WorkersChanges));
+            return Ok(Route { zone, ..own }.over(inherited.mains_copy(root, rel), LowerRule::UntilChanged));
         }
-        Ok(own.over(main.join(rel), Whiteout::WorkersDeletions))
+        Ok(own.over(main.join(rel), LowerRule::UntilDeleted))
     }
 
     /// The name, at or above `rel`, that in the worktree is only a symlink to main's. It has no copy to take a write.

@@ -1,13 +1,13 @@
 //! Turns calls into requests as Linux does: it walks paths, makes its own checks, and caches all that it may.
 
 use super::caches::{Caches, Inode};
-use super::model::{Call, Checkout, Item, Picture, Way};
+use super::model::{Call, Checkout, Item, Picture, TOP_NAMES, Way};
 use crate::sys::{Errno, Stat, fail, is};
-use crate::view::Tree;
 use crate::view::cache::{Attr, Entry, Lookup, NodeId, Part, Side, Stale};
 use crate::view::door::Caller;
 use crate::view::edit::{Attributes, NewEntry, Removal};
 use crate::view::fs::{FileSystem, Page};
+use crate::view::{PrivateArea, Tree};
 use parking_lot::Mutex;
 use rustix::fs::{FileType, OFlags, RenameFlags};
 use std::cell::RefCell;
@@ -22,6 +22,8 @@ use std::time::Duration;
 
 /// A shorter lifetime may be over at any moment, so it counts as none.
 const LONG: Duration = Duration::from_secs(60);
+
+const NO_REAL_PID: u32 = 1 << 23;
 
 type Child<'a> = (NodeId, &'a OsStr);
 /// A node, and a handle on it.
@@ -45,14 +47,22 @@ impl FakeKernel {
         let tops = [(tree.worktree().path.clone(), Side::Worktree), (tree.repo().home().to_owned(), Side::Other)];
         let caches = Arc::<Mutex<Caches>>::default();
         let fs = FileSystem::new(tree, caches.clone(), || ()).unwrap();
-        let roots = tops.map(|(path, side)| {
-            let (node, stat) = (fs.add_root(&path, side).unwrap(), Stat::of_path(&path).unwrap());
-            let inode = Inode { lookups: 0, stat, stat_is_good: false, content: None, listing: None };
-            caches.lock().inodes.insert(node, inode);
-            node
-        });
+        let roots = tops.map(|(path, side)| fs.add_root(&path, side).unwrap());
         let (uid, gid) = *crate::sys::namespace::OWN_IDS;
-        Self { fs, caches, roots, caller: Caller { thread: std::process::id(), uid, gid }, held: RefCell::default() }
+        Self { fs, caches, roots, caller: Caller { thread: NO_REAL_PID, uid, gid }, held: RefCell::default() }
+    }
+
+    /// Starts afresh, as another process, with none of main's files hidden.
+    pub fn reset(&mut self) {
+        self.forget_everything();
+        self.caller.thread += 1;
+        self.hear_of_the_outside();
+        let tree = self.fs.tree();
+        TOP_NAMES.iter().for_each(|name| tree.discard(PrivateArea::Inherited, name.as_ref()).unwrap());
+        self.fs.reload();
+        for root in self.roots {
+            self.take_attr(root, &self.fs.metadata.get(root, None).unwrap(), 0);
+        }
     }
 
     /// An error is its errno.
@@ -72,7 +82,7 @@ impl FakeKernel {
     /// Returns how many nodes the filesystem then still has, besides the roots.
     pub fn forget_everything(&self) -> usize {
         self.held.take().into_values().for_each(|open| self.close(open));
-        let inodes = std::mem::take(&mut self.caches.lock().inodes);
+        let inodes = std::mem::take(&mut *self.caches.lock()).inodes;
         let counted = inodes.into_iter().filter(|(_, inode)| inode.lookups > 0);
         counted.for_each(|(node, inode)| self.fs.cache.entries.forget(node, inode.lookups));
         self.fs.cache.nodes.len() - self.roots.len()
@@ -277,7 +287,8 @@ impl FakeKernel {
                 self.write(open, text, self.fs.files.file(open.1)?.metadata()?.len())
             }),
             Call::Truncate(size) => self.closing(self.open(node()?, OFlags::WRONLY)?, |(node, handle)| {
-                self.set(node, Some(handle), Attributes { size: Some(*size as u64), ..Attributes::default() })
+                self.request(node, |stale| self.fs.files.write(handle, stale, |file| file.set_len(*size as u64)))?;
+                self.set(node, Some(handle), Attributes::default())
             }),
             Call::Chmod(mode) => {
                 ensure(self.kind(node()?) != FileType::Symlink, Errno::NOENT)?;

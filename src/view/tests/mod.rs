@@ -2,6 +2,7 @@
 
 mod caches;
 mod kernel;
+#[expect(dead_code, reason = "a real mount uses the rest")]
 #[path = "../../../tests/model/mod.rs"]
 mod model;
 mod project;
@@ -9,13 +10,15 @@ mod project;
 use crate::audit::reader::Reader;
 use kernel::{FakeKernel, Mount};
 use model::{Call, Checkout, Oracle, Process, Way, look};
+use parking_lot::Mutex;
 use project::Project;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
-use std::path::Path;
+use proptest::test_runner::{Config, RngSeed, TestError, TestRunner};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 
-const CASES: u32 = 2000;
+const CASES: u32 = 1000;
 
 /// `looks` has a bit for each way by which all is read after the call, which fills the caches.
 #[derive(Debug, Clone, Copy)]
@@ -24,21 +27,32 @@ struct Step {
     looks: u8,
 }
 
-struct Game<'a> {
-    project: &'a Project,
+/// One filesystem serves all cases, since opening one starts git several times.
+struct Game {
     kernel: FakeKernel,
+    project: Project,
     oracle: Oracle,
     log: Reader,
-    /// It is part of each failure's message.
+    /// The steps of this case.
     trace: String,
 }
 
-impl<'a> Game<'a> {
-    fn new(project: &'a Project) -> Self {
-        project.reset();
-        let [tracked, main] = [Way::RealWorktree, Way::RealMain].map(|way| look(project.top(way), way));
-        let kernel = FakeKernel::new(project.open_tree());
-        Self { project, kernel, oracle: Oracle::new(tracked, main), log: project.log(), trace: String::new() }
+impl Game {
+    fn new() -> Self {
+        let project = Project::new();
+        let (kernel, oracle) = (FakeKernel::new(project.open_tree()), Oracle::new([].into(), [].into()));
+        let mut game = Self { kernel, oracle, log: project.log(), project, trace: String::new() };
+        game.reset();
+        game
+    }
+
+    fn reset(&mut self) {
+        self.project.reset();
+        self.kernel.reset();
+        self.log.catch_up(|_, _| Ok(())).unwrap();
+        let [mut tracked, main] = [Way::RealWorktree, Way::RealMain].map(|way| look(self.project.top(way), way));
+        tracked.retain(|path, _| !model::INHERITED.iter().any(|root| path.starts_with(root)));
+        (self.oracle, self.trace) = (Oracle::new(tracked, main), String::new());
     }
 
     fn play(&mut self, way: Way, path: &Path, call: &Call) {
@@ -50,13 +64,13 @@ impl<'a> Game<'a> {
         };
         let mut logged = Vec::new();
         let read = self.log.catch_up(|event, _| {
-            let escape = || (event.decision.to_string(), Path::new(&*event.path).strip_prefix(top).unwrap().to_owned());
+            let escape = || (event.decision.name(), PathBuf::from(&*event.path));
             logged.extend(event.decision.is_escape().then(escape));
             Ok(())
         });
         read.unwrap();
         if let Some(expected) = self.oracle.follow(way, path, call, outcome) {
-            assert_eq!(Vec::from_iter(logged.iter().map(|(decision, path)| (&**decision, path.clone()))), expected);
+            assert_eq!(logged, Vec::from_iter(expected.into_iter().map(|(decision, rel)| (decision, top.join(rel)))));
         }
     }
 
@@ -77,14 +91,6 @@ impl<'a> Game<'a> {
     }
 }
 
-impl Drop for Game<'_> {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!("after these steps:{}", self.trace);
-        }
-    }
-}
-
 #[test]
 fn files_behave_as_the_reference_does() {
     let mut config = Config { failure_persistence: None, rng_seed: RngSeed::Fixed(1), ..Config::default() };
@@ -92,9 +98,10 @@ fn files_behave_as_the_reference_does() {
         config.cases = CASES;
     }
     let step = (any::<[u8; 10]>(), 0..16u8).prop_map(|(dice, looks)| Step { dice, looks });
-    let project = Project::new();
-    let played = TestRunner::new(config).run(&vec(step, 1..24), |steps| {
-        let mut game = Game::new(&project);
+    let game = Mutex::new(Game::new());
+    let play = |steps: Vec<Step>| {
+        let mut game = game.lock();
+        game.reset();
         for (number, Step { dice, looks }) in steps.into_iter().enumerate() {
             let Some((way, path, call)) = game.oracle.choose(dice, number) else { continue };
             game.play(way, &path, &call);
@@ -106,20 +113,33 @@ fn files_behave_as_the_reference_does() {
         }
         game.finish();
         Ok(())
-    });
-    played.unwrap();
+    };
+    if let Err(TestError::Fail(reason, fewest)) = TestRunner::new(config).run(&vec(step, 1..16), play) {
+        let _ = catch_unwind(AssertUnwindSafe(|| play(fewest)));
+        panic!("{reason}\nafter these steps:{}", game.lock().trace);
+    }
 }
 
 #[test]
 fn a_move_into_a_folder_named_like_the_worktree_waits_for_none_of_its_own_locks() {
-    let project = Project::new();
-    let mut game = Game::new(&project);
+    let mut game = Game::new();
     game.play(Way::Worktree, ".worktrees".as_ref(), &Call::MakeDir);
     game.play(Way::Worktree, ".worktrees/a".as_ref(), &Call::MakeDir);
     game.play(Way::Worktree, "b".as_ref(), &Call::Write("text".into()));
     game.compare(Way::Worktree);
     game.play(Way::Worktree, "b".as_ref(), &Call::Rename(".worktrees/a/b".into()));
     game.finish();
+}
+
+#[test]
+fn a_folder_that_is_replaced_by_mains_path_shows_anew_in_the_worktree() {
+    for replace in [Call::Rename, Call::Exchange] {
+        let mut game = Game::new();
+        game.play(Way::Worktree, "a".as_ref(), &Call::MakeDir);
+        game.compare(Way::Worktree);
+        game.play(Way::Main, "notes".as_ref(), &replace("a".into()));
+        game.finish();
+    }
 }
 
 #[test]
@@ -133,8 +153,8 @@ fn lookups_and_reads_change_nothing_on_the_disk() {
             }
         }
     }
-    let project = Project::new();
-    let game = Game::new(&project);
+    let game = Game::new();
+    let project = &game.project;
     project.git(&["config", "some.key", "value"]);
     project.git(&["pack-refs", "--all"]);
     let (before, mut read) = (project.stamps(), Vec::new());

@@ -61,20 +61,21 @@ impl Project {
         if way.is_to_main() { &self.main } else { &self.worktree.path }
     }
 
-    /// Puts both checkouts back as they were before any guard ran.
+    /// Puts both checkouts back as they were at the first start.
     pub fn reset(&self) {
         empty(&self.main, |name| name.starts_with(".git") || name == ".worktrees");
         empty(&self.worktree.path, |name| name.starts_with(".git"));
-        [self.repo.state_dir(), self.worktree.state_dir()].iter().for_each(|dir| empty(dir, |_| false));
         fill(&self.worktree.path, &TRACKED);
         fill(&self.main, &[&TRACKED[..], &UNTRACKED].concat());
+        let settings = Settings::default();
+        let mut inheritor = Inheritor::new(&self.repo, &self.worktree, &settings, &()).unwrap().unwrap();
+        INHERITED.iter().for_each(|root| inheritor.inherit(root.as_ref()).unwrap());
     }
 
     pub fn open_tree(&self) -> Tree {
-        let settings = Settings { inherit: INHERITED.map(String::from).into(), ..Settings::default() };
-        Inheritor::new(&self.repo, &self.worktree, &settings, &()).unwrap().unwrap().update(&|| true).unwrap();
+        self.worktree.make_state_dir().unwrap();
         let lock = WriterLock::take(&self.worktree).unwrap();
-        Tree::open(self.repo.clone(), self.worktree.clone(), settings, "a".into(), &lock).unwrap()
+        Tree::open(self.repo.clone(), self.worktree.clone(), Settings::default(), "a".into(), &lock).unwrap()
     }
 
     pub fn log(&self) -> Reader {

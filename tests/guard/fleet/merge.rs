@@ -136,14 +136,14 @@ fn a_running_workers_branch_is_not_merged_into() {
 }
 
 #[test]
-fn merging_works_with_a_git_that_has_no_merge_tree() {
+fn a_git_that_is_too_old_to_merge_is_named_and_nothing_changes() {
     let f = Fixture::nested();
     let git = which::which("git").unwrap();
     f.install("git", &format!("#!/bin/sh\ncase $* in *merge-tree*) exit 129 ;; esac\nexec '{}' \"$@\"", git.display()));
-    f.sh(r#"commit "$WT" one 1; commit "$OTHER" README.md theirs; commit . README.md ours; treeguard sync w1
-        commit . two 2; treeguard merge w1"#);
-    assert_eq!(read(f.main.join("one")), "1");
-    f.declines(&["merge", "w2"]).says("README.md");
+    f.sh(r#"commit "$WT" one 1; commit . two 2"#);
+    for command in ["sync", "merge"] {
+        f.contained(f.treeguard([command, "w1"]).dir(&f.main)).exits(2).says("git 2.38 or later");
+    }
 }
 
 #[test]

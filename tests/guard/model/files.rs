@@ -156,8 +156,11 @@ impl World {
         let (events, pid) = (self.log.new_escapes(&self.f), self.worker.running.pid().as_raw_pid() as u32);
         assert!(events.iter().all(|event| event.worker == "w1" && event.pid == pid), "{events:?}");
         if let Some(expected) = self.oracle.follow(way, path, call, outcome) {
-            let logged = events.iter().map(|event| (&*event.decision, event.path.strip_prefix(&top).unwrap().into()));
-            assert_eq!(Vec::from_iter(logged), expected);
+            let logged = events.iter().map(|event| (&*event.decision, event.path.clone()));
+            assert_eq!(
+                Vec::from_iter(logged),
+                Vec::from_iter(expected.into_iter().map(|(it, rel)| (it, top.join(rel))))
+            );
         }
         outcome
     }

@@ -11,7 +11,7 @@ use crate::audit::filter::{Filter, PathFilter};
 use crate::audit::fold::GRACE;
 use crate::audit::reader::{Reader, Skipped};
 use crate::audit::{self, Event};
-use crate::cli::audit::describe;
+use crate::cli::describe;
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
 use crate::policy::Decision;

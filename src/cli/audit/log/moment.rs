@@ -25,6 +25,8 @@ fn relative_to(now: &ZonedDateTime, typed: &str) -> Option<Timestamp> {
         Err(_) => None,
     }
     .or_else(|| typed.trim().parse().ok())
+    // Git's default form, whose offset follows the year.
+    .or_else(|| Timestamp::strptime("%a %b %d %T %Y %z", typed.trim()).ok())
     .or_else(|| Some(parse_datetime::parse_datetime_at_date(now.clone(), &text).ok()?.into_zoned()?.timestamp()))
 }
 

@@ -4,7 +4,7 @@ use super::Format;
 use crate::audit::Event;
 use crate::audit::checkouts::Checkouts;
 use crate::audit::summary::{Summary, Tally};
-use crate::cli::audit::describe::local_time;
+use crate::cli::describe::local_time;
 use crate::cli::output;
 use jiff::Timestamp;
 use std::io::{self, Write};

@@ -4,7 +4,7 @@ use super::Format;
 use crate::audit::checkouts::Checkouts;
 use crate::audit::fold::Folder;
 use crate::audit::{Event, Op};
-use crate::cli::audit::describe;
+use crate::cli::describe;
 use crate::cli::output;
 use crate::policy::Decision;
 use anstream::{AutoStream, ColorChoice};

@@ -5,7 +5,7 @@ use crate::audit::checkouts::Checkouts;
 use crate::audit::fold::{Folder, GRACE};
 use crate::audit::reader::Reader;
 use crate::audit::{Event, Op};
-use crate::cli::audit::describe;
+use crate::cli::describe;
 use crate::cli::output;
 use crate::error::Result;
 use crate::policy::Decision;

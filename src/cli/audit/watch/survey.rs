@@ -1,7 +1,7 @@
 //! What takes git to find out, gathered on a thread of its own so that the screen never waits.
 
-use crate::cli::fleet::terminal::Terminal;
 use crate::cli::output;
+use crate::cli::terminal::Terminal;
 use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::fleet::status::Status;

@@ -45,7 +45,8 @@ fn key(dir: NodeId, name: &OsStr) -> u64 {
     FxBuildHasher.hash_one((dir, name))
 }
 
-fn file(stat: Option<&Stat>) -> u64 {
+/// 0 stands for no file.
+fn identity_hash(stat: Option<&Stat>) -> u64 {
     stat.map_or(0, |stat| FxBuildHasher.hash_one(stat.identity) | 1)
 }
 
@@ -62,7 +63,7 @@ impl Sieve {
     /// Notes that a call by this name has left `at` as it is.
     pub fn note_own_name(&self, side: Side, (dir, name): (NodeId, &OsStr), at: &Located) {
         if side == Side::Worktree && at.route.zone.is_in_worktree() {
-            self.names.insert(key(dir, name), file(at.stat.as_ref()));
+            self.names.insert(key(dir, name), identity_hash(at.stat.as_ref()));
         }
     }
 
@@ -91,7 +92,7 @@ impl Sieve {
         if self.nodes.side(dir).ok()? != Side::Worktree || !at.route.zone.is_in_worktree() {
             return None;
         }
-        let (heard, file, mut flags) = (self.notes(dir, name), file(at.stat.as_ref()), events.flags);
+        let (heard, file, mut flags) = (self.notes(dir, name), identity_hash(at.stat.as_ref()), events.flags);
         let came_and_went = at.stat.is_none() && events.is_fresh;
         if heard.file == Some(file) || came_and_went {
             flags -= NAMES;

@@ -47,7 +47,7 @@ impl<'a> Anchors<'a> {
     }
 
     /// The commits of the worker's private stash.
-    pub(in crate::fleet) fn stashes(&self, worker: &Worker) -> Result<Vec<ObjectId>> {
+    pub(super) fn stashes(&self, worker: &Worker) -> Result<Vec<ObjectId>> {
         let Some(layer) = private::layer_id(&worker.worktree) else { return Ok(Vec::new()) };
         Ok(self.of_layer(&format!("{layer}/stash"))?.into_iter().map(|anchor| anchor.object).collect())
     }
@@ -60,7 +60,7 @@ impl<'a> Anchors<'a> {
     }
 
     /// For a worktree whose work nobody wants.
-    pub(in crate::fleet) fn drop_all(&self, worktree: &Worktree) -> Result<()> {
+    pub(super) fn drop_all(&self, worktree: &Worktree) -> Result<()> {
         let Some(layer) = private::layer_id(worktree) else { return Ok(()) };
         self.delete_anchors(self.of_layer(&layer)?.iter())
     }

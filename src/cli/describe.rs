@@ -1,4 +1,4 @@
-//! The words for an event, which `log` and `watch` share. All are safe to print.
+//! The words for an event and its paths. All are safe to print.
 
 use crate::audit::Event;
 use crate::audit::checkouts::Checkouts;
