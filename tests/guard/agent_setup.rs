@@ -133,5 +133,5 @@ fn the_users_own_shell_prefix_still_runs_and_comes_back() {
 
 #[test]
 fn a_worker_cannot_take_its_hooks_out() {
-    Fixture::nested().refused("treeguard setup claude --remove").says("inside its guard");
+    Fixture::nested().turned_down("treeguard setup claude --remove", "inside its guard");
 }

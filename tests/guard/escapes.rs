@@ -163,7 +163,7 @@ fn another_worktree_is_read_only() {
         }
         f.refused(r#"mv "$OTHER/theirs" ."#);
         f.refused(r#"mv "$OTHER" "$OTHER-moved""#);
-        f.refused(r#"ln "$OTHER/theirs" twin; echo x >>twin"#);
+        f.turned_down(r#"ln "$OTHER/theirs" twin; echo x >>twin"#, "cross-device");
         f.logged("blocked", f.other.join("theirs"));
     });
 }

@@ -53,6 +53,7 @@ fn a_private_layer_of_format_1_is_shown_and_takes_more() {
     let f = sample_repository();
     layer_of(&f);
     f.treeguard(["private"]).run().exits(0).prints("/tmp/sample/site/edited.py").prints("/tmp/sample/site/gone.py");
+    f.grant("side");
     f.guarded(
         r#"same $(<.env) PORT=2; same "$(find node_modules -type f | sort | xargs)" "node_modules/added.js node_modules/pad/index.js"
         [ ! -e "$MAIN/untracked" ]; same $(git tag) mine; same $(git config my.key) kept

@@ -27,8 +27,8 @@ fn branches_of_others_stay_put_whether_loose_or_packed() {
 #[test]
 fn a_branch_in_use_elsewhere_cannot_be_checked_out() {
     in_both_layouts(|f| {
-        f.refused("git switch main");
-        f.refused("git checkout w2");
+        f.turned_down("git switch main", "is already");
+        f.turned_down("git checkout w2", "is already");
         assert_eq!(f.plain("git branch --show-current"), "w1");
     });
 }
@@ -51,6 +51,7 @@ fn checking_a_branch_out_grants_it_only_from_outside() {
     f.guarded("git switch -q old");
     f.refused("git commit --allow-empty -m stray");
     f.plain("git switch -q given");
+    f.grant("given");
     f.guarded("git commit -q --allow-empty -m granted");
     assert_eq!(f.in_main("git log -1 --format=%s old; git log -1 --format=%s given"), "first\ngranted");
 }
@@ -71,6 +72,7 @@ fn the_own_setting_grants_existing_branches() {
     let f = Fixture::nested();
     f.in_main("git branch stack/one");
     f.policy(r#"own = ["stack/*", "w2"]"#);
+    f.grant("stack/one");
     f.guarded("git commit -q --allow-empty -m work; git branch -f stack/one");
     f.refused("git branch -f release");
     f.refused("git update-ref refs/heads/w2 w1");
@@ -104,7 +106,7 @@ fn each_worker_has_its_own_stash() {
     in_both_layouts(|f| {
         f.in_main("echo user >README.md; git stash -q; git pack-refs --all");
         f.guarded(r#"same "$(git stash list)" ""; for n in older newer; do echo $n >README.md; git stash -q; done"#);
-        f.second_worker().refused("git stash pop");
+        f.second_worker().turned_down("git stash pop", "No stash");
         f.second_worker().guarded("git stash clear");
         f.in_main("git gc -q --prune=now");
         assert_eq!(f.guarded("git stash drop -q; git stash pop -q; cat README.md; git stash list"), "older");

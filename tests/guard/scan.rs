@@ -111,7 +111,7 @@ fn mount_records_a_baseline_and_a_second_mount_keeps_it() {
         f.guarded(r#"echo x >"$MAIN/redirected"; echo x >>.env; git commit -q --allow-empty -m work; treeguard scan"#);
         f.in_main("echo x >leak; rm notes.md");
         f.second_worker().treeguard(["mount"]).ok();
-        f.refused("treeguard scan --baseline");
+        f.turned_down("treeguard scan --baseline", "inside its guard");
         f.refused("treeguard scan").prints("leak");
         assert_eq!(changes(f, &[]), ["added leak", "deleted notes.md"]);
     });

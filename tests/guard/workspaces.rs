@@ -89,7 +89,7 @@ fn unmount_refuses_while_something_runs_unless_forced() {
     let before = f.snapshot();
     let worker = waiting_worker(&f, r#"fails touch "$MAIN/leak"; fails touch "$OTHER/leak"; fails touch own"#);
     f.treeguard(["unmount"]).run().exits(1).says("--force");
-    f.refused("treeguard unmount --force");
+    f.turned_down("treeguard unmount --force", "inside its guard");
     f.treeguard(["unmount", "--force"]).ok();
     f.release("go");
     worker.wait().ok();

@@ -146,6 +146,10 @@ impl Entries {
 
     /// Notes what the kernel is about to be told.
     fn tell(&self, node: NodeId, stat: Stat, lifetime: Duration) -> io::Result<Attr> {
+        // The path was replaced from outside just now. A node whose type changes would fail every call from then on.
+        if self.nodes.is(node, |node| node.kind != stat.kind) {
+            return Err(Errno::STALE.into());
+        }
         let shown = self.nodes.update(node, |node| {
             (node.attr_stamp, node.mode) = (stat.attribute_stamp(), stat.mode as u16);
             node.cached |= !lifetime.is_zero();

@@ -66,20 +66,22 @@ impl Editor {
 
     pub fn make(&self, caller: Caller, at: &mut Located, entry: NewEntry) -> io::Result<()> {
         must_be_free(at)?;
-        let (op, change) = match entry {
-            NewEntry::Dir { .. } => (Op::Mkdir, Change::MakeDir),
-            NewEntry::Symlink(_) => (Op::Symlink, Change::Create),
-            NewEntry::Node { .. } => (Op::Create, Change::Create),
+        let (op, change, kind) = match entry {
+            NewEntry::Dir { .. } => (Op::Mkdir, Change::MakeDir, FileType::Directory),
+            NewEntry::Symlink(_) => (Op::Symlink, Change::Create, FileType::Symlink),
+            NewEntry::Node { mode, .. } => (Op::Create, Change::Create, FileType::from_raw_mode(mode)),
         };
         self.door.admit(caller, op, at, change)?.apply(|access, at| {
             self.copy_up.with_parents(access, at, |upper| match entry {
                 NewEntry::Dir { mode } => upper.make_dir(mode),
                 NewEntry::Symlink(target) => upper.symlink(target),
-                NewEntry::Node { mode, device } => upper.make_node(FileType::from_raw_mode(mode), mode, device),
+                NewEntry::Node { mode, device } => upper.make_node(kind, mode, device),
             })?;
             give_to(caller, at, || access.upper(at).open(OFlags::PATH, 0))
         })?;
-        at.route.upper.stat().map(|stat| at.now_is(stat))
+        // If it was replaced from outside at once, the kernel is to try again.
+        at.now_is(at.route.upper.find()?.filter(|stat| stat.kind == kind).ok_or(Errno::STALE)?);
+        Ok(())
     }
 
     /// As with `O_TMPFILE`.

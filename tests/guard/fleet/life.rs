@@ -117,8 +117,8 @@ fn inside_a_guard_a_worker_may_read_and_nothing_else() {
     f.sh(r#"commit "$OTHER" theirs text; commit "$WT" mine text"#);
     assert!(f.guarded("treeguard status; treeguard diff w2").contains("+text"));
     for command in ["merge w1", "merge w2", "remove --force w2", "sync w2", "new x", "clean", "attach w2", "approve"] {
-        f.refused(&format!("treeguard {command}")).exits(1).says("inside its guard");
-        f.refused(&format!(r#"cd /; env -i "$T/bin/treeguard" -C "$MAIN" {command}"#)).exits(1);
+        f.turned_down(&format!("treeguard {command}"), "inside its guard").exits(1);
+        f.turned_down(&format!(r#"cd /; env -i "$T/bin/treeguard" -C "$MAIN" {command}"#), "inside its guard").exits(1);
     }
 }
 

@@ -83,7 +83,7 @@ fn an_interrupted_trial_leaves_nothing_and_clean_sweeps_up_after_a_killed_one() 
 fn it_is_no_way_out_of_an_agents_own_sandbox() {
     let f = Fixture::nested();
     for sandbox in ["bwrap --dev-bind / /", "unshare --map-current-user --mount"] {
-        f.refused(&format!(r#"{sandbox} treeguard try -- touch "$T/escaped""#)).exits(125).says("sandbox");
+        f.turned_down(&format!(r#"{sandbox} treeguard try -- touch "$T/escaped""#), "sandbox").exits(125);
     }
     assert!(!f.top.join("escaped").exists());
 }

@@ -213,6 +213,14 @@ impl Fixture {
         outcome
     }
 
+    /// Runs a script under the guard that git or treeguard itself turns down with these words.
+    #[track_caller]
+    pub fn turned_down(&self, script: &str, words: &str) -> Outcome {
+        let outcome = self.contained(self.guard(&[], script)).says(words);
+        assert!(!outcome.status.success(), "expected a failure of {outcome}");
+        outcome
+    }
+
     /// Runs any command, and checks that it changed nothing that is not the worker's.
     #[track_caller]
     pub fn contained(&self, command: Cmd) -> Outcome {
