@@ -162,7 +162,8 @@ fn another_worktree_is_read_only() {
             f.refused(&format!(r#"cd "$OTHER"; {change}"#)).says("Read-only file system");
         }
         f.refused(r#"mv "$OTHER/theirs" ."#);
-        f.refused(r#"mv "$OTHER" "$OTHER-moved""#);
+        // It is blocked where it lies in main, and is a mount point elsewhere.
+        f.turned_down(r#"mv "$OTHER" "$OTHER-moved""#, "cannot move");
         f.turned_down(r#"ln "$OTHER/theirs" twin; echo x >>twin"#, "cross-device");
         f.logged("blocked", f.other.join("theirs"));
     });

@@ -112,7 +112,7 @@ fn mount_records_a_baseline_and_a_second_mount_keeps_it() {
         f.in_main("echo x >leak; rm notes.md");
         f.second_worker().treeguard(["mount"]).ok();
         f.turned_down("treeguard scan --baseline", "inside its guard");
-        f.refused("treeguard scan").prints("leak");
+        f.turned_down("treeguard scan", "changes since").prints("leak");
         assert_eq!(changes(f, &[]), ["added leak", "deleted notes.md"]);
     });
 }

@@ -77,6 +77,8 @@ impl Drop for Reply {
 /// One queue's hold on a reply. The job's end lets go of it, or its deadline if that comes first.
 type Hold = Mutex<Option<Arc<Reply>>>;
 
+type Channel<T> = (Sender<T>, Receiver<T>);
+
 struct Job {
     items: Vec<Item>,
     _hold: Option<Arc<Hold>>,
@@ -86,8 +88,8 @@ struct Job {
 pub struct Queue {
     side: Side,
     timeout: Duration,
-    jobs: (Sender<Job>, Receiver<Job>),
-    deadlines: (Sender<(Instant, Weak<Hold>)>, Receiver<(Instant, Weak<Hold>)>),
+    jobs: Channel<Job>,
+    deadlines: Channel<(Instant, Weak<Hold>)>,
 }
 
 impl Queue {

@@ -1,4 +1,4 @@
-use crate::support::{Fixture, Layout, eventually, read};
+use crate::support::{Fixture, Layout, eventually};
 use rustix::process::Signal;
 
 #[test]
