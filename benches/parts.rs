@@ -47,6 +47,7 @@ impl Facts for Nothing {
     fn dropped_refs(&self) -> Option<Vec<RefName>> {
         None
     }
+    no!(in_absent_submodule is_swept);
     no!(exists is_dir is_lock is_blocklisted is_ignored holds_a_checkout in_own_worktree made_by_this_process);
     no!(is_tracked_now made_by_this_worker holds_ref_lock repository_is_shallow repository_is_partial);
 }
@@ -59,6 +60,12 @@ impl Disk for Nothing {
         false
     }
     fn shared_has(&self, _: &Path) -> bool {
+        false
+    }
+    fn is_made(&self, _: &[u8]) -> bool {
+        false
+    }
+    fn is_reftable(&self) -> bool {
         false
     }
     fn private_has(&self, _: &Path) -> bool {

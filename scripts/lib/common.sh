@@ -109,7 +109,9 @@ remove_scratch() {
 use_scratch_home() {
   export CARGO_HOME=${CARGO_HOME:-$HOME/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-$HOME/.rustup}
   export HOME=$scratch/home XDG_RUNTIME_DIR=$scratch/run PATH=$scratch/bin:$PATH
+  local ref_format=${GIT_DEFAULT_REF_FORMAT:-}
   unset "${!GIT_@}" XDG_CONFIG_HOME XDG_CACHE_HOME XDG_DATA_HOME XDG_STATE_HOME "${!TREEGUARD_@}"
+  [ -z "$ref_format" ] || export GIT_DEFAULT_REF_FORMAT=$ref_format
   mkdir -m 700 "$HOME" "$XDG_RUNTIME_DIR" "$scratch/bin"
   ln -s "$treeguard" "$scratch/bin/treeguard"
   git config --global user.name Worker

@@ -73,6 +73,7 @@ class World:
         refs = self.git(
             "for-each-ref", "--format=%(refname) %(objectname)", "refs/heads/main", "refs/tags", "refs/stash"
         )
+        state["branch"] = self.git("symbolic-ref", "HEAD")
         return state | dict(line.split(" ", 1) for line in refs.splitlines())
 
     def fsck(self) -> str:

@@ -4,6 +4,7 @@ use crate::error::Result;
 use crate::fleet::{Fleet, Worker, git};
 use crate::repo::{ObjectId, Worktree};
 use crate::view::private;
+use std::collections::BTreeSet;
 
 pub const SAVED: &str = "refs/treeguard/saved";
 const ANCHORS: &str = "refs/treeguard/anchors";
@@ -50,6 +51,13 @@ impl<'a> Anchors<'a> {
     pub(super) fn stashes(&self, worker: &Worker) -> Result<Vec<ObjectId>> {
         let Some(layer) = private::layer_id(&worker.worktree) else { return Ok(Vec::new()) };
         Ok(self.of_layer(&format!("{layer}/stash"))?.into_iter().map(|anchor| anchor.object).collect())
+    }
+
+    /// The commits of its other private refs.
+    pub(super) fn private_refs(&self, worker: &Worker) -> Result<Vec<ObjectId>> {
+        let Some(layer) = private::layer_id(&worker.worktree) else { return Ok(Vec::new()) };
+        let anchors = self.of_layer(&format!("{layer}/refs"))?.into_iter().filter(|anchor| anchor.is_commit);
+        Ok(BTreeSet::from_iter(anchors.map(|anchor| anchor.object)).into_iter().collect())
     }
 
     /// Whether other refs hold all that it does.

@@ -47,15 +47,25 @@ impl<'a> Bases<'a> {
 
     /// Against `base` if one is given, else the one on record, else the trunk.
     pub(super) fn standing(&self, worker: &Worker, base: Option<&str>) -> Result<Standing> {
-        let record = worker.record()?;
-        let (base, base_tip) = self.base(base, record.base.as_deref())?;
-        let mut landed = Vec::new();
+        let (base, base_tip) = self.base(base, worker.record()?.base.as_deref())?;
+        self.standing_against(worker, base, base_tip)
+    }
+
+    pub(super) fn standing_against(&self, worker: &Worker, base: String, base_tip: ObjectId) -> Result<Standing> {
+        let (record, head, mut landed) = (worker.record()?, commit_of(worker.git(), "HEAD")?, Vec::new());
+        // Its base was amended or rebased, so what it took from there is not the worker's to carry along.
+        if let Some((taken, head)) =
+            record.stacked_on.zip(head.as_ref()).filter(|_| record.base.as_ref() == Some(&base))
+            && self.holds(head, &taken)?
+            && !self.holds(&base_tip, &taken)?
+        {
+            landed.push(taken);
+        }
         for entry in record.landed {
             if self.holds(&base_tip, &entry.result)? && commit_of(self.fleet.git(), &entry.tip)?.is_some() {
                 landed.push(entry.tip);
             }
         }
-        let head = commit_of(worker.git(), "HEAD")?;
         let mut standing = Standing { head, base, base_tip, landed, ahead: 0, behind: 0 };
         if let Some(head) = &standing.head {
             standing.ahead =
@@ -111,7 +121,12 @@ impl<'a> Bases<'a> {
 
     /// The commit from which the worker's unmerged work starts; the empty tree if it shares none with its base.
     pub(super) fn fork(&self, standing: &Standing) -> Result<ObjectId> {
-        let shared = |head| self.fleet.git().args(["merge-base", head]).args(standing.known()).optional_id();
+        self.fork_past(standing, &[])
+    }
+
+    /// As `fork`, with the history of `tips` taken for merged too.
+    pub(super) fn fork_past(&self, standing: &Standing, tips: &[ObjectId]) -> Result<ObjectId> {
+        let shared = |head| self.fleet.git().args(["merge-base", head]).args(standing.known()).args(tips).optional_id();
         match standing.head.as_deref().map(shared).transpose()?.flatten() {
             Some(commit) => Ok(commit),
             None => self.fleet.git().args(["hash-object", "-t", "tree", "/dev/null"]).id(),

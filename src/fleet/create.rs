@@ -13,8 +13,8 @@ use crate::fleet::locks::Locks;
 use crate::fleet::removal::Remover;
 use crate::interrupt;
 use crate::policy::settings::Moment;
+use crate::repo::ObjectId;
 use crate::repo::ignored::{Ignored, literal_line};
-use crate::repo::{Git, ObjectId, Place};
 use crate::sys::files;
 use crate::words::quoted;
 use crate::workspace::port;
@@ -111,8 +111,7 @@ impl<'a> Creator<'a> {
         let add = || {
             self.have_git_ignore(path)?;
             let _busy = self.fleet.user().busy(&format!("checking out {branch}"));
-            Git::at(self.fleet.repo().home()).args(["worktree", "add", "--quiet", "--"]).arg(path).arg(branch).run()?;
-            let worktree = Place::of(path)?.linked_worktree()?.clone();
+            let worktree = git::add_worktree(self.fleet.repo(), path, git::Start::Branch(branch))?;
             Record::update(&worktree, |blank| *blank = record)?;
             Ok(Worker::of(worktree))
         };
@@ -172,17 +171,24 @@ impl<'a> Creator<'a> {
             let no_commit = || Error::new("the repository has no commit to start from").hint("make a first commit");
             return Ok((Some(start.ok_or_else(no_commit)?), record));
         };
-        let start = commit_of(Git::at(order.dir), from).ok().flatten().ok_or_else(|| {
+        let start = commit_of(self.fleet.repo().git_at(order.dir), from).ok().flatten().ok_or_else(|| {
             Error::new(format!("`{from}` names no commit"))
                 .hint("give a branch, a tag or a commit that is here already")
         })?;
-        let full = Git::at(order.dir).args(["rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", from]);
+        let full = self.fleet.repo().git_at(order.dir).args([
+            "rev-parse",
+            "--verify",
+            "--symbolic-full-name",
+            "--end-of-options",
+            from,
+        ]);
         let full = full.line().unwrap_or_default();
         let namesake = full.strip_prefix("refs/remotes/").and_then(|name| Some(name.split_once('/')?.1));
         if let Some(local) = full.strip_prefix("refs/heads/").or(namesake)
             && self.bases.tip_of(local)?.is_some()
         {
-            record.base = Some(local.to_owned());
+            let is_stacked = namesake.is_none() && record.base.as_deref() != Some(local);
+            (record.base, record.stacked_on) = (Some(local.to_owned()), is_stacked.then(|| start.clone()));
         }
         if self.fleet.git().args(["rev-list", "-1", &start, "--not", "--tags", "--remotes"]).run()?.is_empty() {
             record.published_start = Some(start.clone());

@@ -3,7 +3,8 @@
 use super::git::Draft;
 use super::{Fleet, Worker, describe};
 use crate::error::Result;
-use crate::fleet::bases::Bases;
+use crate::fleet::bases::{Bases, Standing};
+use crate::fleet::upstream::Upstream;
 use crate::inherit::Record;
 use crate::repo::{Git, ObjectId};
 use crate::sys::files;
@@ -32,14 +33,26 @@ pub struct ChangedFile {
 /// Makes a `git diff` of the work with these options.
 type GitDiff<'a> = &'a dyn Fn(&[&str]) -> Git;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Against {
+    Base,
+    /// The base together with its upstream.
+    Upstream,
+}
+
 pub struct Differ<'a> {
     fleet: &'a Fleet<'a>,
     bases: Bases<'a>,
+    against: Against,
 }
 
 impl<'a> Differ<'a> {
     pub fn new(fleet: &'a Fleet<'a>) -> Self {
-        Self { fleet, bases: Bases::new(fleet) }
+        Self { fleet, bases: Bases::new(fleet), against: Against::Base }
+    }
+
+    pub fn against(self, against: Against) -> Self {
+        Self { against, ..self }
     }
 
     /// The patch, with the options of `git diff`.
@@ -74,9 +87,25 @@ impl<'a> Differ<'a> {
         Ok(())
     }
 
+    fn start(&self, worker: &Worker, standing: &Standing) -> Result<ObjectId> {
+        if self.against == Against::Upstream {
+            return self.bases.fork_past(standing, &Upstream::required(self.fleet, &standing.base)?.tips(worker));
+        }
+        let from = self.bases.fork(standing)?;
+        if let Some(upstream) = Upstream::of(self.fleet, &standing.base)?.filter(|_| standing.ahead > 0)
+            && self.bases.fork_past(standing, &upstream.tips(worker))? != from
+        {
+            let (name, base) = (upstream.name, &standing.base);
+            self.fleet
+                .user()
+                .note(&format!("this includes commits that {name} has and {base} lacks; --upstream leaves them out"));
+        }
+        Ok(from)
+    }
+
     fn compare<T>(&self, worker: &Worker, read: impl FnOnce(String, &ObjectId, GitDiff) -> Result<T>) -> Result<T> {
         let (checkout, standing) = (worker.checkout()?, self.bases.standing(worker, None)?);
-        let from = self.bases.fork(&standing)?;
+        let from = self.start(worker, &standing)?;
         let draft = Draft::of(&checkout)?.leaving_no_trace(&self.fleet.repo().common)?;
         let mut repositories = draft.uncommitted()?;
         repositories.retain(|path| checkout.path.join(path).join(".git").exists());

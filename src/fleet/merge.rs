@@ -14,6 +14,7 @@ use crate::fleet::locks::Locks;
 use crate::interrupt;
 use crate::policy::settings::{Hook, Moment};
 use crate::repo::{ObjectId, RefName, Worktree};
+use crate::view::private;
 use crate::words::quoted;
 use serde::Serialize;
 
@@ -92,6 +93,7 @@ impl<'a> Merger<'a> {
         checkout.must_be_settled()?;
         let base = self.bases.standing(worker, order.into)?.base;
         self.target(worker, &base)?;
+        self.fleet.must_own_its_branch(worker)?;
         self.differ.mention_left_out(worker)?;
         self.settle_uncommitted(worker, &checkout, order)?;
         let mut merged = loop {
@@ -100,6 +102,7 @@ impl<'a> Merger<'a> {
                 None => self.fleet.user().note(&format!("{base} has moved meanwhile; merging again")),
             }
         };
+        self.mention_private(worker);
         drop(locked);
         if let Some(hook) = after.filter(|_| merged.result != MergeResult::UpToDate) {
             let dir =
@@ -142,6 +145,11 @@ impl<'a> Merger<'a> {
         if order.uncommitted == Uncommitted::Refuse {
             return Err(Error::refusal(format!("{} has uncommitted files:{}", worker.name, describe::listed(&paths)))
                 .hint("add --commit to commit them first, or --only-commits to merge without them"));
+        }
+        if worker.is_running()? {
+            self.fleet
+                .user()
+                .warn(&format!("{} is still running, so some of its files may be half written", worker.name));
         }
         let message = order.message.map_or_else(|| format!("Work of {}", worker.name), String::from);
         let shown = Draft::of(checkout)?.whole_tree()?;
@@ -203,9 +211,11 @@ impl<'a> Merger<'a> {
             }
             self.mention_submodules(old, &new);
         }
-        if order.into.is_some() {
-            // From now on it is measured against the branch that has its work.
-            let noted = Record::update(&worker.worktree, |record| record.base = Some(base.clone()));
+        if order.into.is_some() || worker.record()?.stacked_on.is_some() {
+            // From now on it is measured against the branch that has its work, and must not lose that if it is taken back.
+            let noted = Record::update(&worker.worktree, |record| {
+                (record.base, record.stacked_on) = (Some(base.clone()), None)
+            });
             noted.unwrap_or_else(|error| self.fleet.user().warn(&error.to_string()));
         }
         let commits = if result == MergeResult::UpToDate { 0 } else { standing.ahead };
@@ -247,6 +257,8 @@ impl<'a> Merger<'a> {
             None if commits.is_empty() => from.message(head)?,
             None => commits.iter().map(|commit| from.message(commit)).collect::<Result<Vec<_>>>()?.join(&b'\n'),
         };
+        let trailer = ["interpret-trailers", "--no-divider", "--trailer", &format!("Worker: {}", worker.name)];
+        let message = from.git().args(trailer).input(&message)?.run()?;
         Ok((MergeResult::Squashed, from.commit(&tree, &[old], &message, author)?))
     }
 
@@ -282,6 +294,14 @@ impl<'a> Merger<'a> {
                 .hint("merge again once it has finished"));
         }
         Ok(())
+    }
+
+    fn mention_private(&self, worker: &Worker) {
+        let [tags, remotes] = private::tags_and_remotes(&worker.worktree).unwrap_or_default();
+        for (names, noun) in [(tags, "tag"), (remotes, "remote")].into_iter().filter(|(names, _)| !names.is_empty()) {
+            let named = describe::some(&Vec::from_iter(names.into_iter().map(Into::into)), noun);
+            self.fleet.user().note(&format!("{} has {named} of its own, which main does not get", worker.name));
+        }
     }
 
     fn mention_submodules(&self, old: &ObjectId, new: &ObjectId) {

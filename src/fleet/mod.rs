@@ -13,6 +13,7 @@ pub mod hooks;
 pub mod launch;
 mod locks;
 pub mod merge;
+mod push;
 mod record;
 pub mod removal;
 mod roster;
@@ -20,6 +21,7 @@ pub mod status;
 pub mod sync;
 pub mod tmux;
 pub mod trial;
+mod upstream;
 mod user;
 mod worker;
 

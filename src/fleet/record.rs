@@ -21,6 +21,8 @@ pub struct Record {
     pub made_branch: Option<String>,
     /// The commit that it was made from, if a tag or a remote has it: that history is not the worker's.
     pub published_start: Option<ObjectId>,
+    /// For a worker that is stacked on another's branch: the commit of that branch which it last took.
+    pub stacked_on: Option<ObjectId>,
     /// Commits that reached the base under other IDs.
     pub landed: Vec<Landed>,
     /// The command that treeguard last started for it, and the status that it ended with in tmux.

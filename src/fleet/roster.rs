@@ -5,8 +5,9 @@ use super::{User, Worker};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::policy::{Options, Settings};
-use crate::repo::{Git, Repo};
+use crate::repo::{Git, RefName, Repo, refs};
 use crate::sys::files;
+use crate::view::ownership;
 use crate::words::{nearest, quoted};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -60,7 +61,23 @@ impl<'a> Fleet<'a> {
         let main = (!self.repo.bare).then(|| (self.repo.home().to_owned(), self.repo.common.clone()));
         let linked = self.repo.worktrees()?.into_iter().map(|worktree| (worktree.path, worktree.admin));
         let mut checkouts = main.into_iter().chain(linked).map(|(path, git_dir)| Checkout { path, git_dir });
-        Ok(checkouts.find(|checkout| git::branch_in_use(&checkout.git_dir).is_some_and(|name| name == branch)))
+        let uses = |git_dir: &Path| [refs::branches_in_use(git_dir), refs::branches_to_update(git_dir)].concat();
+        Ok(checkouts.find(|checkout| uses(&checkout.git_dir).contains(&RefName::branch(branch))))
+    }
+
+    /// Whether the guard would let the worker move this branch.
+    pub(super) fn may_move(&self, worker: &Worker, branch: &str) -> Result<bool> {
+        ownership::may_move(&self.repo, &worker.worktree, &self.settings()?, &RefName::branch(branch))
+    }
+
+    pub(super) fn must_own_its_branch(&self, worker: &Worker) -> Result<()> {
+        match worker.branch() {
+            Some(branch) if !self.may_move(worker, &branch)? => {
+                Err(Error::refusal(format!("{} is on the branch {branch}, which is not its own", worker.name))
+                    .hint("switch it to a branch of its own, or grant this one with `own` in the policy"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Finds a worker by its ID, its folder's name or its branch, or else by its path from `dir`.

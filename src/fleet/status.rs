@@ -45,6 +45,9 @@ pub struct Status {
     pub stashes: usize,
     pub escapes: u64,
     pub private_changes: usize,
+    /// The folders of other tools in `.git` that it has changed for itself alone.
+    #[serde(serialize_with = "describe::paths")]
+    pub private_tool_folders: Vec<PathBuf>,
     /// Those that the inherited dependencies were not installed from.
     #[serde(serialize_with = "describe::paths")]
     pub differing_lockfiles: Vec<PathBuf>,
@@ -151,7 +154,8 @@ impl<'a> Surveyor<'a> {
             status.changed.extend(status.uncommitted.iter().cloned());
             status.differing_lockfiles = lockfiles::differing(self.fleet.repo(), &worker.worktree, &inherited);
         }
-        status.private_changes = private::changes(&worker.worktree, &inherited)?.len();
+        let changes = private::changes(&worker.worktree, &inherited)?;
+        (status.private_changes, status.private_tool_folders) = (changes.len(), private::tool_folders(&changes));
         Ok(())
     }
 

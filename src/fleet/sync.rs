@@ -1,8 +1,11 @@
 //! Brings a worker up to date with its base.
 
 use super::bases::Standing;
-use super::git::{self, Checkout, Combined};
+use super::git::{Checkout, Combined};
 use super::locks::Lock;
+use super::push::Destination;
+use super::record::Record;
+use super::upstream::Upstream;
 use super::{Fleet, Worker, describe};
 use crate::error::{Error, Result};
 use crate::fleet::bases::Bases;
@@ -31,23 +34,33 @@ pub enum SyncResult {
     Merged,
 }
 
+#[derive(Clone, Copy)]
+pub struct Syncing {
+    pub fetch: bool,
+    pub push: bool,
+}
+
 pub struct Syncer<'a> {
     fleet: &'a Fleet<'a>,
     locks: Locks<'a>,
     bases: Bases<'a>,
+    /// The remotes that it has fetched from.
+    fetched: Vec<String>,
 }
 
 impl<'a> Syncer<'a> {
     pub fn new(fleet: &'a Fleet<'a>) -> Self {
-        Self { fleet, locks: Locks::new(fleet), bases: Bases::new(fleet) }
+        Self { fleet, locks: Locks::new(fleet), bases: Bases::new(fleet), fetched: Vec::new() }
     }
 
-    pub fn sync(&self, worker: &Worker, push: bool) -> Result<Synced> {
+    pub fn sync(&mut self, worker: &Worker, Syncing { fetch, push }: Syncing) -> Result<Synced> {
         let _locked = self.locks.acquire(Lock::Worker(worker))?;
         let checkout = worker.checkout()?;
         checkout.must_be_settled()?;
-        let destination = push.then(|| self.push_destination(worker)).transpose()?;
+        self.fleet.must_own_its_branch(worker)?;
+        let destination = push.then(|| Destination::of(worker)).transpose()?;
         let standing = self.bases.standing(worker, None)?;
+        let standing = if fetch { self.fetched(worker, standing)? } else { standing };
         let old = self.bases.shared_head(worker, &standing)?;
         let (result, head) = match standing.behind {
             0 => (SyncResult::UpToDate, old.to_owned()),
@@ -60,10 +73,11 @@ impl<'a> Syncer<'a> {
                 self.bases.tell_followers(&branch, old, &head)?;
             }
         }
-        if let Some((remote, branch)) = &destination {
-            self.push(worker, remote, branch)?;
+        if worker.record()?.stacked_on.is_some() {
+            Record::update(&worker.worktree, |record| record.stacked_on = Some(standing.base_tip.clone()))?;
         }
-        let pushed = destination.map(|(remote, _)| remote);
+        destination.iter().try_for_each(|destination| destination.push(self.fleet, worker))?;
+        let pushed = destination.map(|destination| destination.remote);
         Ok(Synced { worker: worker.name.clone(), base: standing.base, result, head, pushed })
     }
 
@@ -90,36 +104,42 @@ impl<'a> Syncer<'a> {
         }
     }
 
-    /// The remote, and the branch.
-    fn push_destination(&self, worker: &Worker) -> Result<(String, String)> {
-        let branch = worker.branch().ok_or_else(|| {
-            Error::refusal(format!("{} is on no branch, so there is none to push", worker.name))
-                .hint("make one there with `git switch -c NAME`")
-        })?;
-        let remotes = git::lines(self.fleet.git().arg("remote"))?;
-        let mut choices = Vec::new();
-        for key in
-            [format!("branch.{branch}.pushRemote"), "remote.pushDefault".into(), format!("branch.{branch}.remote")]
-        {
-            choices.extend(worker.git().args(["config", &key]).answer()?);
+    /// Where the worker stands against the base's upstream, if that has all of the base; and else against the base.
+    fn fetched(&mut self, worker: &Worker, standing: Standing) -> Result<Standing> {
+        let base = &standing.base;
+        let is_stacked = self.bases.trunk()?.as_ref() != Some(base);
+        if is_stacked && Upstream::of(self.fleet, base)?.is_none() {
+            return Ok(standing);
         }
-        let only = remotes.first().filter(|_| remotes.len() == 1).cloned();
-        match choices.into_iter().chain(["origin".into()]).chain(only).find(|remote| remotes.contains(remote)) {
-            Some(remote) => Ok((remote, branch)),
-            None => Err(Error::new("there is no remote to push to").hint("add `origin`, or set remote.pushDefault")),
+        let remote = Upstream::required(self.fleet, base)?.remote().to_owned();
+        if !self.fetched.contains(&remote) {
+            let git = self.fleet.repo().git_at(self.fleet.repo().home()).args(["fetch", "--quiet", "--", &remote]);
+            if !self.fleet.show(&mut git.into_command())? {
+                return Err(Error::new(format!("cannot fetch from {remote}")).hint("try again, or leave --fetch out"));
+            }
+            self.fetched.push(remote);
         }
+        let Upstream { name, tip, .. } = Upstream::required(self.fleet, base)?;
+        if self.bases.holds(&standing.base_tip, &tip)? {
+            return Ok(standing);
+        }
+        if self.bases.holds(&tip, &standing.base_tip)? {
+            return self.bases.standing_against(worker, name, tip);
+        }
+        self.fleet.user().warn(&format!("{base} and {name} have parted, so {} follows {base}", worker.name));
+        Ok(standing)
     }
 
-    /// Guarded, like every hook that runs in a worktree. It replaces only commits that this branch once had.
-    fn push(&self, worker: &Worker, remote: &str, branch: &str) -> Result<()> {
-        let refspec = format!("refs/heads/{branch}:refs/heads/{branch}");
-        let words =
-            ["git", "push", "--set-upstream", "--force-with-lease", "--force-if-includes", "--", remote, &refspec];
-        if self.fleet.show(&mut worker.guarded(words))? {
-            return Ok(());
-        }
-        Err(Error::refusal(format!("{} is up to date with its base, but the push to {remote} failed", worker.name))
-            .hint("if somebody else has pushed to the branch, pull their commits in the worktree first"))
+    /// All workers that are there, each after the one whose branch is its base.
+    pub fn bases_first(&self) -> Result<Vec<Worker>> {
+        let workers = self.fleet.workers()?;
+        let below = |worker: &&Worker| {
+            let base = worker.record().ok()?.base?;
+            workers.iter().find(|other| other.branch().as_ref() == Some(&base))
+        };
+        let mut ordered = Vec::from_iter(workers.iter().filter(|worker| worker.is_present()));
+        ordered.sort_by_cached_key(|&worker| std::iter::successors(Some(worker), below).take(workers.len()).count());
+        Ok(ordered.into_iter().cloned().collect())
     }
 }
 

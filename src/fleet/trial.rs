@@ -1,6 +1,6 @@
 //! Runs a command in a throw-away worktree, to see how it fares without the worker's changes.
 
-use super::git::commit_of;
+use super::git::{Start, add_worktree, commit_of};
 use super::locks::Lock;
 use super::worker::TRIAL_MARK;
 use super::{Fleet, Worker};
@@ -12,7 +12,7 @@ use crate::fleet::locks::Locks;
 use crate::inherit::{Record, environment, lockfiles};
 use crate::interrupt;
 use crate::repo::ignored::Ignored;
-use crate::repo::{Git, ObjectId, Place, Worktree};
+use crate::repo::{ObjectId, Worktree};
 use crate::sys::{copy, files, process};
 use crate::view::WriterLock;
 use crate::workspace::{self, Control, IfBusy};
@@ -79,7 +79,8 @@ impl<'a> Trials<'a> {
     }
 
     fn commit(&self, trial: &Trial) -> Result<ObjectId> {
-        let here = Git::at(trial.worker.map_or(self.fleet.repo().home(), |worker| &worker.worktree.path));
+        let here =
+            self.fleet.repo().git_at(trial.worker.map_or(self.fleet.repo().home(), |worker| &worker.worktree.path));
         match (trial.from, trial.worker) {
             (None, Some(worker)) => Ok(self.bases.standing(worker, None)?.base_tip),
             (from, _) => commit_of(here, from.unwrap_or("HEAD")).ok().flatten().ok_or_else(|| {
@@ -105,9 +106,7 @@ impl<'a> Trials<'a> {
 
         let _list = self.locks.acquire(Lock::WorktreeList)?;
         let add = || {
-            let options = ["-c", "core.hooksPath=/dev/null", "worktree", "add", "--quiet", "--detach", "--"];
-            Git::at(self.fleet.repo().home()).args(options).arg(&path).arg(commit).run()?;
-            let worktree = Place::of(&path)?.linked_worktree()?.clone();
+            let worktree = add_worktree(self.fleet.repo(), &path, Start::Throwaway(commit))?;
             let mark = files::append_to(&worktree.make_state_dir()?.join(TRIAL_MARK))
                 .context("cannot write in the git folder")?;
             mark.lock().context("cannot lock a file in the git folder").map(|()| (worktree, mark))

@@ -38,7 +38,8 @@ impl Worker {
 
     /// False if its folder was deleted or moved behind git's back.
     pub fn is_present(&self) -> bool {
-        self.worktree.path.join(".git").is_file()
+        let link = self.worktree.path.join(".git");
+        link.is_file() || (link.is_symlink() && link.is_dir())
     }
 
     pub(super) fn checkout(&self) -> Result<Checkout> {

@@ -1,6 +1,8 @@
 //! One policy file: its keys, and errors that point at the mistake.
 
-use super::settings::{DotGit, Hook, Moment, OnEscape, Settings, branch_glob};
+use super::git_table::is_another_tools;
+use super::refs::OwnPatterns;
+use super::settings::{DotGit, Hook, Moment, OnEscape, Settings};
 use crate::error::{Context, Error, Result};
 use crate::repo::Repo;
 use crate::sys::files;
@@ -87,10 +89,14 @@ impl PolicyFile {
         for pattern in &keys.own {
             settings.own.push(self.branch_pattern(pattern)?);
         }
-        for (list, folders) in [(&keys.share, &mut settings.share), (&keys.native, &mut settings.native)] {
-            for folder in list {
-                folders.push(self.inner_folder(folder, repo)?);
+        for folder in &keys.share {
+            match self.git_folder(folder, repo)? {
+                Some(rel) => settings.share_in_git.push(rel),
+                None => settings.share.push(self.inner_folder(folder, repo)?),
             }
+        }
+        for folder in &keys.native {
+            settings.native.push(self.inner_folder(folder, repo)?);
         }
         for folder in &keys.private {
             settings.private.push(files::resolve(&repo.home().join(self.expanded(folder.get_ref(), folder)?)));
@@ -163,10 +169,25 @@ impl PolicyFile {
 
     fn branch_pattern(&self, pattern: &Spanned<String>) -> Result<String> {
         let text = pattern.get_ref().strip_prefix("refs/heads/").unwrap_or(pattern.get_ref());
-        branch_glob(text).map(|_| text.to_owned()).map_err(|cause| {
+        OwnPatterns::new(&[text.to_owned()]).map(|_| text.to_owned()).map_err(|cause| {
             self.mistake(pattern.span().start, &format!("`{text}` is no pattern: {}", cause.kind()))
                 .hint("name a branch, with `*` for any text, as in `stack/*`")
         })
+    }
+
+    /// For a `share` folder in `.git`, its path there.
+    fn git_folder(&self, folder: &Spanned<String>, repo: &Repo) -> Result<Option<PathBuf>> {
+        let typed = self.expanded(folder.get_ref(), folder)?;
+        let path = files::normalize(&typed);
+        let Ok(rel) = path.strip_prefix(".git").or_else(|_| path.strip_prefix(&repo.common)) else { return Ok(None) };
+        if rel.iter().next().is_some_and(|top| is_another_tools(files::bytes(top)))
+            && !typed.iter().any(|it| it == "..")
+        {
+            return Ok(Some(rel.to_owned()));
+        }
+        Err(self
+            .mistake(folder.span().start, &format!("`{}` is git's own, and cannot be shared", folder.get_ref()))
+            .hint("in `.git`, name only the folder of another tool, such as `.git/annex`"))
     }
 
     /// The file may be someone else's text, so its folders cannot leave the repository or name `.git`.

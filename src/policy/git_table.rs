@@ -52,7 +52,15 @@ pub enum GitPart {
     /// Private, with nothing beneath.
     Scratch,
     Shallow,
-    Reftable,
+    /// The shared reftable stack's `tables.list`.
+    TableList,
+    /// A table of that stack, or a file that git writes on the way to a new one.
+    Table,
+    /// The git folder of a worktree that the worker makes, and what it holds.
+    MadeFolder,
+    Made,
+    /// What ties that folder and its worktree together: `gitdir` and `.git`.
+    MadeLink,
 }
 
 impl GitPart {
@@ -70,6 +78,9 @@ pub trait Disk {
     /// Whether the shared git folder has this path.
     fn shared_has(&self, rel: &Path) -> bool;
     fn private_has(&self, rel: &Path) -> bool;
+    /// Whether the worker made the worktree that has this folder under `worktrees`.
+    fn is_made(&self, admin: &[u8]) -> bool;
+    fn is_reftable(&self) -> bool;
 }
 
 /// The part that `rel` is, and its path: within the worktree's own git folder for the `Own` parts,
@@ -93,11 +104,20 @@ pub fn classify<'a>(by: DotGitPath, rel: &'a Path, disk: &impl Disk) -> (GitPart
             let inner = files::bytes(rel).splitn(3, |&byte| byte == b'/').nth(2).unwrap_or_default();
             return (own_part(by, without_lock(inner)), files::path(inner));
         }
-        [b"worktrees", admin, ..] => {
+        [b"worktrees", admin, ref inner @ ..] => {
             let entry = Path::new("worktrees").join(files::path(admin));
-            let real = admin == MAIN_ENTRY.as_bytes() || (!disk.private_has(&entry) && disk.shared_has(&entry));
-            if real { Foreign } else { Scratch }
+            match inner {
+                _ if admin == MAIN_ENTRY.as_bytes() => Foreign,
+                // The first release kept the worker's own worktrees in its layer.
+                _ if disk.private_has(&entry) => Scratch,
+                _ if disk.shared_has(&entry) && !disk.is_made(admin) => Foreign,
+                [] => MadeFolder,
+                [b"gitdir"] if !locked => MadeLink,
+                _ => Made,
+            }
         }
+        // With reftable these hold the private refs, which show only through the stack.
+        [b"refs" | b"logs", _, ..] if disk.is_reftable() => Hidden,
         [b"objects", ..] if name == b"objects/maintenance" => Scratch,
         [b"objects", ..] => object_part(name),
         [b"lfs", b"objects", ..] if ObjectId::is_valid(last_name(name)) => Object,
@@ -115,7 +135,9 @@ pub fn classify<'a>(by: DotGitPath, rel: &'a Path, disk: &impl Disk) -> (GitPart
             ..,
         ] => Overlaid,
         [b"shallow"] => Shallow,
-        [b"reftable", ..] => Reftable,
+        [b"reftable"] if !locked => Frame,
+        [b"reftable", b"tables.list"] if !locked => TableList,
+        [b"reftable", ..] => Table,
         [top, ..] if is_per_checkout(top) => per_checkout,
         // A name that git does not know belongs to some tool, and stays where it is found.
         [top, ..] => {
@@ -153,7 +175,7 @@ fn own_part(by: DotGitPath, name: &[u8]) -> GitPart {
         (b"gitdir" | b"commondir" | b"locked", DotGitPath::Pinned) => GitPart::Hidden,
         (b"" | b"gitdir" | b"commondir" | b"locked", _) => GitPart::OwnLink,
         (b"modules", DotGitPath::Pinned) => GitPart::ModulesLink,
-        (b"HEAD", _) => GitPart::OwnHead,
+        (b"HEAD" | b"reftable/tables.list", _) => GitPart::OwnHead,
         (b"treeguard", _) => GitPart::Hidden,
         _ => GitPart::Own,
     }
@@ -178,6 +200,14 @@ fn object_part(name: &[u8]) -> GitPart {
 
 fn last_name(name: &[u8]) -> &[u8] {
     name.rsplit(|&byte| byte == b'/').next().unwrap_or(name)
+}
+
+/// Whether a name at the top of a git folder is none that git or treeguard uses.
+pub fn is_another_tools(top: &[u8]) -> bool {
+    const GITS: &str = "branches common config description hooks info lfs logs lost-found objects packed-refs refs \
+        reftable remotes rr-cache shallow svn treeguard worktrees";
+    let stem = top.split(|&byte| byte == b'.').next().unwrap_or(top).to_ascii_lowercase();
+    !is_per_checkout(top) && !top.starts_with(b"gc.") && !GITS.split(' ').any(|name| name.as_bytes() == stem)
 }
 
 /// The names that git keeps once for each checkout.
@@ -219,6 +249,12 @@ mod tests {
         fn private_has(&self, _: &Path) -> bool {
             false
         }
+        fn is_made(&self, _: &[u8]) -> bool {
+            false
+        }
+        fn is_reftable(&self) -> bool {
+            false
+        }
     }
 
     #[test]
@@ -236,7 +272,12 @@ mod tests {
             ("worktrees/w1/gitdir", Hidden, OwnLink),
             ("worktrees/w1/treeguard/control", Hidden, Hidden),
             ("worktrees/w2/index", Foreign, Foreign),
-            ("worktrees/new/HEAD", Scratch, Scratch),
+            ("worktrees/new", MadeFolder, MadeFolder),
+            ("worktrees/new/HEAD", Made, Made),
+            ("worktrees/new/gitdir", MadeLink, MadeLink),
+            ("reftable/tables.list", TableList, TableList),
+            ("reftable/tables.list.lock", Table, Table),
+            ("worktrees/w1/reftable/tables.list.lock", Hidden, OwnHead),
             (&object, Object, Object),
             ("objects/ab/tmp_obj_x", ObjectScratch, ObjectScratch),
             ("objects/info/alternates", ObjectInfo, ObjectInfo),

@@ -62,14 +62,15 @@ pub fn user_file() -> Option<PathBuf> {
 
 /// For each key that a workspace reads only when it starts, a number that changes with its value in the files.
 pub fn fingerprint(repo: &Repo) -> Result<Vec<(String, u64)>> {
-    let Settings { on_escape, dot_git, block, own, share, native, private, .. } =
+    let Settings { on_escape, dot_git, block, own, share, share_in_git, native, private, .. } =
         Settings::load(repo, &Options::default())?;
+    let shared = (share, share_in_git);
     let values: [(_, &dyn std::fmt::Debug); 7] = [
         ("on_escape", &on_escape),
         ("dot_git", &dot_git),
         ("block", &block),
         ("own", &own),
-        ("share", &share),
+        ("share", &shared),
         ("native", &native),
         ("private", &private),
     ];

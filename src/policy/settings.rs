@@ -74,6 +74,8 @@ pub struct Settings {
     /// Inherited dependencies are hard links to main's.
     pub inherit_links: bool,
     pub share: Vec<PathBuf>,
+    /// The `share` folders that lie in the git folder, by their paths there.
+    pub share_in_git: Vec<PathBuf>,
     pub native: Vec<PathBuf>,
     pub private: Vec<PathBuf>,
     /// Where `new` puts worktrees, if not in the usual place.
@@ -88,9 +90,4 @@ impl Settings {
             self.dot_git = if prefers_gitfile { DotGit::File } else { DotGit::Directory };
         }
     }
-}
-
-/// One pattern of `own`. A `*` also matches slashes.
-pub fn branch_glob(pattern: &str) -> Result<globset::GlobMatcher, globset::Error> {
-    Ok(globset::Glob::new(pattern)?.compile_matcher())
 }

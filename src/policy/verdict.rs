@@ -52,6 +52,7 @@ rules! {
     MAIN "main-checkout" Some("on_escape"), "it lies in the main checkout, which no worker may change";
     BLOCKLIST "block-list" Some("block"), "it lies in the main checkout, at a path that the policy blocks";
     MAIN_UNLINK "main-unlink" None, "the main checkout's path shows the worker's own files, so removing one there would destroy the only copy";
+    MAIN_SUBMODULE "main-submodule" None, "it lies in a submodule that the worker has not checked out, so git would not see it";
     OTHER_WORKTREE "other-worktree" None, "it belongs to another worktree";
     CHECKOUT "holds-a-checkout" None, "a checkout lies there, and cannot be moved or removed";
     GIT_LINK "git-link" None, "it ties a checkout to its repository";
@@ -61,11 +62,11 @@ rules! {
     GIT_OBJECTS "git-objects" None, "all checkouts share the objects, which may be added but never changed or removed";
     OWN_BRANCH "own-branch" Some("own"), "the branch is the worker's own";
     OTHER_BRANCH "other-branch" Some("own"), "the branch is not the worker's own";
-    UNLOCKED_REF "unlocked-ref" None, "a branch is removed through git, which holds its lock meanwhile";
+    UNLOCKED_REF "unlocked-ref" None, "a ref is removed through git, which holds its lock meanwhile";
     GIT_PRIVATE "git-private" None, "each worker has its own stash, tags, remote refs, config and hooks";
     PACKED_REFS "packed-refs" None, "all checkouts share packed-refs, and a worker may only drop its own refs from it";
     GIT_DEPTH "git-depth" None, "a shallow or partial fetch would change the history that all checkouts share";
-    REFTABLE "reftable" None, "with reftable all refs share one table, which cannot be guarded ref by ref";
+    REFTABLE "reftable" None, "all checkouts share the list of reftables, and a worker may only add to it, through git";
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -26,9 +26,8 @@ impl Entry {
         self.name == b"include.path" || (self.name.starts_with(b"includeif.") && self.name.ends_with(b".path"))
     }
 
-    /// An include whose condition is about where the git folder lies.
-    pub fn depends_on_git_dir(&self) -> bool {
-        self.is_include() && self.name.starts_with(b"includeif.gitdir")
+    pub fn is_true(&self) -> bool {
+        self.value.as_deref().is_none_or(|value| git2::Config::parse_bool(value).unwrap_or(false))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Finds a repository's checkouts from git's own files, which is quicker than starting git.
 
+use super::Git;
 use super::config::Config;
 use crate::error::{Context, Error, Result};
 use crate::sys::files::{self, any_path};
@@ -146,6 +147,15 @@ impl Repo {
         name.unwrap_or_default()
     }
 
+    /// Git in a checkout or in the git folder. With `safe.bareRepository=explicit`, git must be told of the second.
+    pub fn git_at(&self, dir: &Path) -> Git {
+        let in_a_checkout = Place::find(dir).is_ok_and(|place| place.is_some_and(|it| it.worktree.is_some()));
+        match files::resolve(dir).starts_with(&self.common) && !in_a_checkout {
+            true => Git::at(&self.common).arg("--git-dir=."),
+            false => Git::at(dir),
+        }
+    }
+
     /// The main checkout, or the git folder where there is none.
     pub fn home(&self) -> &Path {
         self.main.as_deref().unwrap_or(&self.common)
@@ -154,7 +164,8 @@ impl Repo {
 
 impl Worktree {
     pub fn registered_at(admin: &Path) -> Option<Self> {
-        let path = pointer(&admin.join("gitdir"), b"")?.parent()?.to_owned();
+        // The last name is not followed: git-annex makes `.git` a symlink.
+        let path = files::resolve(written_path(&admin.join("gitdir"), b"")?.parent()?);
         Some(Self { path, admin: admin.to_owned() })
     }
 
@@ -222,13 +233,17 @@ fn git_dir_at(top: &Path) -> Result<Option<PathBuf>> {
 
 /// Reads a file that holds one path, absolute or relative to the file.
 fn pointer(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
+    written_path(file, prefix).map(|path| files::resolve(&path))
+}
+
+fn written_path(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
     let content = files::read_limited(file, 64 << 10).ok()?;
     let mut line = content.strip_prefix(prefix)?;
     while let [rest @ .., b'\n' | b'\r'] = line {
         line = rest;
     }
     let base = file.parent().filter(|_| !line.is_empty())?;
-    Some(files::resolve(&base.join(files::path(line))))
+    Some(base.join(files::path(line)))
 }
 
 fn damaged(top: &Path, cause: &str) -> Error {

@@ -1,8 +1,9 @@
 //! The traits of a repository that change what can be guarded.
 
-use super::Repo;
 use super::config::Config;
+use super::{Repo, reftable};
 use std::fs;
+use std::path::Path;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Format {
@@ -18,7 +19,7 @@ impl Format {
         let relative_alternate =
             alternates.split(|&byte| byte == b'\n').any(|line| !matches!(line, [] | [b'/' | b'#', ..]));
         Self {
-            reftable: repo.common.join("reftable").is_dir(),
+            reftable: uses_reftable(&repo.common),
             relative_parts: relative_alternate || linked_parts(repo).next().is_some(),
         }
     }
@@ -36,4 +37,15 @@ pub fn is_shallow(repo: &Repo) -> bool {
 pub fn is_partial(repo: &Repo) -> bool {
     let config = Config::read(&repo.common.join("config")).unwrap_or_default();
     config.0.iter().any(|entry| entry.name == b"extensions.partialclone" || entry.name.ends_with(b".promisor"))
+}
+
+pub fn uses_reftable(git_dir: &Path) -> bool {
+    git_dir.join(reftable::LIST).exists()
+}
+
+/// The value of `extensions.refStorage`, if it names neither of the two stores in the git folder.
+pub fn unknown_ref_store(repo: &Repo) -> Option<String> {
+    let config = Config::read(&repo.common.join("config")).ok()?;
+    let named = config.last("extensions.refstorage").filter(|name| !matches!(*name, b"files" | b"reftable"))?;
+    Some(String::from_utf8_lossy(named).into_owned())
 }

@@ -1,6 +1,7 @@
 //! Which paths of a checkout git ignores.
 
 use super::Git;
+use super::config::Config;
 use crate::concurrency::{Cache, Memo};
 use crate::sys::files;
 use crate::sys::stat::stamp_of;
@@ -14,6 +15,7 @@ const MOST_CACHED: usize = 4096;
 pub struct Ignored {
     checkout: PathBuf,
     exclude: PathBuf,
+    ignores_case: bool,
     global: Memo<(), Option<PathBuf>>,
     rules: Cache<PathBuf, (u64, Arc<Gitignore>)>,
 }
@@ -23,6 +25,7 @@ impl Ignored {
         Self {
             checkout: checkout.to_owned(),
             exclude: common.join("info/exclude"),
+            ignores_case: Config::read(&common.join("config")).is_ok_and(|config| config.is_true("core.ignorecase")),
             global: Memo::default(),
             rules: Cache::new(MOST_CACHED),
         }
@@ -86,7 +89,13 @@ impl Ignored {
             return Some(rules);
         }
         let text = files::read_limited(file, 100 << 20).ok()?;
-        let rules = Arc::new(patterns(String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines()));
+        let rules = {
+            let text = String::from_utf8_lossy(&text);
+            let lines = Vec::from_iter(text.trim_start_matches('\u{feff}').lines().map(without_braces));
+            let mut builder = GitignoreBuilder::new(".");
+            builder.allow_unclosed_class(false).case_insensitive(self.ignores_case).ok()?;
+            Arc::new(build(builder, lines.iter().map(String::as_str)))
+        };
         self.rules.insert(file.to_owned(), (stamp, rules.clone()));
         Some(rules)
     }
@@ -94,7 +103,37 @@ impl Ignored {
 
 /// A matcher for relative paths. As in git, a line that is no valid pattern matches nothing.
 pub(super) fn patterns<'a>(lines: impl IntoIterator<Item = &'a str>) -> Gitignore {
-    let mut builder = GitignoreBuilder::new(".");
+    build(GitignoreBuilder::new("."), lines)
+}
+
+/// One of git's patterns in the syntax of `globset`, which has `{a,b}` and lacks `[[:digit:]]`.
+pub(super) fn without_braces(pattern: &str) -> String {
+    const CLASSES: [(&str, &str); 8] = [
+        ("[:alnum:]", "a-zA-Z0-9"),
+        ("[:alpha:]", "a-zA-Z"),
+        ("[:blank:]", " \t"),
+        ("[:digit:]", "0-9"),
+        ("[:lower:]", "a-z"),
+        ("[:space:]", " \t\r"),
+        ("[:upper:]", "A-Z"),
+        ("[:xdigit:]", "0-9a-fA-F"),
+    ];
+    let (mut text, mut rest, mut in_class) = (String::new(), pattern, false);
+    while let Some(letter) = rest.chars().next() {
+        let class = CLASSES.iter().find(|(name, _)| in_class && rest.starts_with(name));
+        let length = match (class, letter) {
+            (Some((name, _)), _) => name.len(),
+            (_, '\\') => rest.chars().take(2).map(char::len_utf8).sum(),
+            _ => letter.len_utf8(),
+        };
+        text.extend((matches!(letter, '{' | '}') && !in_class).then_some('\\'));
+        text.push_str(class.map_or(&rest[..length], |(_, members)| members));
+        (in_class, rest) = (letter == '[' || (in_class && letter != ']'), &rest[length..]);
+    }
+    text
+}
+
+fn build<'a>(mut builder: GitignoreBuilder, lines: impl IntoIterator<Item = &'a str>) -> Gitignore {
     for line in lines {
         let _ = builder.add_line(None, line);
     }
@@ -112,4 +151,26 @@ pub fn literal_line(rel: &Path) -> Vec<u8> {
         }
     }
     line
+}
+
+#[test]
+fn what_counts_as_ignored_is_what_git_ignores() {
+    let top = tempfile::tempdir().unwrap();
+    let git = || Git::at(top.path()).env("GIT_CONFIG_GLOBAL", "/dev/null");
+    git().args(["init", "-q"]).run().unwrap();
+    let names = ["a.log", "a.{log,tmp}", "{a", "a}", "v1", "vx", "[a", "A.LOG", "a b", "é"];
+    names.iter().for_each(|name| std::fs::write(top.path().join(name), "").unwrap());
+    let rules =
+        ["*.{log,tmp}", "{a", "a}", "\\{a", "v[[:digit:]]", "v[![:digit:]]", "[{]a", "[a", "*.log", "a\\ b", "é"];
+    for ignore_case in ["false", "true"] {
+        git().args(["config", "core.ignoreCase", ignore_case]).run().unwrap();
+        for rule in rules {
+            std::fs::write(top.path().join(".gitignore"), rule).unwrap();
+            let gits = git().args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard"]).paths().unwrap();
+            let ignored = Ignored::new(top.path(), &top.path().join(".git"));
+            for name in names.map(PathBuf::from) {
+                assert_eq!(ignored.matches_in_repository(&name, false), gits.contains(&name), "{rule} on {name:?}");
+            }
+        }
+    }
 }

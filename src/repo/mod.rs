@@ -12,6 +12,7 @@ mod names;
 pub mod packed;
 mod patterns;
 pub mod refs;
+pub mod reftable;
 mod tracked;
 
 pub use discover::{Place, Repo, Worktree};

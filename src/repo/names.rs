@@ -79,6 +79,16 @@ impl RefName {
         self.0.strip_prefix(b"refs/heads/")
     }
 
+    pub fn is_remote(&self) -> bool {
+        self.0.starts_with(b"refs/remotes/")
+    }
+
+    /// Whether git would take it, so that it is also safe as a path.
+    pub fn is_well_formed(&self) -> bool {
+        let is_bad = |part: &[u8]| part.is_empty() || part.starts_with(b".") || part.ends_with(b".lock");
+        !self.0.split(|&byte| byte == b'/').any(is_bad) && !self.0.iter().any(|&byte| byte <= b' ')
+    }
+
     /// `refs/heads/x` for `refs/remotes/origin/x`.
     pub fn local_branch(&self) -> Option<Self> {
         self.0.strip_prefix(b"refs/remotes/")?.splitn(2, |&byte| byte == b'/').nth(1).map(Self::branch)

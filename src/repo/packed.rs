@@ -1,6 +1,7 @@
 //! Git's `packed-refs` file.
 
 use super::{ObjectId, RefName};
+use std::collections::BTreeMap;
 use std::io;
 
 /// Larger files are refused: about ten million refs.
@@ -60,6 +61,14 @@ impl PackedRefs {
         Some(record(&self.text, self.records[index]).oid)
     }
 
+    pub fn names_starting<'a>(&'a self, start: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        let first = self.records.partition_point(|&span| record(&self.text, span).name < start);
+        self.records[first..]
+            .iter()
+            .map(|&span| record(&self.text, span).name)
+            .take_while(move |name| name.starts_with(start))
+    }
+
     pub fn keeping(&self, mut keep: impl FnMut(&[u8]) -> bool) -> Self {
         let mut kept = Self { text: self.text[..self.header].to_vec(), header: self.header, records: Vec::new() };
         for record in self.iter().filter(|record| keep(record.name)) {
@@ -68,6 +77,16 @@ impl PackedRefs {
             kept.records.push((start, kept.text.len() as u32));
         }
         kept
+    }
+
+    /// With these refs too, in the place of any of the same names.
+    pub fn with(&self, added: &BTreeMap<RefName, ObjectId>) -> io::Result<Self> {
+        let mut lines: BTreeMap<_, _> = self.iter().map(|record| (record.name, record.text.to_vec())).collect();
+        lines.extend(
+            added.iter().map(|(name, id)| (name.as_bytes(), [id.as_bytes(), b" ", name.as_bytes(), b"\n"].concat())),
+        );
+        // Nothing says which of them are annotated tags, so the header promises no peeled lines.
+        Self::parse(b"# pack-refs with: sorted \n".iter().copied().chain(lines.into_values().flatten()).collect())
     }
 
     /// The names that `rewritten` lacks, or `None` if it adds or moves a ref.

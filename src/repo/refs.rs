@@ -1,7 +1,9 @@
-//! The shared refs, read from their files.
+//! Reads refs without starting git, in either format.
 
 use super::RefName;
+use super::format::uses_reftable;
 use super::packed::{self, PackedRefs};
+use super::reftable::{LIST, Stack};
 use crate::concurrency::Memo;
 use crate::sys::optional;
 use crate::sys::{Errno, ReadPath, files, is};
@@ -13,11 +15,27 @@ pub struct Refs {
     common: ReadPath,
     /// By the stamp of its file.
     packed: Memo<u64, PackedRefs>,
+    /// `None` unless the repository uses reftable.
+    stack: Option<Memo<u64, Stack>>,
 }
 
 impl Refs {
     pub fn new(common: ReadPath) -> Self {
-        Self { common, packed: Memo::default() }
+        Self { stack: uses_reftable(&common.path()).then(Memo::default), common, packed: Memo::default() }
+    }
+
+    pub fn is_reftable(&self) -> bool {
+        self.stack.is_some()
+    }
+
+    /// The shared reftable stack as it is now. The same `Arc` means the same content.
+    pub fn stack(&self) -> io::Result<Arc<Stack>> {
+        let known = self.stack.as_ref().ok_or(Errno::NOENT)?;
+        known.get(self.common.join(LIST).stat()?.stamp(), || Stack::read(&self.common.path()))
+    }
+
+    pub fn is_loose(&self, name: &RefName) -> bool {
+        self.common.join(name.as_path()).exists()
     }
 
     /// The shared `packed-refs` as it is now. The same `Arc` means the same content.
@@ -35,6 +53,9 @@ impl Refs {
 
     /// An object ID or `ref: …`; empty if there is no such ref.
     pub fn value(&self, name: &RefName) -> io::Result<Vec<u8>> {
+        if self.is_reftable() {
+            return Ok(self.stack()?.value(name));
+        }
         // The loose file comes first: git packs a ref before it removes that.
         match optional(self.common.join(name.as_path()).read()) {
             Ok(Some(content)) => Ok(content.trim_ascii().to_vec()),
@@ -46,7 +67,24 @@ impl Refs {
 
 /// The branch that `HEAD` names in a checkout's git folder.
 pub fn head_branch(git_dir: &Path) -> Option<RefName> {
-    line(git_dir, "HEAD")?.strip_prefix(b"ref: refs/heads/").map(RefName::branch)
+    own_ref(git_dir, "HEAD")?.strip_prefix(b"ref: refs/heads/").map(RefName::branch)
+}
+
+/// The value of a ref of which each checkout has its own, such as `HEAD` or `REVERT_HEAD`.
+pub fn own_ref(git_dir: &Path, name: &str) -> Option<Vec<u8>> {
+    match uses_reftable(git_dir) {
+        true => Some(Stack::read(git_dir).ok()?.target(&RefName::new(name))?.text()),
+        false => line(git_dir, name),
+    }
+}
+
+/// The other branches that a `git rebase --update-refs` will move when it ends.
+pub fn branches_to_update(git_dir: &Path) -> Vec<RefName> {
+    let text = line(git_dir, "rebase-merge/update-refs").unwrap_or_default();
+    text.split(|&byte| byte == b'\n')
+        .filter_map(|line| line.strip_prefix(b"refs/heads/"))
+        .map(RefName::branch)
+        .collect()
 }
 
 /// The branches that a checkout has in use: checked out, or under a rebase or a bisection.

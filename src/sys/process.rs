@@ -67,6 +67,12 @@ fn parent_of(pid: u32) -> Option<u32> {
     Some(status(pid)?.ppid as u32)
 }
 
+/// Empty if it has ended.
+pub fn arguments(pid: u32) -> Vec<Vec<u8>> {
+    let words = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    words.split(|&byte| byte == 0).map(Vec::from).collect()
+}
+
 /// By a signal, or by a debugger.
 pub fn is_stopped(pid: Pid) -> bool {
     status(pid.as_raw_pid() as u32).is_some_and(|status| status.state.starts_with(['T', 't']))

@@ -21,7 +21,7 @@ struct Root {
     fd: OwnedFd,
     path: PathBuf,
     /// `fd` is no folder, but a file that exists only in memory.
-    is_in_memory: bool,
+    is_lone_file: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -85,7 +85,7 @@ impl<Access> RootedPath<Access> {
 
     fn open_with(&self, flags: OFlags, mode: u32) -> io::Result<File> {
         Ok(match files::bytes(&self.rel) {
-            b"" if self.root.is_in_memory => {
+            b"" if self.root.is_lone_file => {
                 fs::open(files::fd_path(&self.root.fd), flags | OFlags::CLOEXEC, Mode::empty())?
             }
             b"" => beneath(self.root.fd.as_fd(), b".", flags, mode)?,
@@ -104,7 +104,7 @@ impl<Access> RootedPath<Access> {
         match files::bytes(&self.rel).contains(&b'/') {
             true => Stat::of(self.open_to_read(OFlags::PATH)?),
             // The kernel would take a file with no link for a removed one.
-            false if self.root.is_in_memory => Ok(Stat { links: 1, ..Stat::at(&self.root.fd, self.rel.as_os_str())? }),
+            false if self.root.is_lone_file => Ok(Stat { links: 1, ..Stat::at(&self.root.fd, self.rel.as_os_str())? }),
             false => Stat::at(&self.root.fd, self.rel.as_os_str()),
         }
     }
@@ -183,7 +183,14 @@ impl ReadPath {
         let mut file = File::from(fs::memfd_create("treeguard", fs::MemfdFlags::CLOEXEC)?);
         file.write_all(content)?;
         fs::fchmod(&file, Mode::from_raw_mode(mode))?;
-        let root = Root { fd: file.into(), path: PathBuf::new(), is_in_memory: true };
+        let root = Root { fd: file.into(), path: PathBuf::new(), is_lone_file: true };
+        Ok(Self { root: Arc::new(root), rel: PathBuf::new(), access: PhantomData })
+    }
+
+    /// The file that has this path now, also once it has been removed.
+    pub fn held(path: &Path) -> io::Result<Self> {
+        let fd = fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        let root = Root { fd, path: PathBuf::new(), is_lone_file: true };
         Ok(Self { root: Arc::new(root), rel: PathBuf::new(), access: PhantomData })
     }
 
@@ -197,7 +204,7 @@ impl RootedPath {
     /// Opens the folder that all paths joined from this one stay beneath.
     pub fn root(path: &Path) -> io::Result<Self> {
         let fd = fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-        let root = Root { fd, path: path.to_owned(), is_in_memory: false };
+        let root = Root { fd, path: path.to_owned(), is_lone_file: false };
         Ok(Self { root: Arc::new(root), rel: PathBuf::new(), access: PhantomData })
     }
 

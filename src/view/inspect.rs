@@ -4,7 +4,7 @@ use super::door::Attempt;
 use super::layer::Layer;
 use super::parts::Parts;
 use crate::error::Result;
-use crate::policy::{Change, Decision, Rule, Settings, Verdict, Zone};
+use crate::policy::{Change, Decision, GitPart, Rule, Settings, Verdict, Zone};
 use crate::repo::ignored::Ignored;
 use crate::repo::{Patterns, Repo, Worktree};
 use crate::sys::{Errno, RootedPath, copy, files, optional};
@@ -43,6 +43,12 @@ impl Inspector {
             zone.lands_in_worktree() && self.settings().share.iter().any(|it| rel.starts_with(it) && shows(it));
         let (verdict, target) = match self.0.repo.main.as_ref().filter(|_| is_shared) {
             Some(main) => (Verdict::allowed(Rule::SHARED), main.join(rel)),
+            None if zone != Zone::Git(GitPart::Hidden)
+                && at.route.git_part().is_some()
+                && self.settings().share_in_git.iter().any(|it| rel.starts_with(it)) =>
+            {
+                (Verdict::allowed(Rule::SHARED), self.0.repo.common.join(rel))
+            }
             None if matches!(zone, Zone::Worktree | Zone::Main) && self.will_inherit(rel) => {
                 (Verdict::private(Rule::INHERITED), at.route.upper.path())
             }

@@ -7,6 +7,7 @@
 //! | `outside` | hears of changes that did not pass through the mount, and repeats them for watchers inside |
 //! | `cache` | what the kernel knows, and how that is kept true |
 //! | `tree`, `inspect` | put the parts below together: for a guard, and for a command that only looks |
+//! | `private`, `ownership` | answer the commands outside: what a worker has changed privately, and what is its own |
 //! | `edit` | makes the changes, by path |
 //! | `door` | decides whether a change may happen, and logs it |
 //! | `overlay` | finds what a path shows. It changes nothing |
@@ -52,6 +53,7 @@ mod inspect;
 mod layer;
 mod outside;
 mod overlay;
+pub mod ownership;
 mod parts;
 pub mod private;
 mod route;

@@ -8,6 +8,7 @@ use super::overlay::{AreaMap, MainCheckout, Overlay, Router};
 use crate::error::Result;
 use crate::policy::{DotGit, Settings};
 use crate::repo::format::Format;
+use crate::repo::includes::Outside;
 use crate::repo::{Repo, Worktree};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -17,6 +18,8 @@ pub struct Parts {
     pub worktree: Worktree,
     /// With `dot_git` as it really is.
     pub settings: Settings,
+    /// The config file whose inclusion keeps `.git` a file.
+    pub obstacle: Option<PathBuf>,
     pub areas: Arc<AreaMap>,
     pub layer: Arc<Layer>,
     /// `None` in a bare layout.
@@ -29,8 +32,16 @@ pub struct Parts {
 impl Parts {
     pub fn open(repo: Repo, worktree: Worktree, mut settings: Settings, layer: Layer) -> Result<Self> {
         let format = Format::of(&repo);
-        let pinnable = !(settings.native_worktree || format.reftable || format.relative_parts);
-        settings.dot_git = if pinnable && settings.dot_git != DotGit::File { DotGit::Directory } else { DotGit::File };
+        // This is also the check that git runs, and accepts the repository.
+        let outside = Outside::of(&repo, &worktree)?;
+        let is_linked = worktree.path.join(".git").is_symlink();
+        let may_pin = !(settings.dot_git == DotGit::File
+            || settings.native_worktree
+            || format.reftable
+            || format.relative_parts
+            || is_linked);
+        let obstacle = outside.obstacle.clone().filter(|_| may_pin);
+        settings.dot_git = if may_pin && obstacle.is_none() { DotGit::Directory } else { DotGit::File };
 
         let (layer, areas) = (Arc::new(layer), Arc::new(AreaMap::open(&repo, &worktree)?));
         let mut main = None;
@@ -39,7 +50,7 @@ impl Parts {
             main = Some((Arc::new(MainCheckout::new(root.clone(), &repo, &worktree)), Arc::new(inherited)));
         }
         let inherited = main.clone().map(|(_, inherited)| inherited);
-        let git = GitParts::open(&repo, &worktree, &settings, &layer, inherited.clone())?;
+        let git = GitParts::open(&repo, &worktree, &settings, outside, &layer, inherited.clone())?;
         let router = Router::new(areas.clone(), layer.clone(), git.router.clone(), settings.dot_git, inherited.clone());
         let overlay = Overlay::new(
             router,
@@ -52,7 +63,7 @@ impl Parts {
         let overlay = Arc::new(overlay);
         let judge = Arc::new(Judge::new(&repo, &settings, overlay.clone(), main, &git));
 
-        let parts = Self { repo, worktree, settings, areas, layer, inherited, git, overlay, judge };
+        let parts = Self { repo, worktree, settings, obstacle, areas, layer, inherited, git, overlay, judge };
         parts.rescan()?;
         parts
             .settings
@@ -66,7 +77,8 @@ impl Parts {
     /// Finds the worktrees that have been added or removed. Returns the paths at which the areas changed.
     pub fn rescan(&self) -> Result<Vec<PathBuf>> {
         let mut others = self.repo.worktrees()?;
-        others.retain(|other| other.admin != self.worktree.admin);
+        self.git.made.forget();
+        others.retain(|other| other.admin != self.worktree.admin && !self.git.made.is_made(other.admin_name()));
         self.git.branches.set_other_checkouts(others.iter().map(|other| other.admin.clone()).collect());
         Ok(self.areas.set_other_worktrees(&others))
     }

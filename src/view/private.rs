@@ -3,9 +3,11 @@
 use super::layer::{self, Layer, PrivateArea, WriterLock};
 use crate::error::{Context, Result};
 use crate::inherit::{self, Record};
-use crate::repo::Worktree;
+use crate::policy::git_table::is_another_tools;
+use crate::repo::{ObjectId, RefName, Worktree};
 use crate::sys::{RootedPath, files};
 use rustix::fs::FileType;
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -85,6 +87,29 @@ fn each_file(dir: &RootedPath, path: &Path, visit: &mut impl FnMut(PathBuf)) -> 
         }
     }
     Ok(())
+}
+
+/// The object of one of the worker's private refs.
+pub fn ref_value(worktree: &Worktree, name: &RefName) -> Option<ObjectId> {
+    let text = files::read_limited(&Layer::dir(worktree).join("git").join(name.as_path()), 4096).ok()?;
+    ObjectId::parse(text.trim_ascii())
+}
+
+/// The names of the tags, and of the remotes, that only the worker has.
+pub fn tags_and_remotes(worktree: &Worktree) -> Result<[Vec<String>; 2]> {
+    let (layer, mut tags) = (Layer::read(worktree)?, Vec::new());
+    let listed =
+        each_file(&layer.git.join("refs/tags"), Path::new(""), &mut |name| tags.push(name.display().to_string()));
+    listed.context("cannot read the private layer")?;
+    tags.sort();
+    Ok([tags, super::git::added_remotes(&layer)])
+}
+
+/// The folders of other tools in `.git` that these changes touch.
+pub fn tool_folders(changes: &[PrivateChange]) -> Vec<PathBuf> {
+    let in_git = changes.iter().filter(|change| change.area == PrivateArea::Git);
+    let tops = in_git.filter_map(|change| change.path.iter().next()).filter(|top| is_another_tools(files::bytes(top)));
+    BTreeSet::from_iter(tops).into_iter().map(|top| Path::new(".git").join(top)).collect()
 }
 
 /// Drops a path from a layer that no guard has.

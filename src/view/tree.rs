@@ -48,8 +48,7 @@ impl Tree {
             git.locks.clone(),
         );
         let editor = Arc::new(editor);
-        let renamer =
-            Renamer::new(door, overlay.clone(), editor.clone(), copy_up.clone(), whiteouts, links, git.packed.clone());
+        let renamer = Renamer::new(door, overlay.clone(), editor.clone(), copy_up.clone(), whiteouts, links, git);
         Ok(Self { parts, worker, log, copy_up, editor, renamer: Arc::new(renamer) })
     }
 
@@ -64,6 +63,11 @@ impl Tree {
     /// With `dot_git` as it really is.
     pub fn settings(&self) -> &Settings {
         &self.parts.settings
+    }
+
+    /// The config file whose inclusion keeps `.git` a file.
+    pub fn obstacle(&self) -> Option<&Path> {
+        self.parts.obstacle.as_deref()
     }
 
     pub fn worker(&self) -> &str {

@@ -3,7 +3,7 @@
 use super::mount_helper::{MountHelper, Step, WHOLE};
 use super::protocol::SOCKET;
 use crate::error::{Context, Error, Result};
-use crate::policy::Area;
+use crate::policy::{Area, DotGit};
 use crate::sys::{Identity, RootedPath, Stat, files};
 use crate::view::{Server, Tree};
 use std::collections::HashMap;
@@ -116,6 +116,10 @@ impl Mounts {
 
     fn pin_gitfile(&self, worktree: &Path) -> Result<()> {
         let gitfile = worktree.join(".git");
+        // A mount would follow git-annex's symlink, and cover the worktree's git folder.
+        if gitfile.is_symlink() {
+            return Ok(());
+        }
         self.bind(&gitfile, &gitfile)?;
         self.helper.run(&Step::ReadOnly(gitfile)).map(drop)
     }
@@ -150,6 +154,11 @@ fn real_folders(tree: &Tree) -> Result<Vec<(PathBuf, Vec<PathBuf>)>> {
             let in_worktree = tree.shows_shared(rel).then(|| prepare(worktree, rel, "share")).transpose()?;
             folders.push((real.clone(), [real].into_iter().chain(in_worktree).collect()));
         }
+    }
+    for rel in &settings.share_in_git {
+        let real = prepare(&tree.repo().common, rel, "share")?;
+        let pinned = (settings.dot_git == DotGit::Directory).then(|| worktree.join(".git").join(rel));
+        folders.push((real.clone(), [real].into_iter().chain(pinned).collect()));
     }
     for rel in settings.native.iter().filter(|_| !settings.native_worktree) {
         let real = prepare(worktree, rel, "native")?;

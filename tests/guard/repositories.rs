@@ -213,19 +213,6 @@ fn relative_worktree_paths_are_guarded() {
 }
 
 #[test]
-fn with_reftable_files_are_guarded_and_one_line_says_that_refs_are_not() {
-    if git_is_at_least(2, 45) {
-        let f = made_with("--ref-format reftable", "");
-        let script = r#"test -f .git; echo x >"$MAIN/new"; git add new; git commit -qm work; git config user.name Bot"#;
-        let outcome = f.contained(f.treeguard(["run", "--", "bash", "-ec", script])).exits(0);
-        assert_eq!(outcome.stderr.lines().filter(|line| line.contains("reftable")).count(), 1, "{outcome}");
-        assert_eq!(f.in_main("git show w1:new"), "x");
-        f.refused(r#"echo x >"$OTHER/README.md""#);
-        f.refused(r#"git -C "$MAIN" merge w1"#);
-    }
-}
-
-#[test]
 fn a_worktree_on_a_branch_with_no_commit_is_guarded() {
     let f = Fixture::nested();
     f.plain("git switch -q --orphan fresh");

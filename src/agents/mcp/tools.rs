@@ -13,7 +13,7 @@ use crate::fleet::merge::{Merging, Uncommitted};
 use crate::fleet::removal::Removal;
 use crate::fleet::removal::Remover;
 use crate::fleet::status::Surveyor;
-use crate::fleet::sync::Syncer;
+use crate::fleet::sync::{Syncer, Syncing};
 use crate::fleet::{Fleet, Worker, tmux};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, Implementation, ServerCapabilities, ServerConfig};
@@ -163,7 +163,10 @@ impl Server {
     /// Rebase a worker on its base. A conflict changes nothing, and names the files.
     #[tool]
     async fn sync(&self, Parameters(order): Parameters<Sync>) -> CallToolResult {
-        self.change(move |fleet, dir| Syncer::new(fleet).sync(&fleet.find(&order.name, dir)?, order.push)).await
+        self.change(move |fleet, dir| {
+            Syncer::new(fleet).sync(&fleet.find(&order.name, dir)?, Syncing { fetch: false, push: order.push })
+        })
+        .await
     }
 
     /// Merge a worker into its base. A conflict or a failing pre_merge hook leaves the base exactly as it was.

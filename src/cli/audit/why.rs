@@ -132,7 +132,10 @@ fn value_of(setting: Option<&str>, settings: &Settings) -> Value {
         Some("block") => json!(settings.block),
         Some("own") => json!(settings.own),
         Some("inherit") => json!(settings.inherit),
-        Some("share") => texts(&settings.share),
+        Some("share") => {
+            let in_git = settings.share_in_git.iter().map(|rel| PathBuf::from(".git").join(rel));
+            texts(&Vec::from_iter(settings.share.iter().cloned().chain(in_git)))
+        }
         Some("private") => texts(&settings.private),
         _ => Value::Null,
     }

@@ -1,7 +1,7 @@
 use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
-use crate::fleet::diff::Differ;
+use crate::fleet::diff::{Against, Differ};
 use anstyle::{AnsiColor, Style};
 use std::io::{self, IsTerminal, Write};
 
@@ -16,6 +16,9 @@ pub struct Diff {
     /// Only count the changed lines of each file
     #[arg(long, conflicts_with = "json")]
     stat: bool,
+    /// Leave out the commits that the base's upstream has, as a pull request would
+    #[arg(long)]
+    upstream: bool,
     /// Print the files and the patch as JSON
     #[arg(long)]
     json: bool,
@@ -24,13 +27,14 @@ pub struct Diff {
 impl Diff {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
         let worker = &fleet.find(&self.name, &context.dir)?;
+        let differ = Differ::new(fleet).against(if self.upstream { Against::Upstream } else { Against::Base });
         if self.json {
-            output::json(&Differ::new(fleet).diff(worker)?)?;
+            output::json(&differ.diff(worker)?)?;
         } else if !io::stdout().is_terminal() {
-            let patch = Differ::new(fleet).patch(worker, &[if self.stat { "--stat" } else { "--binary" }])?;
+            let patch = differ.patch(worker, &[if self.stat { "--stat" } else { "--binary" }])?;
             output::written(io::stdout().write_all(&patch))?;
         } else {
-            let patch = Differ::new(fleet).patch(worker, &[if self.stat { "--stat" } else { "--patch" }])?;
+            let patch = differ.patch(worker, &[if self.stat { "--stat" } else { "--patch" }])?;
             String::from_utf8_lossy(&patch).split_terminator('\n').try_for_each(show)?;
         }
         Ok(0)

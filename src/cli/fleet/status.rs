@@ -79,6 +79,12 @@ fn remark(it: &status::Status) {
         let files = named(&it.differing_lockfiles);
         output::warning(format!("{name} has main's dependencies, which were installed from another {files}"));
     }
+    if !it.private_tool_folders.is_empty() {
+        let folders = named(&it.private_tool_folders);
+        output::note(format!(
+            "{name} has changed {folders} for itself alone; `share` in the policy makes such a folder real"
+        ));
+    }
     it.problems.iter().for_each(|problem| output::warning(format!("{name}: {problem}")));
 }
 

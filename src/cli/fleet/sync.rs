@@ -1,36 +1,67 @@
 use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
-use crate::fleet::sync::SyncResult;
-use crate::fleet::sync::Syncer;
+use crate::fleet::sync::{SyncResult, Synced, Syncer, Syncing};
+use serde_json::json;
 
 /// Rebase a worker on its base. A conflict changes nothing, and names the files
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  treeguard sync fix-login --push")]
+#[command(after_help = "Example:\n  treeguard sync fix-login --fetch --push")]
 pub struct Sync {
     /// The worker: its name, its branch or its path
-    name: String,
+    #[arg(required_unless_present = "all")]
+    name: Option<String>,
+    /// Sync every worker, each after its base. One that fails does not stop the others
+    #[arg(long, conflicts_with = "name")]
+    all: bool,
+    /// First fetch the base's upstream, and rebase on that if it is ahead of the base
+    #[arg(long)]
+    fetch: bool,
     /// Then push its branch, unless that would drop somebody else's commits
     #[arg(long)]
     push: bool,
-    /// Print the result as JSON
+    /// Print the result as JSON; with --all, an array
     #[arg(long)]
     json: bool,
 }
 
 impl Sync {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        let synced = Syncer::new(fleet).sync(&fleet.find(&self.name, &context.dir)?, self.push)?;
-        if self.json {
-            return output::json(&synced).map(|()| 0);
+        let (mut syncer, order) = (Syncer::new(fleet), Syncing { fetch: self.fetch, push: self.push });
+        if let Some(name) = &self.name {
+            let synced = syncer.sync(&fleet.find(name, &context.dir)?, order)?;
+            match self.json {
+                true => output::json(&synced)?,
+                false => tell(&synced),
+            }
+            return Ok(0);
         }
-        let (worker, base) = (&synced.worker, &synced.base);
-        let done = match synced.result {
-            SyncResult::UpToDate => format!("{worker} is up to date with {base}"),
-            SyncResult::Rebased => format!("rebased {worker} on {base}"),
-            SyncResult::Merged => format!("merged {base} into {worker}, since a rebase would drop its merges"),
-        };
-        output::note(done + &synced.pushed.map(|remote| format!("; pushed it to {remote}")).unwrap_or_default());
-        Ok(0)
+        let (mut status, mut rows) = (0, Vec::new());
+        for worker in syncer.bases_first()? {
+            match syncer.sync(&worker, order) {
+                Ok(synced) if self.json => rows.push(json!(synced)),
+                Ok(synced) => tell(&synced),
+                Err(error) => {
+                    status = status.max(if error.refusal { 1 } else { 2 });
+                    output::warning(
+                        error.hint.iter().fold(format!("{}: {error}", worker.name), |text, hint| text + "\n" + hint),
+                    );
+                    rows.push(json!({ "worker": worker.name, "error": error.to_string() }));
+                }
+            }
+            crate::interrupt::check()?;
+        }
+        self.json.then(|| output::json(&rows)).transpose()?;
+        Ok(status)
     }
+}
+
+fn tell(synced: &Synced) {
+    let (worker, base) = (&synced.worker, &synced.base);
+    let done = match synced.result {
+        SyncResult::UpToDate => format!("{worker} is up to date with {base}"),
+        SyncResult::Rebased => format!("rebased {worker} on {base}"),
+        SyncResult::Merged => format!("merged {base} into {worker}, since a rebase would drop its merges"),
+    };
+    output::note(synced.pushed.iter().fold(done, |done, remote| format!("{done}; pushed it to {remote}")));
 }

@@ -3,8 +3,9 @@
 use super::{commit_of, nul_separated};
 use crate::error::{Error, Result};
 use crate::inherit::Record;
-use crate::repo::{Git, ObjectId, Worktree};
+use crate::repo::{Git, ObjectId, Place, Worktree, refs};
 use crate::sys::files;
+use crate::view::ownership;
 use crate::words::quoted;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -15,16 +16,10 @@ pub struct Checkout {
 }
 
 /// Files that git keeps while a command waits to be continued.
-const UNFINISHED: [(&str, &str); 8] = [
-    ("rebase-merge", "rebase"),
-    ("rebase-apply/applying", "am"),
-    ("rebase-apply", "rebase"),
-    ("MERGE_HEAD", "merge"),
-    ("CHERRY_PICK_HEAD", "cherry-pick"),
-    ("REVERT_HEAD", "revert"),
-    ("sequencer", "cherry-pick"),
-    ("BISECT_LOG", "bisect"),
-];
+const UNFINISHED: [(&str, &str); 4] =
+    [("rebase-merge", "rebase"), ("rebase-apply/applying", "am"), ("rebase-apply", "rebase"), ("MERGE_HEAD", "merge")];
+/// And refs, which are no files with reftable.
+const UNFINISHED_REFS: [(&str, &str); 2] = [("CHERRY_PICK_HEAD", "cherry-pick"), ("REVERT_HEAD", "revert")];
 
 impl Checkout {
     pub fn git(&self) -> Git {
@@ -36,10 +31,10 @@ impl Checkout {
         Record::read(&Worktree { path: self.path.clone(), admin: self.git_dir.clone() })
     }
 
-    /// Changed, staged and untracked files, but no inherited one that git does not track.
+    /// Changed, staged and untracked files, but no inherited one that git does not track, nor a worker's worktree.
     /// An untracked repository ends with a slash.
     pub fn uncommitted(&self) -> Result<Vec<PathBuf>> {
-        uncommitted(self.git(), &self.inherited()?)
+        uncommitted(self.git(), self)
     }
 
     /// Takes the new files that `tree` lacks out of the index. Returns the other staged changes that it lacks.
@@ -61,7 +56,14 @@ impl Checkout {
 
     /// The git command that is half done here.
     pub fn unfinished(&self) -> Option<&'static str> {
-        UNFINISHED.into_iter().find(|(file, _)| self.git_dir.join(file).exists()).map(|(_, command)| command)
+        let by_file = UNFINISHED.into_iter().find(|(file, _)| self.git_dir.join(file).exists());
+        let by_ref = || UNFINISHED_REFS.into_iter().find(|(name, _)| refs::own_ref(&self.git_dir, name).is_some());
+        let between_steps = || {
+            let steps = std::fs::read(self.git_dir.join("sequencer/todo")).ok()?;
+            Some(if steps.starts_with(b"revert") { "revert" } else { "cherry-pick" })
+        };
+        let bisecting = || self.git_dir.join("BISECT_LOG").exists().then_some("bisect");
+        by_file.or_else(by_ref).map(|(_, command)| command).or_else(between_steps).or_else(bisecting)
     }
 
     pub fn must_be_settled(&self) -> Result<()> {
@@ -73,11 +75,18 @@ impl Checkout {
 }
 
 /// The options overrule every setting that would hide a change.
-pub(super) fn uncommitted(git: Git, inherited: &Record) -> Result<Vec<PathBuf>> {
+pub(super) fn uncommitted(git: Git, checkout: &Checkout) -> Result<Vec<PathBuf>> {
+    let inherited = checkout.inherited()?;
+    let is_a_worker = |path: &[u8]| {
+        let place = path.ends_with(b"/").then(|| Place::of(&checkout.path.join(files::path(path))).ok()).flatten();
+        place
+            .and_then(|it| it.worktree)
+            .is_some_and(|it| it.admin != checkout.git_dir && ownership::was_made_by_a_worker(&it))
+    };
     let options = ["--porcelain", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=none"];
     let entries = git.arg("status").args(options).paths()?;
     let path = |entry: &PathBuf| match files::bytes(entry).split_at_checked(3)? {
-        (b"?? ", path) if inherited.covers(files::path(path)) => None,
+        (b"?? ", path) if inherited.covers(files::path(path)) || is_a_worker(path) => None,
         (_, path) => Some(files::path(path).to_owned()),
     };
     let mut paths: Vec<PathBuf> = entries.iter().filter_map(path).collect();

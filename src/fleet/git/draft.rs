@@ -61,7 +61,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn uncommitted(&self) -> Result<Vec<PathBuf>> {
-        checkout::uncommitted(self.git(), &self.checkout.inherited()?)
+        checkout::uncommitted(self.git(), self.checkout)
     }
 
     /// A tree of all the work. Of untracked files, it leaves out the ignored, the inherited, and repositories, which

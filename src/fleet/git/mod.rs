@@ -4,10 +4,12 @@ mod advance;
 mod checkout;
 mod combine;
 mod draft;
+mod worktree;
 
 pub use checkout::Checkout;
 pub use combine::{Author, Combined};
 pub use draft::Draft;
+pub use worktree::{Start, add_worktree};
 
 use crate::error::{Context, Result};
 use crate::repo::{Git, ObjectId, refs};
@@ -21,17 +23,8 @@ pub fn in_git_dir(git_dir: &Path) -> Git {
 
 /// The branch that a checkout is on, or that it is rebasing.
 pub fn branch_in_use(git_dir: &Path) -> Option<String> {
-    let mut names = refs::branches_in_use(git_dir)
-        .into_iter()
-        .filter_map(|name| String::from_utf8(name.short_branch()?.to_vec()).ok());
-    let name = names.next()?;
-    // With reftable the file `HEAD` is a placeholder.
-    if name != ".invalid" {
-        return Some(name).filter(|name| is_branch_name(name));
-    }
-    let head = in_git_dir(git_dir).args(["symbolic-ref", "-q", "HEAD"]).answer().ok().flatten();
-    head.and_then(|name| Some(name.strip_prefix("refs/heads/")?.to_owned()))
-        .or_else(|| names.find(|name| is_branch_name(name)))
+    let name = refs::branches_in_use(git_dir).into_iter().next()?;
+    String::from_utf8(name.short_branch()?.to_vec()).ok().filter(|name| is_branch_name(name))
 }
 
 pub fn is_branch_name(name: &str) -> bool {

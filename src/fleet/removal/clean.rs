@@ -18,7 +18,7 @@ use crate::fleet::trial::Trials;
 use crate::fleet::{Fleet, Worker, describe, git};
 use crate::interrupt;
 use crate::sys::files;
-use crate::view::private;
+use crate::view::{ownership, private};
 use crate::workspace::{Control, at};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -84,7 +84,9 @@ impl<'a> Cleaner<'a> {
 
     pub fn clean(&self, order @ Cleaning { dry_run, .. }: Cleaning) -> Result<Cleaned> {
         let mut cleaned = Cleaned { dry_run, ..Cleaned::default() };
-        let (workers, trunk) = (self.fleet.workers()?, self.bases.trunk()?);
+        let (mut workers, trunk) = (self.fleet.workers()?, self.bases.trunk()?);
+        // One that lies in another must go first.
+        workers.sort_by_cached_key(|worker| !ownership::was_made_by_a_worker(&worker.worktree));
         for (worker, guard) in workers.iter().zip(Control::info_of_each(workers.iter().map(|worker| &worker.worktree)))
         {
             if matches!(guard, Ok(None)) {
@@ -126,7 +128,8 @@ impl<'a> Cleaner<'a> {
         let Some(_locked) = self.locks.acquire_if_free(Lock::Worker(worker))? else {
             return leave("is busy with another command");
         };
-        self.remover.must_be_removable(worker)?;
+        self.remover.must_be_removable(worker, &[])?;
+        self.remover.maker_must_be_idle(worker)?;
         must_be_idle(worker, Ancestors::Count)?;
         self.inventory.holdings(worker)?.must_be_empty(worker)?;
         let branch = worker.branch();

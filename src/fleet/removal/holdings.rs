@@ -6,6 +6,7 @@ use crate::fleet::anchors::Anchors;
 use crate::fleet::bases::Bases;
 use crate::fleet::describe::some;
 use crate::fleet::git::{self, Combined, Draft, commit_of};
+use crate::fleet::upstream::Upstream;
 use crate::fleet::{Fleet, Worker};
 use crate::repo::ObjectId;
 use crate::words::{count, quoted};
@@ -71,16 +72,19 @@ impl<'a> Inventory<'a> {
         }
         let standing = self.bases.standing(worker, None)?;
         let anywhere = ["--branches", "--tags", "--remotes"].into_iter().filter(|_| branch.is_none());
-        let count = git::count(beyond().args(standing.known()).args(&record.published_start).args(anywhere))?;
+        let upstream = Upstream::of(self.fleet, &standing.base)?.map(|it| it.tips(worker)).unwrap_or_default();
+        let merged = standing.known().chain(&upstream).chain(&record.published_start);
+        let count = git::count(beyond().args(merged).args(anywhere))?;
+        let Some(checkout) = worker.checkout().ok().filter(|_| count > 0 && branch.is_some()) else { return Ok(count) };
         // After a squash made elsewhere, the base has its changes but not its commits. Its branch then stays.
-        if count > 0
-            && branch.is_some()
-            && let Ok(checkout) = worker.checkout()
-            && let Ok(Combined::Clean(tree)) = checkout.merged_tree(&standing.base_tip, &head)
-            && git::differences(self.fleet.git(), &standing.base_tip, &tree, &[])?.is_empty()
-            && !git::differences(self.fleet.git(), &self.bases.fork(&standing)?, &head, &[])?.is_empty()
-        {
-            return Ok(0);
+        for tip in [&standing.base_tip].into_iter().chain(&upstream) {
+            if let Ok(Combined::Clean(tree)) = checkout.merged_tree(tip, &head)
+                && git::differences(self.fleet.git(), tip, &tree, &[])?.is_empty()
+                && !git::differences(self.fleet.git(), &self.bases.fork_past(&standing, &upstream)?, &head, &[])?
+                    .is_empty()
+            {
+                return Ok(0);
+            }
         }
         Ok(count)
     }
@@ -90,17 +94,17 @@ impl<'a> Inventory<'a> {
         for file in ["rebase-merge/orig-head", "rebase-apply/orig-head", "MERGE_HEAD"] {
             found.extend(noted_commit(worker, file)?);
         }
-        let reflog =
-            worker.git().args(["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--"]);
+        let reflog = worker.git().args(["log", "--walk-reflogs", "--no-show-signature", "--format=%gs", "HEAD", "--"]);
         found.extend(left_behind(&git::lines(reflog).unwrap_or_default()));
         found.sort();
         found.dedup();
-        let head = commit_of(worker.git(), "HEAD")?;
+        let mut reaching = Vec::from_iter(commit_of(worker.git(), "HEAD")?);
+        reaching.extend(self.anchors.private_refs(worker)?);
         let mut strays = Vec::new();
         for commit in found {
             let only_here =
                 self.fleet.git().args(["rev-list", "-1", &commit, "--not", "--branches", "--tags", "--remotes"]);
-            if commit_of(self.fleet.git(), &commit)?.is_some() && !only_here.args(&head).run()?.is_empty() {
+            if commit_of(self.fleet.git(), &commit)?.is_some() && !only_here.args(&reaching).run()?.is_empty() {
                 strays.push(commit);
             }
         }
@@ -113,16 +117,13 @@ fn noted_commit(worker: &Worker, file: &str) -> Result<Option<ObjectId>> {
     Ok(text.lines().next().map(|name| commit_of(worker.git(), name)).transpose()?.flatten())
 }
 
-/// In a reflog, newest entry first: the commits that were made on a detached `HEAD` and then left.
-fn left_behind(reflog: &[String]) -> Vec<ObjectId> {
-    let left = |pair: &[String]| {
-        let ((_, leaving), (commit, arriving)) = (pair[0].split_once(' ')?, pair[1].split_once(' ')?);
-        let was_made =
-            ["commit", "cherry-pick", "revert", "merge", "rebase", "am"].iter().any(|verb| arriving.starts_with(verb));
-        (was_made && leaving.starts_with(&format!("checkout: moving from {commit} ")))
-            .then(|| ObjectId::parse(commit))?
-    };
-    reflog.windows(2).filter_map(left).collect()
+/// From a reflog's messages, the commits that a detached `HEAD` was left on.
+///
+/// A checkout names the branch that it leaves, or else the commit. Git reads that itself for `@{-1}`, so it is never
+/// translated.
+fn left_behind(reflog: &[String]) -> impl Iterator<Item = ObjectId> {
+    let left = |line: &String| ObjectId::parse(line.strip_prefix("checkout: moving from ")?.split_once(' ')?.0);
+    reflog.iter().filter_map(left)
 }
 
 impl Holdings {

@@ -14,10 +14,12 @@ use crate::fleet::record::Record;
 use crate::fleet::removal::holdings::Inventory;
 use crate::fleet::removal::keep::Keeper;
 use crate::fleet::removal::save::Saver;
+use crate::fleet::upstream::Upstream;
 use crate::fleet::{Fleet, Worker};
 use crate::interrupt;
 use crate::policy::settings::Moment;
 use crate::repo::ObjectId;
+use crate::view::ownership;
 use crate::words::quoted;
 use crate::workspace::{self, IfBusy};
 use serde::Serialize;
@@ -74,9 +76,12 @@ impl<'a> Remover<'a> {
 
     /// The caller holds the worker's lock.
     pub(super) fn remove_locked(&self, worker: &Worker, order: Removal) -> Result<Removed> {
-        self.must_be_removable(worker)?;
+        let mut removed = Removed { worker: worker.name.clone(), ..Removed::default() };
+        let made = if order.force { self.made_within(worker)? } else { Vec::new() };
+        self.must_be_removable(worker, &made)?;
         if !order.force {
             must_be_idle(worker, Ancestors::Excused)?;
+            self.maker_must_be_idle(worker)?;
             self.inventory.holdings(worker)?.must_be_empty(worker)?;
         }
         self.run_pre_remove(worker, order)?;
@@ -84,6 +89,13 @@ impl<'a> Remover<'a> {
         // Nobody enters from here on, so what is found next is all there is.
         let _starts = workspace::hold_starts(&worker.worktree)?;
         let _guard = stop(worker, IfBusy::by_flag(order.force))?;
+        let mut saved_within = Vec::new();
+        for inner in &made {
+            let done = self.remove(inner, order)?;
+            // Said at once, since the rest may yet fail.
+            done.advice.iter().for_each(|line| self.fleet.user().note(&format!("{}: {line}", inner.name)));
+            saved_within.extend(done.saved);
+        }
         let holdings = self.inventory.holdings(worker)?;
         if !order.force {
             holdings.must_be_empty(worker)?;
@@ -93,7 +105,8 @@ impl<'a> Remover<'a> {
 
         let (record, layer) = (worker.record()?, crate::view::private::layer_id(&worker.worktree));
         let base = self.bases.standing(worker, None).ok();
-        let mut removed = Removed { worker: worker.name.clone(), ..Removed::default() };
+        let own_branch =
+            record.made_branch.as_ref().filter(|branch| self.fleet.may_move(worker, branch).unwrap_or(false));
         let name = self.saver.name_for_remains(worker)?;
         if !holdings.is_empty() {
             removed.saved = self.saver.save(worker, &holdings, &name)?;
@@ -102,9 +115,10 @@ impl<'a> Remover<'a> {
         let trash = self.unregister(worker).inspect_err(|_| kept.put_back())?;
 
         // The worker has gone, so a failure from here on leaves only litter.
-        let landed = base.as_ref().map(|standing| standing.landed.clone()).unwrap_or_default();
+        let upstream = base.as_ref().and_then(|it| Upstream::of(self.fleet, &it.base).ok().flatten()).map(|it| it.tip);
+        let landed = Vec::from_iter(base.into_iter().flat_map(|standing| standing.landed).chain(upstream));
         let mut tidy = || {
-            if let Some(branch) = &record.made_branch {
+            if let Some(branch) = own_branch {
                 self.retire_branch(branch, &record, &landed, &mut removed)?;
             }
             layer.as_deref().map_or(Ok(()), |layer| self.anchors.drop_spent(&self.anchors.of_layer(layer)?).map(drop))
@@ -118,20 +132,40 @@ impl<'a> Remover<'a> {
         let has_branch = self.bases.tip_of(&worker.name)?.is_some();
         removed.advice.extend(save::advice(&removed.saved, &worker.name, has_branch));
         removed.advice.extend(kept.advice(!removed.saved.is_empty()));
+        removed.saved.extend(saved_within);
         removed.kept = kept.folder().map(|folder| folder.to_string_lossy().into_owned());
         Ok(removed)
     }
 
-    /// What not even `--force` overrules.
-    pub(super) fn must_be_removable(&self, worker: &Worker) -> Result<()> {
-        let path = &worker.worktree.path;
-        if let Ok(reason) = fs::read(worker.worktree.admin.join("locked")) {
-            let reason = String::from_utf8_lossy(reason.trim_ascii());
-            let reason = if reason.is_empty() { String::new() } else { format!(" ({reason})") };
-            return Err(Error::refusal(format!("the worktree of {} is locked{reason}", worker.name))
-                .hint(format!("if nothing needs it any more, run `git worktree unlock {}`", quoted(path))));
+    /// The worktrees that it has made in its own, the innermost first.
+    fn made_within(&self, worker: &Worker) -> Result<Vec<Worker>> {
+        let mut inner = self.fleet.workers()?;
+        inner.retain(|it| it.worktree != worker.worktree && it.worktree.path.starts_with(&worker.worktree.path));
+        inner.retain(|it| ownership::was_made_by_a_worker(&it.worktree));
+        inner.sort_by(|a, b| b.worktree.path.cmp(&a.worktree.path));
+        Ok(inner)
+    }
+
+    /// A subagent runs in the guard of the worker that made its worktree.
+    pub(super) fn maker_must_be_idle(&self, worker: &Worker) -> Result<()> {
+        match ownership::maker_of(self.fleet.repo(), &worker.worktree)?.map(Worker::of) {
+            Some(maker) if maker.is_running()? => {
+                Err(Error::refusal(format!("{} was made by {}, which is running", worker.name, maker.name))
+                    .hint("end that first, or save its work and remove it anyway with --force"))
+            }
+            _ => Ok(()),
         }
-        let is_inner = |other: &&Worker| other.worktree != worker.worktree && other.worktree.path.starts_with(path);
+    }
+
+    /// What not even `--force` overrules. `going_too` may lie within it.
+    pub(super) fn must_be_removable(&self, worker: &Worker, going_too: &[Worker]) -> Result<()> {
+        going_too.iter().try_for_each(must_be_unlocked)?;
+        must_be_unlocked(worker)?;
+        let path = &worker.worktree.path;
+        let is_inner = |other: &&Worker| {
+            other.worktree.path.starts_with(path)
+                && !going_too.iter().chain([worker]).any(|it| it.worktree == other.worktree)
+        };
         if let Some(inner) = self.fleet.workers()?.iter().find(is_inner) {
             return Err(Error::refusal(format!("the worktree of {} lies within that of {}", inner.name, worker.name))
                 .hint("remove that one first, or move it with `git worktree move`"));
@@ -205,7 +239,21 @@ impl<'a> Remover<'a> {
         for entry in &record.landed {
             self.bases.tell_followers(branch, &entry.tip, &entry.result)?;
         }
-        let rebase = |follower: &Worker| Record::update(&follower.worktree, |theirs| theirs.base = record.base.clone());
+        let rebase = |follower: &Worker| {
+            Record::update(&follower.worktree, |theirs| (theirs.base, theirs.stacked_on) = (record.base.clone(), None))
+        };
         self.bases.followers(branch)?.iter().try_for_each(rebase)
     }
+}
+
+fn must_be_unlocked(worker: &Worker) -> Result<()> {
+    if let Ok(reason) = fs::read(worker.worktree.admin.join("locked")) {
+        let reason = String::from_utf8_lossy(reason.trim_ascii());
+        let reason = if reason.is_empty() { String::new() } else { format!(" ({reason})") };
+        return Err(Error::refusal(format!("the worktree of {} is locked{reason}", worker.name)).hint(format!(
+            "if nothing needs it any more, run `git worktree unlock {}`",
+            quoted(&worker.worktree.path)
+        )));
+    }
+    Ok(())
 }

@@ -72,6 +72,10 @@ pub trait Facts {
     fn holds_a_checkout(&self) -> bool;
     /// It lies in a worktree that the worker made.
     fn in_own_worktree(&self) -> bool;
+    /// It lies in a submodule that main has checked out, and the worktree has not.
+    fn in_absent_submodule(&self) -> bool;
+    /// The process is deleting a whole git folder, and this file holds something.
+    fn is_swept(&self) -> bool;
     fn made_by_this_process(&self) -> bool;
     fn made_by_this_worker(&self) -> bool;
     /// The ref that a file under `.git` stands for.
@@ -116,6 +120,8 @@ fn at_main(change: Change, facts: &impl Facts) -> Verdict {
         Verdict::blocked(Rule::MAIN)
     } else if facts.is_blocklisted() {
         Verdict::blocked(Rule::BLOCKLIST)
+    } else if facts.in_absent_submodule() {
+        Verdict::blocked(Rule::MAIN_SUBMODULE)
     } else if change == Change::Remove && !facts.made_by_this_process() && !facts.is_ignored() {
         Verdict::blocked(Rule::MAIN_UNLINK)
     } else {
@@ -133,7 +139,12 @@ fn under_git(part: GitPart, change: Change, facts: &impl Facts) -> Verdict {
         GitPart::OwnLink => Verdict::blocked(Rule::GIT_LINK),
         GitPart::Foreign => Verdict::blocked(Rule::GIT_FOREIGN),
         GitPart::OwnHead | GitPart::Config | GitPart::Exclude if takes_away => Verdict::blocked(Rule::GIT_LAYOUT),
-        GitPart::Own | GitPart::OwnHead => Verdict::allowed(Rule::GIT_OWN),
+        GitPart::Own | GitPart::Overlaid | GitPart::RemoteRef if change == Remove && takes_away && facts.is_swept() => {
+            Verdict::blocked(Rule::GIT_LAYOUT)
+        }
+        GitPart::Own | GitPart::OwnHead | GitPart::Made | GitPart::MadeLink => Verdict::allowed(Rule::GIT_OWN),
+        GitPart::MadeFolder if matches!(change, MakeDir | RemoveDir | Chmod | Touch) => Verdict::allowed(Rule::GIT_OWN),
+        GitPart::MadeFolder => Verdict::blocked(Rule::GIT_LAYOUT),
         GitPart::ObjectInfo => Verdict::blocked(Rule::GIT_OBJECTS),
         GitPart::Promisor if !facts.repository_is_partial() => Verdict::blocked(Rule::GIT_DEPTH),
         GitPart::Promisor => allowed_if(!takes_away || facts.made_by_this_worker(), Rule::GIT_OBJECTS),
@@ -158,11 +169,10 @@ fn under_git(part: GitPart, change: Change, facts: &impl Facts) -> Verdict {
             let verdict = decide_ref(&facts.ref_name(), |name| facts.is_own_ref(name));
             // Only a removal needs the lock: git renames a reflog aside without it when it renames a branch.
             let unlocked = || change == Remove && takes_away && !facts.holds_ref_lock();
-            if verdict.decision == Decision::Allowed && unlocked() {
-                Verdict::blocked(Rule::UNLOCKED_REF)
-            } else {
-                verdict
-            }
+            // A private remote ref can be fetched again.
+            let is_precious =
+                verdict.decision == Decision::Allowed || matches!(part, GitPart::Stash | GitPart::OtherRef);
+            if is_precious && unlocked() { Verdict::blocked(Rule::UNLOCKED_REF) } else { verdict }
         }
         GitPart::PackedRefs if change == MoveIn => packed_rewrite(facts),
         GitPart::PackedRefs => Verdict::blocked(Rule::PACKED_REFS),
@@ -170,8 +180,9 @@ fn under_git(part: GitPart, change: Change, facts: &impl Facts) -> Verdict {
             facts.repository_is_shallow() || (facts.is_lock() && facts.made_by_this_worker()),
             Rule::GIT_DEPTH,
         ),
-        GitPart::Reftable => Verdict::allowed(Rule::REFTABLE),
-        GitPart::Config | GitPart::Exclude | GitPart::Overlaid | GitPart::Scratch => {
+        // A list that only adds tables is judged ref by ref, and never gets here.
+        GitPart::TableList => Verdict::blocked(Rule::REFTABLE),
+        GitPart::Config | GitPart::Exclude | GitPart::Overlaid | GitPart::Scratch | GitPart::Table => {
             Verdict::private(Rule::GIT_PRIVATE)
         }
     }

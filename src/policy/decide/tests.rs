@@ -18,6 +18,7 @@ macro_rules! by_name {
 }
 
 impl Facts for Given {
+    by_name!(in_absent_submodule is_swept);
     by_name!(exists is_dir is_lock is_blocklisted is_ignored is_tracked_now holds_a_checkout in_own_worktree);
     by_name!(made_by_this_process made_by_this_worker holds_ref_lock repository_is_shallow repository_is_partial);
 
@@ -98,14 +99,22 @@ const TABLE: &[(Zone, &[Change], &str, &str)] = {
         (Git(G::Branch), &[MakeDir, RemoveDir], "is_dir", "allowed own-branch"),
         (Git(G::RemoteRef), &[MoveIn], "ref=refs/remotes/origin/mine", "allowed own-branch"),
         (Git(G::RemoteRef), ALL, "ref=refs/remotes/origin/main", "private git-private"),
-        (Git(G::Stash), ALL, "ref=refs/stash", "private git-private"),
-        (Git(G::OtherRef), ALL, "ref=refs/tags/mine", "private git-private"),
+        (Git(G::Stash), ALL, "ref=refs/stash holds_ref_lock", "private git-private"),
+        (Git(G::OtherRef), ALL, "ref=refs/tags/mine holds_ref_lock", "private git-private"),
         (Git(G::PackedRefs), &[Create, Edit, Remove, MoveOut], "", "blocked packed-refs"),
         (Git(G::PackedRefs), &[MoveIn], "adds", "blocked packed-refs"),
         (Git(G::PackedRefs), &[MoveIn], "drops=refs/tags/v1", "private git-private"),
         (Git(G::PackedRefs), &[MoveIn], "drops=refs/tags/v1 drops=refs/heads/mine", "allowed own-branch"),
         (Git(G::PackedRefs), &[MoveIn], "drops=refs/heads/mine drops=refs/heads/main", "blocked packed-refs"),
-        (Git(G::Reftable), ALL, "", "allowed reftable"),
+        (Git(G::TableList), ALL, "", "blocked reftable"),
+        (Git(G::Table), ALL, "", "private git-private"),
+        (Git(G::Made), ALL, "", "allowed git-own"),
+        (Git(G::MadeFolder), &[MakeDir, RemoveDir], "", "allowed git-own"),
+        (Git(G::MadeFolder), &[Create, MoveIn, MoveOut], "", "blocked git-layout"),
+        (Git(G::Own), &[Remove], "is_swept", "blocked git-layout"),
+        (Git(G::Own), &[Remove], "is_swept is_lock", "allowed git-own"),
+        (Git(G::Stash), &[Remove], "ref=refs/stash", "blocked unlocked-ref"),
+        (Main, ALL, "in_absent_submodule", "blocked main-submodule"),
     ]
 };
 

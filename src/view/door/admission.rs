@@ -1,11 +1,13 @@
 //! Gives a permit for a change, or logs it as blocked and fails with `EROFS`.
 
-use super::permit::{Permit, RenamePermit};
+use super::permit::{Permit, RefsPermit, RenamePermit};
 use super::recorder::{Caller, Recorder, Ruling};
 use super::{Attempt, Judge};
 use crate::audit::Op;
 use crate::concurrency::Cache;
+use crate::policy::Verdict;
 use crate::policy::{Change, Decision, GitPart};
+use crate::repo::RefName;
 use crate::repo::lockfile::lock_of;
 use crate::sys::process::Process;
 use crate::sys::{Errno, fail};
@@ -13,6 +15,7 @@ use crate::view::git;
 use crate::view::overlay::Overlay;
 use crate::view::route::Located;
 use rustix::fs::RenameFlags;
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
@@ -69,6 +72,18 @@ impl Door {
         ends.zip(&rulings).try_for_each(|((at, change, _), ruling)| self.recorder.before(ruling, at, change))?;
         self.recorder.before_rename(from, to)?;
         Ok(RenamePermit { recorder: &self.recorder, ruling, arrival, from, to })
+    }
+
+    /// With reftable, one new `list` changes many refs. Each is logged under the path that it would have as a file.
+    pub fn admit_ref_changes(
+        &self, caller: Caller, list: &Located, changes: &BTreeMap<RefName, (Op, Verdict)>,
+    ) -> io::Result<RefsPermit<'_>> {
+        let whole = Ruling { target: None, quiet: false, ..self.rule(caller, Op::Write, list, Change::MoveIn, None) };
+        let git_dir = list.path.ancestors().nth(2).ok_or(Errno::INVAL)?;
+        let one = |(name, &(op, verdict)): (&RefName, _)| {
+            self.pass(Ruling { op, verdict, path: git_dir.join(name.as_path()), ..whole.clone() })
+        };
+        Ok(RefsPermit { recorder: &self.recorder, rulings: changes.iter().map(one).collect::<io::Result<_>>()? })
     }
 
     /// A folder takes along all that shows in it. What lies there under other rules must pass the door itself.

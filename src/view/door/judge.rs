@@ -4,7 +4,7 @@ use crate::concurrency::Cache;
 use crate::policy::{Change, Facts, GitPart, OnEscape, Settings, Verdict, Zone, decide};
 use crate::repo::{Patterns, RefName, Repo, format};
 use crate::sys::files;
-use crate::view::git::{self, GitParts, Locks, PackedView, PrivateRefs};
+use crate::view::git::{self, GitParts, Locks, MadeWorktrees, PackedView, PrivateRefs, Sweepers};
 use crate::view::inherited::Inherited;
 use crate::view::overlay::{MainCheckout, Overlay};
 use crate::view::route::Located;
@@ -17,7 +17,8 @@ pub struct Judge {
     blocklist: Patterns,
     overlay: Arc<Overlay>,
     main: Option<(Arc<MainCheckout>, Arc<Inherited>)>,
-    git: Arc<git::GitRouter>,
+    made: Arc<MadeWorktrees>,
+    sweepers: Arc<Sweepers>,
     refs: Arc<PrivateRefs>,
     locks: Arc<Locks>,
     packed: Arc<PackedView>,
@@ -46,7 +47,8 @@ impl Judge {
             blocklist: Patterns::new(&settings.block),
             overlay,
             main,
-            git: git.router.clone(),
+            made: git.made.clone(),
+            sweepers: git.sweepers.clone(),
             refs: git.refs.clone(),
             locks: git.locks.clone(),
             packed: git.packed.clone(),
@@ -59,11 +61,12 @@ impl Judge {
     }
 
     /// Whether an escape is one that well-behaved tools make all the time, and so raises no alarm.
-    pub fn is_routine(&self, Attempt { at, change, .. }: Attempt) -> bool {
+    pub fn is_routine(&self, Attempt { at, change, pid, .. }: Attempt) -> bool {
         match at.route.zone {
             Zone::Main => self.is_ignored(at, change),
-            // A mere `git status` tries it.
-            Zone::Git(GitPart::Foreign) | Zone::GitLink => change == Change::Create && at.path.ends_with("index.lock"),
+            Zone::Git(GitPart::Foreign) | Zone::GitLink => {
+                change == Change::Create && at.path.ends_with("index.lock") && git::only_looks(pid)
+            }
             Zone::OtherWorktree => at.route.rel.iter().any(|name| name == "__pycache__"),
             _ => false,
         }
@@ -145,7 +148,16 @@ impl Facts for Case<'_> {
 
     fn in_own_worktree(&self) -> bool {
         let (path, landing) = (&self.attempt.at.path, self.attempt.at.route.upper.path());
-        self.judge.git.own_worktrees().iter().any(|top| path.starts_with(top) || landing.starts_with(top))
+        self.judge.made.all().iter().any(|made| path.starts_with(&made.seen) || landing.starts_with(&made.real))
+    }
+
+    fn in_absent_submodule(&self) -> bool {
+        let top = self.judge.main.as_ref().and_then(|(main, _)| main.submodule_above(&self.attempt.at.route.rel));
+        top.is_some_and(|top| !self.judge.overlay.areas().worktree().join(top).join(".git").exists())
+    }
+
+    fn is_swept(&self) -> bool {
+        self.judge.sweepers.would_lose(self.attempt.pid, &self.attempt.at.route)
     }
 
     fn made_by_this_process(&self) -> bool {
@@ -175,7 +187,10 @@ impl Facts for Case<'_> {
     }
 
     fn holds_ref_lock(&self) -> bool {
-        self.judge.locks.holds_ref(&self.ref_name())
+        match self.attempt.at.route.git_part() {
+            Some(GitPart::Stash | GitPart::OtherRef) => self.judge.locks.holds_private(self.ref_name().as_path()),
+            _ => self.judge.locks.holds_ref(&self.ref_name()),
+        }
     }
 
     fn repository_is_shallow(&self) -> bool {

@@ -89,6 +89,22 @@ impl RenamePermit<'_> {
     }
 }
 
+#[must_use = "nothing happens until a permit is applied"]
+pub struct RefsPermit<'a> {
+    pub(super) recorder: &'a Recorder,
+    pub(super) rulings: Vec<Ruling>,
+}
+
+impl RefsPermit<'_> {
+    /// `lock` is git's new list, which is used up.
+    pub fn apply(self, lock: &Located, commit: impl FnOnce(&Access) -> io::Result<()>) -> io::Result<()> {
+        commit(&Access(()))?;
+        self.rulings.iter().for_each(|ruling| self.recorder.log(ruling));
+        self.recorder.lock_used(lock);
+        Ok(())
+    }
+}
+
 /// The right to write to one open file.
 pub struct WritePermit {
     recorder: Arc<Recorder>,

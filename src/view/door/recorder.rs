@@ -79,7 +79,7 @@ impl Recorder {
         if ruling.op == Op::Link {
             self.save_if_strayed(ruling, at);
         }
-        if matches!(change, Change::Create | Change::Remove) {
+        if matches!(change, Change::Create | Change::Remove | Change::MakeDir) {
             self.git.after(ruling.thread, &at.route, change);
         }
     }
@@ -95,6 +95,10 @@ impl Recorder {
         // Git renames a lock onto the file that it guards, so that file's records come before the lock's release.
         self.git.after(ruling.thread, &to.route, Change::MoveIn);
         self.git.after(ruling.thread, &from.route, Change::MoveOut);
+    }
+
+    pub(super) fn lock_used(&self, lock: &Located) {
+        self.git.after(0, &lock.route, Change::Remove);
     }
 
     /// Called when a file that was written is closed.

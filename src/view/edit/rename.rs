@@ -4,7 +4,7 @@ use super::{CopyUp, Editor, HardLinks, Removal, Whiteouts};
 use crate::policy::GitPart;
 use crate::sys::{Errno, copy, fail};
 use crate::view::door::{Access, Caller, Door};
-use crate::view::git::PackedView;
+use crate::view::git::{GitParts, PackedView, Transactions};
 use crate::view::overlay::Overlay;
 use crate::view::route::Located;
 use rustix::fs::RenameFlags;
@@ -19,14 +19,24 @@ pub struct Renamer {
     whiteouts: Arc<Whiteouts>,
     hard_links: Arc<HardLinks>,
     packed: Arc<PackedView>,
+    transactions: Arc<Transactions>,
 }
 
 impl Renamer {
     pub fn new(
         door: Arc<Door>, overlay: Arc<Overlay>, editor: Arc<Editor>, copy_up: Arc<CopyUp>, whiteouts: Arc<Whiteouts>,
-        hard_links: Arc<HardLinks>, packed: Arc<PackedView>,
+        hard_links: Arc<HardLinks>, git: &GitParts,
     ) -> Self {
-        Self { door, overlay, editor, copy_up, whiteouts, hard_links, packed }
+        Self {
+            door,
+            overlay,
+            editor,
+            copy_up,
+            whiteouts,
+            hard_links,
+            packed: git.packed.clone(),
+            transactions: git.transactions.clone(),
+        }
     }
 
     pub fn rename(&self, caller: Caller, from: &mut Located, to: &mut Located, flags: RenameFlags) -> io::Result<()> {
@@ -36,6 +46,17 @@ impl Renamer {
         if replaces_an_object && from.shown().has_same_content(to.shown()) {
             // Another checkout stored the same object first.
             return self.editor.remove(caller, from, Removal::Unlink);
+        }
+        // Any other new list goes on to the door, which blocks it.
+        if [from.route.git_part(), to.route.git_part()] == [Some(GitPart::Table), Some(GitPart::TableList)]
+            && from.in_upper
+            && !is_exchange
+            && let Ok(transaction) = self.transactions.read(from.shown())
+        {
+            let permit = self.door.admit_ref_changes(caller, to, &transaction.changes)?;
+            return permit.apply(from, |access| {
+                self.transactions.commit(&transaction).and_then(|()| access.upper(from).unlink())
+            });
         }
         self.door.admit_rename(caller, from, to, flags)?.apply(|access, from, to| {
             if to.route.git_part() == Some(GitPart::PackedRefs) {

@@ -1,8 +1,13 @@
 //! Git outside cannot see a worker's private refs, so `git gc` would delete what only they point at. An anchor is a
 //! real ref that keeps such an object, also after the worktree is removed.
 //!
-//! An anchor is named by its object, so it is only ever made or removed, and needs no lock.
+//! An anchor is named by its object, so it is only ever made or removed, and as a file needs no lock.
 
+use super::locks::Locks;
+use super::publisher::Publisher;
+use crate::repo::packed::PackedRefs;
+use crate::repo::refs::Refs;
+use crate::repo::reftable::{Records, RefRecord, Stack, Target};
 use crate::repo::{ObjectId, RefName, Repo};
 use crate::sys::{Errno, RootedPath, files, is, optional};
 use crate::view::layer::Layer;
@@ -11,17 +16,27 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
+
+const ANCHORS: &str = "refs/treeguard/anchors";
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Anchors {
     dir: RootedPath,
     /// Where an anchor is written before it gets its name.
     drafts: PathBuf,
     layer: Arc<Layer>,
+    refs: Arc<Refs>,
+    locks: Arc<Locks>,
+    publisher: Arc<Publisher>,
 }
 
 impl Anchors {
-    pub fn new(repo: &Repo, shared: &RootedPath, layer: Arc<Layer>) -> Self {
-        Self { dir: shared.join("refs/treeguard/anchors").join(&layer.id), drafts: repo.state_dir(), layer }
+    pub fn new(
+        repo: &Repo, shared: &RootedPath, layer: Arc<Layer>, refs: Arc<Refs>, locks: Arc<Locks>,
+        publisher: Arc<Publisher>,
+    ) -> Self {
+        Self { dir: shared.join(ANCHORS).join(&layer.id), drafts: repo.state_dir(), layer, refs, locks, publisher }
     }
 
     /// One anchor for each entry.
@@ -32,6 +47,9 @@ impl Anchors {
     }
 
     pub fn update_ref(&self, name: &RefName) -> io::Result<()> {
+        if name.as_bytes() == b"refs/stash" {
+            return self.update_stash();
+        }
         self.set(&format!("refs/{}", files::hashed_name(name.as_bytes())), [self.read(name.as_path())?.trim_ascii()])
     }
 
@@ -47,7 +65,12 @@ impl Anchors {
     fn set<'a>(&self, group: &str, objects: impl IntoIterator<Item = &'a [u8]>) -> io::Result<()> {
         let dir = self.dir.join(group);
         let wanted: BTreeSet<_> = objects.into_iter().filter_map(ObjectId::parse).filter(|id| !id.is_null()).collect();
+        let prefix = format!("{ANCHORS}/{}/{group}/", self.layer.id);
+        if self.refs.is_reftable() {
+            return self.set_in_stack(&prefix, &wanted);
+        }
         wanted.iter().try_for_each(|id| self.add(&dir, id))?;
+        self.drop_packed(&prefix, &wanted)?;
         for entry in dir.list()? {
             if ObjectId::parse(files::bytes(&entry.name)).is_some_and(|id| !wanted.contains(&id)) {
                 optional(dir.join(&entry.name).unlink())?;
@@ -57,6 +80,40 @@ impl Anchors {
             let _ = dir.remove_dir();
         }
         Ok(())
+    }
+
+    /// `git gc` packs the anchors like any other ref.
+    fn drop_packed(&self, prefix: &str, wanted: &BTreeSet<ObjectId>) -> io::Result<()> {
+        let is_spent = |name: &[u8]| {
+            name.strip_prefix(prefix.as_bytes()).and_then(ObjectId::parse).is_some_and(|id| !wanted.contains(&id))
+        };
+        if !self.refs.packed()?.names_starting(prefix.as_bytes()).any(is_spent) {
+            return Ok(());
+        }
+        self.locks.rewrite_shared("packed-refs", LOCK_TIMEOUT, |draft| {
+            std::fs::write(draft, PackedRefs::parse(std::fs::read(draft)?)?.keeping(|name| !is_spent(name)).text())
+        })
+    }
+
+    fn set_in_stack(&self, prefix: &str, wanted: &BTreeSet<ObjectId>) -> io::Result<()> {
+        let changes = |stack: &Stack| {
+            let (mut records, index) = (Records::default(), stack.last_index() + 1);
+            let mut spent = stack.names_starting(prefix.as_bytes());
+            for id in wanted {
+                let (name, target) =
+                    (RefName::new(format!("{prefix}{id}")), Target::Object { id: id.clone(), peeled: None });
+                records
+                    .refs
+                    .extend((!spent.remove(&name)).then_some((name, RefRecord { index, target: Some(target) })));
+            }
+            records.refs.extend(spent.into_iter().map(|name| (name, RefRecord { index, target: None })));
+            records
+        };
+        if changes(&*self.refs.stack()?).is_empty() {
+            Ok(())
+        } else {
+            self.publisher.publish(|stack| Ok(changes(stack)))
+        }
     }
 
     fn add(&self, dir: &RootedPath, id: &ObjectId) -> io::Result<()> {

@@ -4,14 +4,19 @@ use super::anchors::Anchors;
 use super::branches::Branches;
 use super::config::ConfigFile;
 use super::exclude::ExcludeFile;
+use super::folded::FoldedRefs;
 use super::locks::{Locks, report};
+use super::made::MadeWorktrees;
 use super::packed::PackedView;
 use super::private_refs::PrivateRefs;
 use super::readers::Readers;
+use super::reftable::PrivateStore;
+use super::router::admin_in;
 use crate::policy::git_table::MAIN_ENTRY;
 use crate::policy::{Change, GitPart};
+use crate::repo::format::uses_reftable;
 use crate::repo::{RefName, Repo, Worktree};
-use crate::sys::files;
+use crate::sys::{Errno, files, is};
 use crate::view::layer::Layer;
 use crate::view::route::Route;
 use std::io;
@@ -30,6 +35,9 @@ pub struct Bookkeeper {
     packed: Arc<PackedView>,
     config: Arc<ConfigFile>,
     exclude: Arc<ExcludeFile>,
+    folded: Arc<FoldedRefs>,
+    store: Arc<PrivateStore>,
+    made: Arc<MadeWorktrees>,
 }
 
 type Records = (Arc<Anchors>, Arc<Branches>, Arc<PrivateRefs>, Arc<Locks>, Arc<Readers>);
@@ -38,9 +46,25 @@ impl Bookkeeper {
     pub fn new(
         repo: &Repo, worktree: &Worktree, layer: Arc<Layer>, (anchors, branches, refs, locks, readers): Records,
         (packed, config, exclude): (Arc<PackedView>, Arc<ConfigFile>, Arc<ExcludeFile>),
+        (folded, store, made): (Arc<FoldedRefs>, Arc<PrivateStore>, Arc<MadeWorktrees>),
     ) -> Self {
         let (repo, worktree) = (repo.clone(), worktree.clone());
-        Self { repo, worktree, layer, anchors, branches, refs, locks, readers, packed, config, exclude }
+        Self {
+            repo,
+            worktree,
+            layer,
+            anchors,
+            branches,
+            refs,
+            locks,
+            readers,
+            packed,
+            config,
+            exclude,
+            folded,
+            store,
+            made,
+        }
     }
 
     /// Makes what every route counts on, and clears up after a guard that was killed.
@@ -63,12 +87,14 @@ impl Bookkeeper {
             }
         }
         self.branches.note_outside_checkout()?;
-        self.anchors.update_stash()
+        // If another git holds the lock for this, the next change of the stash does it.
+        self.anchors.update_stash().or_else(|error| if is(&error, Errno::BUSY) { Ok(()) } else { Err(error) })
     }
 
     /// Called for each command that joins.
     pub fn refresh(&self) {
         self.config.refresh();
+        self.made.forget();
         report(self.branches.note_outside_checkout());
     }
 
@@ -76,6 +102,8 @@ impl Bookkeeper {
     pub fn reload(&self) -> io::Result<()> {
         self.config.generated().forget();
         self.exclude.generated().forget();
+        self.folded.forget();
+        self.store.forget();
         self.make_frames()
     }
 
@@ -85,11 +113,13 @@ impl Bookkeeper {
         report(self.branches.note_outside_checkout());
         report(self.refs.drop_superseded(b""));
         report(self.config.publish());
+        report(self.anchors.update_stash());
     }
 
     fn make_frames(&self) -> io::Result<()> {
-        let is_reftable = self.repo.common.join("reftable").exists();
-        let frames: &[&str] = if is_reftable { &["info"] } else { &["info", "refs/heads", "logs/refs/heads"] };
+        let is_reftable = uses_reftable(&self.repo.common);
+        let frames: &[&str] =
+            if is_reftable { &["info", "reftable"] } else { &["info", "refs/heads", "logs/refs/heads"] };
         frames.iter().try_for_each(|frame| self.layer.git.join(frame).make_dirs(0o755))
     }
 
@@ -103,7 +133,16 @@ impl Bookkeeper {
             }
             GitPart::Branch if matches!(change, Change::Create | Change::MoveIn) => self.branches.note_new(&name),
             GitPart::RemoteRef if change == Change::RemoveDir => self.refs.drop_superseded(name.as_bytes()),
-            GitPart::RemoteRef => self.refs.drop_if_superseded(&name),
+            GitPart::RemoteRef => {
+                self.folded.unfold(&name);
+                self.refs.drop_if_superseded(&name)
+            }
+            GitPart::MadeFolder if change == Change::RemoveDir => self.made.end(admin_in(&route.rel)),
+            GitPart::MadeLink
+                if route.rel.ends_with("gitfile") && matches!(change, Change::Remove | Change::MoveOut) =>
+            {
+                self.made.drop_gitfile(admin_in(&route.rel))
+            }
             GitPart::Config | GitPart::Scratch if name.as_bytes() == b"config" => self.config.store(),
             GitPart::Exclude => self.exclude.store(),
             _ => Ok(()),
@@ -114,7 +153,7 @@ impl Bookkeeper {
         match to.git_part().filter(|_| !to.is_lock()) {
             Some(GitPart::OwnHead) => self.branches.note_inside_checkout(&from.upper),
             Some(GitPart::Branch) if from.is_lock() && to.rel.starts_with("refs") => {
-                self.branches.note_moving(&RefName::of_file(&to.rel), &from.upper)
+                self.branches.note_moving(&RefName::of_file(&to.rel), &from.upper.read()?)
             }
             _ => Ok(()),
         }
@@ -126,6 +165,7 @@ impl Bookkeeper {
         let name = RefName::of_file(&route.rel);
         let is_ref_file = name.as_path() == route.rel;
         report(match part {
+            GitPart::MadeFolder if change == Change::MakeDir => self.made.begin(admin_in(&route.rel)),
             _ if matches!(change, Change::MakeDir | Change::RemoveDir) => Ok(()),
             _ if route.is_lock() => match change {
                 Change::Create | Change::MoveIn => self.lock_taken(thread, route),
@@ -142,7 +182,13 @@ impl Bookkeeper {
             GitPart::RemoteRef | GitPart::OtherRef if is_ref_file && !self.is_shared(route) => {
                 self.refs.note_changed(&name)
             }
-            // The `HEAD` of a worktree that the worker made.
+            GitPart::MadeLink if route.rel.ends_with("gitdir") => self.made.publish(admin_in(&route.rel)),
+            GitPart::Made
+                if change == Change::MoveIn && route.rel.ends_with("index") && route.rel.iter().count() == 3 =>
+            {
+                self.made.inherit(admin_in(&route.rel)).map_err(Into::into)
+            }
+            // The `HEAD` of a worktree that the worker made under the first release.
             GitPart::Scratch if route.rel.ends_with("HEAD") => self.anchors.update_ref(&name),
             GitPart::Config => self.config.publish(),
             _ => Ok(()),
@@ -185,5 +231,6 @@ pub fn is_bookkeeping(route: &Route, change: Change) -> bool {
         || route.rel.starts_with("logs")
         || is_folder_of_refs
         || part.holds_objects()
-        || matches!(part, GitPart::Own | GitPart::Scratch | GitPart::Reftable)
+        || matches!(part, GitPart::Own | GitPart::Scratch | GitPart::Table | GitPart::Made)
+        || (part == GitPart::OwnHead && route.rel.starts_with("reftable"))
 }

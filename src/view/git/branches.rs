@@ -4,11 +4,13 @@
 //! that the worker last gave it. Its key `HEAD` names the `HEAD` file that was last written inside.
 
 use super::locks::mark_of;
+use crate::concurrency::Cache;
 use crate::error::{Context, Result};
-use crate::policy::settings::branch_glob;
+use crate::policy::refs::OwnPatterns;
 use crate::repo::refs::{self, Refs};
+use crate::repo::reftable::{LIST, Stack};
 use crate::repo::{RefName, Repo};
-use crate::sys::{ReadPath, files};
+use crate::sys::ReadPath;
 use crate::view::layer::{Journal, Layer};
 use parking_lot::RwLock;
 use std::io;
@@ -24,16 +26,18 @@ pub struct Branches {
     /// The git folder of the main checkout, and those of the other linked worktrees.
     main: Option<PathBuf>,
     others: RwLock<Arc<[PathBuf]>>,
-    patterns: Vec<globset::GlobMatcher>,
+    patterns: OwnPatterns,
+    /// Those that the worker has just deleted. Git removes their settings next.
+    deleted: Cache<RefName, ()>,
     layer: Arc<Layer>,
     refs: Arc<Refs>,
 }
 
 impl Branches {
     pub fn new(repo: &Repo, own: ReadPath, patterns: &[String], layer: Arc<Layer>, refs: Arc<Refs>) -> Result<Self> {
-        let parse = |text: &String| branch_glob(text).context(format_args!("`{text}` in `own` is no pattern"));
-        let (main, patterns) = ((!repo.bare).then(|| repo.common.clone()), patterns.iter().map(parse));
-        Ok(Self { own, main, others: RwLock::default(), patterns: patterns.collect::<Result<_>>()?, layer, refs })
+        let patterns = OwnPatterns::new(patterns).context("`own` has a line that is no pattern")?;
+        let (main, deleted) = ((!repo.bare).then(|| repo.common.clone()), Cache::new(256));
+        Ok(Self { own, main, others: RwLock::default(), patterns, deleted, layer, refs })
     }
 
     pub fn set_other_checkouts(&self, git_dirs: Vec<PathBuf>) {
@@ -43,7 +47,17 @@ impl Branches {
     /// Whether it is the worker's own, or is not there yet. Where that cannot be found out, it is not.
     pub fn may_move(&self, branch: &RefName) -> bool {
         let may = || io::Result::Ok(self.has_claim(branch)? || self.refs.value(branch)?.is_empty());
-        may().unwrap_or(false) && !self.is_used_elsewhere(branch)
+        self.patterns.grant(branch) != Some(false) && may().unwrap_or(false) && !self.is_used_elsewhere(branch)
+    }
+
+    /// Whether its `branch.*` settings are the worker's to write.
+    pub fn may_configure(&self, branch: &RefName) -> bool {
+        self.is_own(branch).unwrap_or(false) || (self.deleted.get(branch).is_some() && self.may_move(branch))
+    }
+
+    /// Whether it was the worker's at some time, whoever has moved it since.
+    pub fn ever_claimed(&self, branch: &RefName) -> bool {
+        self.patterns.grant(branch).unwrap_or_else(|| self.journal().contains(branch.as_bytes()))
     }
 
     pub fn is_own(&self, branch: &RefName) -> io::Result<bool> {
@@ -51,7 +65,10 @@ impl Branches {
     }
 
     fn has_claim(&self, branch: &RefName) -> io::Result<bool> {
-        if self.matches_policy(branch) || self.checked_out_from_outside()?.contains(branch) {
+        if let Some(granted) = self.patterns.grant(branch) {
+            return Ok(granted);
+        }
+        if self.checked_out_from_outside()?.contains(branch) {
             return Ok(true);
         }
         let Some(noted) = self.journal().get(branch.as_bytes()) else { return Ok(false) };
@@ -60,14 +77,11 @@ impl Branches {
         Ok(noted == GRANTED || lists(&noted, &self.refs.value(branch)?) || is_checked_out())
     }
 
-    fn matches_policy(&self, branch: &RefName) -> bool {
-        let short = files::path(branch.short_branch().unwrap_or_default());
-        self.patterns.iter().any(|pattern| pattern.is_match(short))
-    }
-
     fn is_used_elsewhere(&self, branch: &RefName) -> bool {
         let others = self.others.read().clone();
-        others.iter().chain(&self.main).any(|git_dir| refs::branches_in_use(git_dir).contains(branch))
+        others.iter().chain(&self.main).any(|git_dir| {
+            refs::branches_in_use(git_dir).contains(branch) || refs::branches_to_update(git_dir).contains(branch)
+        })
     }
 
     /// Git replaces `HEAD` whenever it changes it, so a file that the journal does not know came from outside.
@@ -84,16 +98,21 @@ impl Branches {
         if granted.is_empty() { Ok(()) } else { self.journal().set(HEAD, &mark) }
     }
 
-    /// Called before `next` becomes `HEAD`. Both files are noted, since the rename may yet fail.
+    /// Called before `next` becomes `HEAD`, or the list of the reftables that hold it.
+    /// Both files are noted, since the rename may yet fail.
     pub fn note_inside_checkout(&self, next: &ReadPath) -> io::Result<()> {
         self.note_outside_checkout()?;
-        let entered = next.read()?.trim_ascii().strip_prefix(b"ref: refs/heads/").map(RefName::branch);
+        let (value, mark) = match next.path().parent().is_some_and(|dir| dir.ends_with("reftable")) {
+            true => head_in(&Stack::listed(&self.own.path(), &next.read()?)?),
+            false => (next.read()?, mark_of(next)?),
+        };
+        let entered = value.trim_ascii().strip_prefix(b"ref: refs/heads/").map(RefName::branch);
         if let Some(branch) = entered
             && !self.has_claim(&branch)?
         {
             self.journal().remove(branch.as_bytes())?;
         }
-        self.journal().set(HEAD, &[self.head_mark()?, mark_of(next)?].join(&b'\n'))
+        self.journal().set(HEAD, &[self.head_mark()?, mark].join(&b'\n'))
     }
 
     /// Called once `HEAD.lock` has gone: the inode of the old `HEAD` may now be used again.
@@ -110,25 +129,29 @@ impl Branches {
     }
 
     /// Called before `next` becomes the branch. Both values are noted, since the guard may die before it notes the move.
-    pub fn note_moving(&self, branch: &RefName, next: &ReadPath) -> io::Result<()> {
+    pub fn note_moving(&self, branch: &RefName, next: &[u8]) -> io::Result<()> {
         if !self.is_made_here(branch) {
             return Ok(());
         }
-        let (now, next) = (self.refs.value(branch)?, next.read()?);
+        let now = self.refs.value(branch)?;
         self.journal().set(branch.as_bytes(), &[&now, next.trim_ascii()].join(&b'\n'))
     }
 
     pub fn note_moved(&self, branch: &RefName) -> io::Result<()> {
-        if self.is_made_here(branch) {
-            self.journal().set(branch.as_bytes(), &self.refs.value(branch)?)
-        } else {
-            Ok(())
-        }
+        self.note_value(branch, &self.refs.value(branch)?)
+    }
+
+    pub fn note_value(&self, branch: &RefName, value: &[u8]) -> io::Result<()> {
+        if self.is_made_here(branch) { self.journal().set(branch.as_bytes(), value) } else { Ok(()) }
     }
 
     /// Whoever makes a deleted branch again owns the new one.
     pub fn forget_if_deleted(&self, branch: &RefName) -> io::Result<()> {
-        if self.refs.value(branch)?.is_empty() { self.journal().remove(branch.as_bytes()) } else { Ok(()) }
+        if !self.refs.value(branch)?.is_empty() {
+            return Ok(());
+        }
+        self.deleted.insert(branch.clone(), ());
+        self.journal().remove(branch.as_bytes())
     }
 
     fn is_made_here(&self, branch: &RefName) -> bool {
@@ -136,7 +159,10 @@ impl Branches {
     }
 
     fn head_mark(&self) -> io::Result<Vec<u8>> {
-        mark_of(&self.own.join("HEAD"))
+        match self.own.join(LIST).exists() {
+            true => Ok(head_in(&Stack::read(&self.own.path())?).1),
+            false => mark_of(&self.own.join("HEAD")),
+        }
     }
 
     fn journal(&self) -> &Journal {
@@ -147,4 +173,10 @@ impl Branches {
 /// Whether a note, which has one value to a line, has this one.
 fn lists(note: &[u8], value: &[u8]) -> bool {
     note.split(|&byte| byte == b'\n').any(|noted| noted == value)
+}
+
+/// The value of `HEAD` in a reftable stack, and what tells it from the next: the transaction that wrote it.
+fn head_in(stack: &Stack) -> (Vec<u8>, Vec<u8>) {
+    let head = RefName::new("HEAD");
+    (stack.value(&head), format!("table:{}", stack.record(&head).map_or(0, |record| record.index)).into())
 }

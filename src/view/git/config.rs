@@ -4,13 +4,14 @@ use super::branches::Branches;
 use super::generated::{Generated, Version};
 use super::locks::Locks;
 use crate::concurrency::Memo;
-use crate::error::Result;
+use crate::policy::DotGit;
 use crate::repo::config::{self, Config, Entry, Values};
-use crate::repo::includes::{MatchedInclude, matched_includes};
+use crate::repo::includes::{LostInclude, Outside};
 use crate::repo::{RefName, Repo, Worktree};
 use crate::sys::stat::stamp_of;
 use crate::sys::{Errno, ReadPath, files, is};
 use crate::view::layer::Layer;
+use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -19,36 +20,30 @@ use std::time::Duration;
 
 /// They describe the main checkout, and would mislead git in `WT/.git`.
 const MAINS_OWN: [&[u8]; 2] = [b"core.bare", b"core.worktree"];
+/// The first would write among the shared objects, and the second start a daemon that cannot watch a FUSE mount.
+const TURNED_OFF: [&str; 2] = ["fetch.writecommitgraph", "core.fsmonitor"];
 const WORKTREE_CONFIG: &str = "extensions.worktreeconfig";
 
 pub struct ConfigFile {
-    common: PathBuf,
-    worktree: PathBuf,
+    repo: Repo,
+    worktree: Worktree,
+    dot_git: DotGit,
     generated: Generated,
-    includes: Memo<(), Vec<MatchedInclude>>,
+    outside: Memo<(), Outside>,
     hasher: RandomState,
     branches: Arc<Branches>,
     locks: Arc<Locks>,
 }
 
 impl ConfigFile {
-    pub fn open(
-        repo: &Repo, worktree: &Worktree, layer: &Layer, branches: Arc<Branches>, locks: Arc<Locks>,
-    ) -> Result<Self> {
-        let (common, worktree, generated) =
-            (repo.common.clone(), worktree.path.clone(), Generated::new(layer, "config"));
-        let file = Self {
-            common,
-            worktree,
-            generated,
-            includes: Memo::default(),
-            hasher: RandomState::new(),
-            branches,
-            locks,
-        };
-        // This is also the check that git runs, and accepts the repository.
-        file.includes.get((), || matched_includes(&file.worktree))?;
-        Ok(file)
+    pub fn new(
+        repo: &Repo, worktree: &Worktree, (dot_git, known): (DotGit, Outside), layer: &Layer, branches: Arc<Branches>,
+        locks: Arc<Locks>,
+    ) -> Self {
+        let (repo, worktree, generated) = (repo.clone(), worktree.clone(), Generated::new(layer, "config"));
+        let outside = Memo::default();
+        let Ok(_) = outside.get((), || Ok::<_, Infallible>(known));
+        Self { repo, worktree, dot_git, generated, outside, hasher: RandomState::new(), branches, locks }
     }
 
     pub fn generated(&self) -> &Generated {
@@ -57,7 +52,7 @@ impl ConfigFile {
 
     /// The user's own config may have changed, and with it what is included.
     pub fn refresh(&self) {
-        self.includes.clear();
+        self.outside.clear();
     }
 
     /// `None` if the stored file is current.
@@ -65,16 +60,16 @@ impl ConfigFile {
         if self.is_being_replaced() {
             return Ok(None);
         }
-        let includes = self.includes()?;
-        self.generated.newer(self.sources(&includes), || self.make(&includes))
+        let outside = self.outside()?;
+        self.generated.newer(self.sources(&outside), || self.make(&outside))
     }
 
     pub fn store(&self) -> io::Result<()> {
         if self.is_being_replaced() {
             return Ok(());
         }
-        let includes = self.includes()?;
-        self.generated.store(self.sources(&includes), || self.make(&includes))
+        let outside = self.outside()?;
+        self.generated.store(self.sources(&outside), || self.make(&outside))
     }
 
     /// Git is then between reading the file and replacing it, and its new file must meet the base that it read.
@@ -82,20 +77,21 @@ impl ConfigFile {
         self.locks.holds_private("config") && self.generated.file().exists()
     }
 
-    fn includes(&self) -> io::Result<Arc<Vec<MatchedInclude>>> {
-        Ok(self.includes.get((), || matched_includes(&self.worktree))?)
+    fn outside(&self) -> io::Result<Arc<Outside>> {
+        Ok(self.outside.get((), || Outside::of(&self.repo, &self.worktree))?)
     }
 
     fn shared(&self) -> PathBuf {
-        files::resolve(&self.common.join("config"))
+        files::resolve(&self.repo.common.join("config"))
     }
 
-    fn sources(&self, includes: &[MatchedInclude]) -> u64 {
-        self.hasher.hash_one((stamp_of(&self.shared()), Vec::from_iter(includes.iter().map(|include| &include.file))))
+    fn sources(&self, outside: &Outside) -> u64 {
+        let includes = Vec::from_iter(outside.lost.iter().map(|include| &include.file));
+        self.hasher.hash_one((stamp_of(&self.shared()), includes, &outside.turned_on))
     }
 
-    fn make(&self, includes: &[MatchedInclude]) -> io::Result<Version> {
-        let base = self.base(Config::read(&self.shared())?, includes);
+    fn make(&self, outside: &Outside) -> io::Result<Version> {
+        let base = self.base(Config::read(&self.shared())?, outside);
         // A file that the worker has left unreadable stays as it is, for the worker to mend.
         let Ok(changes) = own_changes(&self.generated) else {
             // With the stored base, this counts as the stored version, so `file` is never used.
@@ -107,8 +103,9 @@ impl ConfigFile {
     }
 
     /// Inside, the git folder lies elsewhere. So what depends on its place is settled here, as it holds outside.
-    fn base(&self, shared: Config, includes: &[MatchedInclude]) -> Config {
-        let include = |matched: &MatchedInclude| Entry::new("include.path", files::bytes(&matched.file));
+    fn base(&self, shared: Config, outside: &Outside) -> Config {
+        let includes = if self.dot_git == DotGit::Directory { &outside.lost[..] } else { &[] };
+        let include = |matched: &LostInclude| Entry::new("include.path", files::bytes(&matched.file));
         let mut entries: Vec<_> = includes.iter().filter(|matched| !matched.local).map(include).collect();
         for mut entry in shared.0.into_iter().filter(|entry| !MAINS_OWN.contains(&&entry.name[..])) {
             if let Some(matched) = includes.iter().find(|matched| matched.local && matched.entry == entry) {
@@ -116,12 +113,14 @@ impl ConfigFile {
             } else if let Some(path) =
                 entry.value.as_ref().filter(|path| entry.is_include() && !matches!(path.first(), Some(b'~' | b'%')))
             {
-                entry.value = Some(files::bytes(&self.common.join(files::path(path))).to_vec());
+                entry.value = Some(files::bytes(&self.repo.common.join(files::path(path))).to_vec());
             }
             entries.push(entry);
         }
         // Housekeeping would try to remove shared objects.
         entries.extend([Entry::new("gc.auto", "0"), Entry::new("maintenance.auto", "false")]);
+        let turned_on = TURNED_OFF.iter().filter(|name| outside.turned_on.contains(name.as_bytes()));
+        entries.extend(turned_on.map(|name| Entry::new(name, "false")));
         Config(entries)
     }
 
@@ -129,9 +128,8 @@ impl ConfigFile {
     pub fn publish(&self) -> io::Result<()> {
         let mut changes = self.generated.read_both(|| own_changes(&self.generated))?;
         changes.retain(|name, values| match name.strip_prefix(b"branch.") {
-            Some(rest) => {
-                memchr::memrchr(b'.', rest).is_some_and(|dot| self.branches.may_move(&RefName::branch(&rest[..dot])))
-            }
+            Some(rest) => memchr::memrchr(b'.', rest)
+                .is_some_and(|dot| self.branches.may_configure(&RefName::branch(&rest[..dot]))),
             None => name == WORKTREE_CONFIG.as_bytes() && values == &[Some(b"true".to_vec())],
         });
         if changes.is_empty() {
@@ -154,7 +152,7 @@ impl ConfigFile {
         if moved.is_empty() {
             return Ok(());
         }
-        config::edit(&self.common.join("config.worktree"), &moved)?;
+        config::edit(&self.repo.common.join("config.worktree"), &moved)?;
         config::edit(draft, &moved.into_keys().map(|name| (name, Vec::new())).collect())
     }
 }

@@ -1,13 +1,16 @@
-//! The worker's `info/exclude`: the shared one, and every inherited name, so that none is ever committed.
+//! The worker's `info/exclude`: the shared one, and what is inherited or a worktree, which is never to be committed.
 
 use super::generated::{Generated, Version, text_at};
+use super::made::MadeWorktrees;
 use crate::repo::Repo;
 use crate::repo::ignored::literal_line;
 use crate::sys::ReadPath;
 use crate::sys::stat::stamp_of;
 use crate::view::inherited::Inherited;
 use crate::view::layer::Layer;
+use rustc_hash::FxBuildHasher;
 use std::collections::HashSet;
+use std::hash::BuildHasher;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,12 +18,18 @@ use std::sync::Arc;
 pub struct ExcludeFile {
     shared: PathBuf,
     inherited: Option<Arc<Inherited>>,
+    made: Arc<MadeWorktrees>,
     generated: Generated,
 }
 
 impl ExcludeFile {
-    pub fn new(repo: &Repo, layer: &Layer, inherited: Option<Arc<Inherited>>) -> Self {
-        Self { shared: repo.common.join("info/exclude"), inherited, generated: Generated::new(layer, "info/exclude") }
+    pub fn new(repo: &Repo, layer: &Layer, inherited: Option<Arc<Inherited>>, made: Arc<MadeWorktrees>) -> Self {
+        Self {
+            shared: repo.common.join("info/exclude"),
+            inherited,
+            made,
+            generated: Generated::new(layer, "info/exclude"),
+        }
     }
 
     pub fn generated(&self) -> &Generated {
@@ -37,7 +46,9 @@ impl ExcludeFile {
     }
 
     fn sources(&self) -> u64 {
-        stamp_of(&self.shared) ^ self.inherited.as_ref().map_or(0, |inherited| inherited.version())
+        FxBuildHasher.hash_one(self.made.all())
+            ^ stamp_of(&self.shared)
+            ^ self.inherited.as_ref().map_or(0, |inherited| inherited.version())
     }
 
     fn make(&self) -> io::Result<Version> {
@@ -45,6 +56,7 @@ impl ExcludeFile {
         let mut base = lines(&text_at(&self.shared).unwrap_or_default());
         base.push(b"# Inherited from the main checkout:".to_vec());
         base.extend(self.inherited.iter().flat_map(|inherited| inherited.names()).map(|name| literal_line(&name)));
+        base.extend(self.made.inner().iter().map(|top| literal_line(top)));
         let (old_base, file) = (lines(&text_at(&self.generated.base())?), self.generated.file());
         let edited = if file.exists() { lines(&text_at(&file)?) } else { old_base.clone() };
         let (had, has): (HashSet<_>, HashSet<_>) = (old_base.iter().collect(), edited.iter().collect());

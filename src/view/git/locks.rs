@@ -2,6 +2,7 @@
 
 use crate::error::{Context, Result};
 use crate::repo::lockfile::{self, lock_of};
+use crate::repo::reftable::LIST;
 use crate::repo::{RefName, Repo, Worktree};
 use crate::sys::{Errno, ReadPath, RootedPath, Stat, fail, files, is};
 use crate::view::layer::{Layer, WriterLock};
@@ -112,11 +113,13 @@ impl Locks {
         for name in ["config.lock", "packed-refs.lock", "packed-refs.new"] {
             report(self.layer.git.join(name).remove_all());
         }
+        let tables = self.layer.git.join("reftable");
+        report(tables.list().and_then(|left| left.iter().try_for_each(|it| tables.join(&it.name).remove_all())));
     }
 
     /// As `release_all`, for the locks that a killed guard took in its own name too.
     pub fn recover(&self) {
-        for name in ["config", "packed-refs"] {
+        for name in ["config", "packed-refs", LIST] {
             lockfile::recover(&self.shared.join(name).path(), &self.draft(name));
         }
         self.release_all();
@@ -124,7 +127,7 @@ impl Locks {
 
     /// Where a new version of a shared file is prepared. The finished draft becomes that file's lock.
     fn draft(&self, name: &str) -> PathBuf {
-        self.drafts.join(format!("{name}-{}.draft", self.layer.id))
+        self.drafts.join(format!("{}-{}.draft", name.replace('/', "-"), self.layer.id))
     }
 
     /// The path within the shared git folder, which holds the worktree's own folder and the layer too.

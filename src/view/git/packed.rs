@@ -1,5 +1,6 @@
 //! The worker's `packed-refs`: the shared file, less the refs that it does not see. It exists only in memory.
 
+use super::folded::{FoldedRefs, Values};
 use super::locks::Locks;
 use super::private_refs::PrivateRefs;
 use crate::policy::Decision;
@@ -27,6 +28,7 @@ pub struct PackedView {
     layer: Arc<Layer>,
     shared: Arc<Refs>,
     private: Arc<PrivateRefs>,
+    folded: Arc<FoldedRefs>,
     locks: Arc<Locks>,
     shown: Mutex<Option<Shown>>,
     rewrite: Mutex<Rewrite>,
@@ -34,8 +36,8 @@ pub struct PackedView {
 
 #[derive(Clone)]
 struct Shown {
-    /// What it was made from: the shared file, and the refs that the worker has removed.
-    source: (Arc<PackedRefs>, Arc<[RefName]>),
+    /// What it was made from: the shared file, the refs that the worker has removed, and its folded ones.
+    source: (Arc<PackedRefs>, Arc<[RefName]>, Values),
     refs: Arc<PackedRefs>,
     file: ReadPath,
 }
@@ -51,10 +53,11 @@ struct Rewrite {
 
 impl PackedView {
     pub fn new(
-        repo: &Repo, layer: Arc<Layer>, shared: Arc<Refs>, private: Arc<PrivateRefs>, locks: Arc<Locks>,
+        repo: &Repo, layer: Arc<Layer>, shared: Arc<Refs>, private: Arc<PrivateRefs>, folded: Arc<FoldedRefs>,
+        locks: Arc<Locks>,
     ) -> Self {
         let (shown, rewrite) = Default::default();
-        Self { shared_file: repo.common.join(NAME), layer, shared, private, locks, shown, rewrite }
+        Self { shared_file: repo.common.join(NAME), layer, shared, private, folded, locks, shown, rewrite }
     }
 
     pub fn file(&self) -> io::Result<ReadPath> {
@@ -68,15 +71,20 @@ impl PackedView {
     fn current(&self) -> io::Result<Shown> {
         let mut slot = self.shown.lock();
         let (shared, removed) = (self.shared.packed()?, self.private.removed()?);
-        if let Some(shown) = slot.as_ref().filter(|it| Arc::ptr_eq(&it.source.0, &shared) && *it.source.1 == removed) {
+        let folded = self.folded.over(&shared)?;
+        let is_current = |it: &&Shown| {
+            Arc::ptr_eq(&it.source.0, &shared) && *it.source.1 == removed && Arc::ptr_eq(&it.source.2, &folded)
+        };
+        if let Some(shown) = slot.as_ref().filter(is_current) {
             return Ok(shown.clone());
         }
         let shows = |name: &[u8]| {
             !matches!(RefKind::of(name), RefKind::Stash | RefKind::Hidden)
                 && removed.binary_search_by(|gone| gone.as_bytes().cmp(name)).is_err()
         };
-        let is_whole = shared.iter().all(|record| shows(record.name));
-        let refs = if is_whole { shared.clone() } else { Arc::new(shared.keeping(shows)) };
+        let all = if folded.is_empty() { shared.clone() } else { Arc::new(shared.with(&folded)?) };
+        let is_whole = all.iter().all(|record| shows(record.name));
+        let refs = if is_whole { all } else { Arc::new(all.keeping(shows)) };
         // Even an unfiltered file is copied: the shared one may gain the stash between this look and git's.
         let file = match slot.as_ref().filter(|old| old.refs.text() == refs.text()) {
             Some(old) => old.file.clone(),
@@ -87,7 +95,7 @@ impl PackedView {
         if rewrite.starts.len() < MOST_STARTS && self.locks.holds_private(NAME) {
             rewrite.starts.push(refs.clone());
         }
-        Ok(slot.insert(Shown { source: (shared, removed.into()), refs, file }).clone())
+        Ok(slot.insert(Shown { source: (shared, removed.into(), folded), refs, file }).clone())
     }
 
     /// Called once the worker has taken the lock.

@@ -5,14 +5,20 @@ use super::bookkeeper::Bookkeeper;
 use super::branches::Branches;
 use super::config::{self, ConfigFile};
 use super::exclude::ExcludeFile;
+use super::folded::FoldedRefs;
 use super::generated::Generated;
+use super::intent::Sweepers;
 use super::locks::Locks;
+use super::made::MadeWorktrees;
 use super::packed::PackedView;
 use super::private_refs::PrivateRefs;
+use super::publisher::Publisher;
 use super::readers::Readers;
+use super::reftable::{PrivateStore, ShownStack, Transactions};
 use super::router::GitRouter;
 use crate::error::{Context, Result};
 use crate::policy::Settings;
+use crate::repo::includes::Outside;
 use crate::repo::refs::Refs;
 use crate::repo::{Repo, Worktree};
 use crate::sys::{RootedPath, files};
@@ -29,32 +35,63 @@ pub struct GitParts {
     pub locks: Arc<Locks>,
     pub packed: Arc<PackedView>,
     pub readers: Arc<Readers>,
+    pub sweepers: Arc<Sweepers>,
+    pub made: Arc<MadeWorktrees>,
+    pub transactions: Arc<Transactions>,
 }
 
 impl GitParts {
     pub fn open(
-        repo: &Repo, worktree: &Worktree, settings: &Settings, layer: &Arc<Layer>, inherited: Option<Arc<Inherited>>,
+        repo: &Repo, worktree: &Worktree, settings: &Settings, outside: Outside, layer: &Arc<Layer>,
+        inherited: Option<Arc<Inherited>>,
     ) -> Result<Self> {
         let root = |path: &Path| RootedPath::root(path).context(format_args!("cannot open {}", path.display()));
         let (shared, own) = (root(&repo.common)?, root(&worktree.admin)?.read_only());
         let shared_refs = Arc::new(Refs::new(shared.read_only()));
         let locks = Arc::new(Locks::new(repo, shared.clone(), layer.clone()));
-        let anchors = Arc::new(Anchors::new(repo, &shared, layer.clone()));
+        let publisher = Arc::new(Publisher::new(repo, locks.clone()));
+        let anchors =
+            Arc::new(Anchors::new(repo, &shared, layer.clone(), shared_refs.clone(), locks.clone(), publisher.clone()));
+        let made = Arc::new(MadeWorktrees::new(repo, worktree, settings, &shared, layer));
         let branches = Branches::new(repo, own.clone(), &settings.own, layer.clone(), shared_refs.clone())?;
         let branches = Arc::new(branches);
         let refs =
             PrivateRefs::new(layer.clone(), shared_refs.clone(), branches.clone(), locks.clone(), anchors.clone());
         let refs = Arc::new(refs);
-        let packed = Arc::new(PackedView::new(repo, layer.clone(), shared_refs, refs.clone(), locks.clone()));
-        let config = Arc::new(ConfigFile::open(repo, worktree, layer, branches.clone(), locks.clone())?);
-        let exclude = Arc::new(ExcludeFile::new(repo, layer, inherited));
-        let readers = Arc::new(Readers::new(packed.clone(), refs.clone()));
-        let generated = (packed.clone(), config, exclude);
-        let router =
-            Arc::new(GitRouter::new(repo, worktree, (shared.read_only(), own), layer, refs.clone(), generated.clone()));
+        let folded = Arc::new(FoldedRefs::new(layer.clone(), shared_refs.clone(), refs.clone()));
+        let packed = Arc::new(PackedView::new(
+            repo,
+            layer.clone(),
+            shared_refs.clone(),
+            refs.clone(),
+            folded.clone(),
+            locks.clone(),
+        ));
+
+        let store = Arc::new(PrivateStore::new(layer.clone(), refs.clone()));
+        let stack = Arc::new(ShownStack::new(layer.clone(), shared_refs.clone(), store.clone()));
+        let transactions = Arc::new(Transactions::new(
+            layer.clone(),
+            stack.clone(),
+            store.clone(),
+            publisher,
+            refs.clone(),
+            branches.clone(),
+        ));
+
+        let config =
+            ConfigFile::new(repo, worktree, (settings.dot_git, outside), layer, branches.clone(), locks.clone());
+        let generated =
+            (packed.clone(), Arc::new(config), Arc::new(ExcludeFile::new(repo, layer, inherited, made.clone())));
+        let sweepers = Arc::<Sweepers>::default();
+        let readers = Arc::new(Readers::new(packed.clone(), refs.clone(), folded.clone(), sweepers.clone()));
+        let (roots, shown) =
+            ((shared.read_only(), own), (refs.clone(), folded.clone(), shared_refs.is_reftable().then_some(stack)));
+        let router = Arc::new(GitRouter::new(repo, worktree, roots, layer, shown, made.clone(), generated.clone()));
         let records = (anchors, branches.clone(), refs.clone(), locks.clone(), readers.clone());
-        let bookkeeper = Arc::new(Bookkeeper::new(repo, worktree, layer.clone(), records, generated));
-        Ok(Self { router, bookkeeper, branches, refs, locks, packed, readers })
+        let bookkeeper =
+            Arc::new(Bookkeeper::new(repo, worktree, layer.clone(), records, generated, (folded, store, made.clone())));
+        Ok(Self { router, bookkeeper, branches, refs, locks, packed, readers, sweepers, made, transactions })
     }
 }
 
@@ -64,6 +101,14 @@ pub fn is_workers_own(layer: &Layer, rel: &Path) -> bool {
         // One that cannot be parsed was edited by hand.
         b"config" => !config::own_changes(&Generated::new(layer, "config")).is_ok_and(|changes| changes.is_empty()),
         b"info/exclude" => Generated::new(layer, "info/exclude").is_edited(),
-        name => !name.starts_with(b"logs/") && !name.ends_with(b".lock"),
+        name => !name.starts_with(b"logs/") && !name.starts_with(b"reftable/") && !name.ends_with(b".lock"),
     }
+}
+
+/// The remotes that only the worker's config has.
+pub fn added_remotes(layer: &Layer) -> Vec<String> {
+    let changes = config::own_changes(&Generated::new(layer, "config")).unwrap_or_default();
+    let names = changes.iter().filter(|(_, values)| !values.is_empty()).map(|(name, _)| name);
+    let remotes = names.filter_map(|name| name.strip_prefix(b"remote.")?.strip_suffix(b".url"));
+    remotes.map(|name| String::from_utf8_lossy(name).into_owned()).collect()
 }

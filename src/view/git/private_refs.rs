@@ -6,8 +6,8 @@
 use super::anchors::Anchors;
 use super::branches::Branches;
 use super::locks::Locks;
-use crate::repo::RefName;
 use crate::repo::refs::Refs;
+use crate::repo::{ObjectId, RefName};
 use crate::sys::{files, optional};
 use crate::view::layer::Layer;
 use std::io;
@@ -68,10 +68,23 @@ impl PrivateRefs {
 
     /// Called after the worker has moved or deleted its private copy.
     pub fn note_changed(&self, name: &RefName) -> io::Result<()> {
-        if name.as_bytes().starts_with(b"refs/remotes/") {
+        if name.is_remote() {
             self.layer.remotes.set(name.as_bytes(), &self.shared.value(name)?)?;
         }
         self.anchors.update_ref(name)
+    }
+
+    /// The object of a private copy that is current and not locked.
+    pub fn settled_value(&self, name: &RefName) -> io::Result<Option<ObjectId>> {
+        let is_settled = !self.is_superseded(name)? && !self.locks.holds_private(name.as_path());
+        let text = is_settled.then(|| self.layer.git.join(name.as_path()).read().ok()).flatten();
+        Ok(text.and_then(|text| ObjectId::parse(text.trim_ascii())))
+    }
+
+    /// Keeps the shared ref from showing, if there is one.
+    pub fn hide_shared(&self, name: &RefName) -> io::Result<()> {
+        let never_shows = name.as_bytes() == b"refs/stash" || self.shared.value(name)?.is_empty();
+        if never_shows { Ok(()) } else { self.layer.removed_in_git.set(name.as_bytes(), b"") }
     }
 
     /// Hides a ref that exists only in `packed-refs`.

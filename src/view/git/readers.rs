@@ -3,6 +3,8 @@
 //! Git reads the remote refs, takes its time to download, and then locks each one and checks that it has not moved.
 //! So while git holds that lock, a remote ref is what that same process read.
 
+use super::folded::FoldedRefs;
+use super::intent::Sweepers;
 use super::packed::PackedView;
 use super::private_refs::PrivateRefs;
 use crate::concurrency::Cache;
@@ -26,6 +28,8 @@ pub struct Readers {
     by_thread: Cache<u32, Arc<Reader>>,
     packed: Arc<PackedView>,
     refs: Arc<PrivateRefs>,
+    folded: Arc<FoldedRefs>,
+    sweepers: Arc<Sweepers>,
 }
 
 /// A git process that has listed the remote refs.
@@ -41,8 +45,10 @@ fn is_remote_ref(route: &Route) -> bool {
 }
 
 impl Readers {
-    pub fn new(packed: Arc<PackedView>, refs: Arc<PrivateRefs>) -> Self {
-        Self { by_thread: Cache::new(MOST_READERS), packed, refs }
+    pub fn new(
+        packed: Arc<PackedView>, refs: Arc<PrivateRefs>, folded: Arc<FoldedRefs>, sweepers: Arc<Sweepers>,
+    ) -> Self {
+        Self { by_thread: Cache::new(MOST_READERS), packed, refs, folded, sweepers }
     }
 
     /// `None` too once it has ended, since its ID may then belong to another.
@@ -51,11 +57,13 @@ impl Readers {
     }
 
     pub fn note_listing(&self, thread: u32, dir: &Route) -> io::Result<()> {
+        self.sweepers.note_listing(thread, dir);
         if is_remote_ref(dir)
             && dir.rel == Path::new("refs/remotes")
             && self.reader(thread).is_none()
             && let Some(process) = Process::of_thread(thread).filter(|it| it.name().as_deref() == Some("git"))
         {
+            self.folded.fold()?;
             let reader = Reader { process, packed: self.packed.refs()?, loose: Mutex::default() };
             self.by_thread.insert(thread, Arc::new(reader));
         }

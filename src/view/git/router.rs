@@ -2,8 +2,11 @@
 
 use super::config::ConfigFile;
 use super::exclude::ExcludeFile;
+use super::folded::FoldedRefs;
+use super::made::MadeWorktrees;
 use super::packed::PackedView;
 use super::private_refs::PrivateRefs;
+use super::reftable::ShownStack;
 use crate::concurrency::Cache;
 use crate::policy::git_table::{self, Disk, DotGitPath, MAIN_ENTRY};
 use crate::policy::{GitPart, Zone};
@@ -19,6 +22,10 @@ use std::sync::Arc;
 pub struct GitRouter {
     repo: Repo,
     worktree: Worktree,
+    made: Arc<MadeWorktrees>,
+    folded: Arc<FoldedRefs>,
+    /// `None` unless the repository uses reftable.
+    stack: Option<Arc<ShownStack>>,
     /// The git folder that all checkouts share, the worktree's own, and the private layer's.
     shared: ReadPath,
     own: ReadPath,
@@ -34,12 +41,28 @@ pub struct GitRouter {
 
 impl GitRouter {
     pub fn new(
-        repo: &Repo, worktree: &Worktree, (shared, own): (ReadPath, ReadPath), layer: &Layer, refs: Arc<PrivateRefs>,
+        repo: &Repo, worktree: &Worktree, (shared, own): (ReadPath, ReadPath), layer: &Layer,
+        (refs, folded, stack): (Arc<PrivateRefs>, Arc<FoldedRefs>, Option<Arc<ShownStack>>), made: Arc<MadeWorktrees>,
         (packed, config, exclude): (Arc<PackedView>, Arc<ConfigFile>, Arc<ExcludeFile>),
     ) -> Self {
         let (repo, worktree, gitdirs) = (repo.clone(), worktree.clone(), Cache::new(32));
         let (private, generated) = (layer.git.read_only(), layer.generated.read_only());
-        Self { repo, worktree, shared, own, private, generated, refs, packed, config, exclude, gitdirs }
+        Self {
+            repo,
+            worktree,
+            made,
+            folded,
+            stack,
+            shared,
+            own,
+            private,
+            generated,
+            refs,
+            packed,
+            config,
+            exclude,
+            gitdirs,
+        }
     }
 
     pub fn route(&self, by: DotGitPath, rel: &Path) -> io::Result<Route> {
@@ -54,7 +77,20 @@ impl GitRouter {
             ModulesLink => on(&self.generated),
             Foreign if by == DotGitPath::Pinned => Route { upper: self.entry_as_pinned(rel)?, ..private },
             Hidden | Foreign | Object | ObjectScratch | ObjectInfo | Promisor | LfsScratch | Branch | Shallow
-            | Reftable => on(&self.shared),
+            | MadeFolder | Made => on(&self.shared),
+            MadeLink => Route { upper: self.made.note(admin_in(rel), "gitdir"), ..private },
+            TableList => match &self.stack {
+                Some(stack) => Route { upper: stack.current()?.list.clone(), ..private },
+                None => private,
+            },
+            // Each table seems to be locked, so git does not try to compact the stack.
+            Table => match self.stack.as_ref().and_then(|stack| stack.table(table_in(rel))) {
+                Some(table) => private.over(table, LowerRule::Always),
+                None => private,
+            },
+            RemoteRef if self.folded.hides(&RefName::new(files::bytes(rel))) => {
+                private.superseded_by(Some(self.shared.join(rel)), LowerRule::UntilRefRemoved)
+            }
             RemoteRef if self.refs.is_real_remote(&RefName::of_file(rel))? => on(&self.shared),
             // Nobody else's lock is in the way of a private file.
             _ if is_lock => private,
@@ -74,7 +110,13 @@ impl GitRouter {
     /// The names that a folder may hold besides those of its route's layers.
     pub fn more_names(&self, route: &Route) -> io::Result<Vec<OsString>> {
         let mut names = Vec::new();
-        if route.git_part() == Some(GitPart::Frame) {
+        if let Some(stack) = self
+            .stack
+            .as_ref()
+            .filter(|_| route.git_part() == Some(GitPart::Frame) && route.rel == Path::new("reftable"))
+        {
+            names.extend(stack.current()?.stack.0.iter().map(|table| OsString::from(&table.name)));
+        } else if route.git_part() == Some(GitPart::Frame) {
             names.extend(self.own.join(&route.rel).list()?.into_iter().map(|entry| entry.name));
         }
         let fixed: &[&str] = match files::bytes(&route.rel) {
@@ -88,20 +130,11 @@ impl GitRouter {
         Ok(names)
     }
 
-    /// The tops of the worktrees that the worker made.
-    pub fn own_worktrees(&self) -> Vec<PathBuf> {
-        let dir = self.private.join("worktrees");
-        let made = dir.list().unwrap_or_default().into_iter().filter_map(|entry| {
-            let gitdir = dir.join(&entry.name).join("gitdir").read().ok()?;
-            let gitfile = files::path(gitdir.strip_suffix(b"\n")?);
-            // A relative path starts at the entry as git saw it, which may have been by either path to `.git`.
-            let seen = [self.worktree.path.join(".git"), self.repo.common.clone()]
-                .map(|git_dir| git_dir.join("worktrees").join(&entry.name));
-            Some(seen.map(|entry| files::normalize(&entry.join(gitfile).with_file_name(""))))
-        });
-        made.flatten()
-            .filter(|top| !self.worktree.path.starts_with(top) && !self.repo.home().starts_with(top))
-            .collect()
+    /// The route of a path that lands at `real`, if that is the `.git` of a worktree that the worker made.
+    pub fn made_gitfile(&self, real: &Path) -> Option<Route> {
+        let admin = self.made.with_gitfile(real)?;
+        let rel = Path::new("worktrees").join(&admin).join("gitfile");
+        Some(Route::new(Zone::Git(GitPart::MadeLink), rel, self.made.note(&admin, "gitfile")))
     }
 
     /// A file of `WT/.git/worktrees`, which lists main too, and from where a relative path would lead astray.
@@ -125,7 +158,26 @@ impl GitRouter {
     }
 }
 
+/// `NAME` for a path in `worktrees/NAME`.
+pub(super) fn admin_in(rel: &Path) -> &OsStr {
+    rel.iter().nth(1).unwrap_or_default()
+}
+
+/// The name of the table that a path is, or is the lock of.
+fn table_in(rel: &Path) -> &[u8] {
+    let name = files::bytes(rel.file_name().unwrap_or_default());
+    name.strip_suffix(b".lock").unwrap_or(name)
+}
+
 impl Disk for GitRouter {
+    fn is_made(&self, admin: &[u8]) -> bool {
+        self.made.is_made(files::path(admin).as_os_str())
+    }
+
+    fn is_reftable(&self) -> bool {
+        self.stack.is_some()
+    }
+
     fn own_admin_name(&self) -> &[u8] {
         files::bytes(self.worktree.admin_name())
     }

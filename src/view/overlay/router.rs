@@ -12,6 +12,12 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+/// Whether a path's last name is that in which a version-control tool keeps a checkout's state.
+fn is_a_repository(path: &Path) -> bool {
+    let name = path.file_name().map_or(&b""[..], files::bytes);
+    matches!(name, b".git" | b".jj" | b".hg" | b".sl" | b".svn" | b".bzr" | b".pijul" | b"_darcs" | b".fslckout")
+}
+
 pub struct Router {
     areas: Arc<AreaMap>,
     layer: Arc<Layer>,
@@ -34,6 +40,12 @@ impl Router {
         let areas = self.areas.current();
         let (area, root, rel) = areas.locate(path).ok_or(Errno::NOENT)?;
         let real = |zone| Route::new(zone, rel, root.join(rel));
+        if matches!(area, Area::Worktree | Area::Main)
+            && files::bytes(rel).ends_with(b".git")
+            && let Some(route) = self.git.made_gitfile(&self.areas.worktree_path().join(rel))
+        {
+            return Ok(route);
+        }
         Ok(match area {
             Area::OtherWorktree => real(Zone::OtherWorktree),
             Area::SharedGit => self.git.route(DotGitPath::Shared, rel)?,
@@ -45,9 +57,10 @@ impl Router {
                 None if self.inherited.as_ref().is_some_and(|it| it.record().covers(rel)) => real(Zone::Inherited),
                 None => real(Zone::Worktree),
             },
-            Area::Main => match files::prefixes(rel).find(|prefix| prefix.ends_with(".git")) {
-                Some(nested) if root.join(nested).exists() => real(Zone::GitLink),
-                _ => self.route_at_main(root, rel)?,
+            Area::Main => match files::prefixes(rel).filter(|it| is_a_repository(it)).find(|it| root.join(it).exists())
+            {
+                Some(_) => real(Zone::GitLink),
+                None => self.route_at_main(root, rel)?,
             },
         })
     }

@@ -4,8 +4,8 @@ use super::state::{Duty, Guard, Start};
 use crate::audit::checkouts;
 use crate::error::{Context, Error, Result};
 use crate::policy::{self, Settings};
-use crate::repo::format::{self, Format};
-use crate::repo::{Place, Repo, Worktree};
+use crate::repo::format;
+use crate::repo::{Place, Worktree};
 use crate::sys::raw::Signals;
 use crate::sys::{RootedPath, files, namespace};
 use crate::view::{Server, Tree, WriterLock};
@@ -33,13 +33,14 @@ pub fn start(
     lift_limits();
     let lock = WriterLock::take(&worktree)?;
     let repo = Place::of(&worktree.path)?.repo;
-    let (policy, warnings) = (policy::fingerprint(&repo)?, warnings(&repo));
+    let policy = policy::fingerprint(&repo)?;
     let mut settings = Settings::load(&repo, &request.options)?;
     settings.resolve_dot_git(request.prefers_gitfile);
     let worker = request.options.id.clone().or(request.fallback_id).unwrap_or_else(|| worktree.folder_name());
     note_start(&worktree, &worker)?;
 
     let tree = Tree::open(repo, worktree.clone(), settings, worker, &lock)?;
+    let warnings = warnings(&tree);
     checkouts::note_worktree(tree.repo(), &worktree).context("cannot write in the git folder")?;
     let (socket, listener) = listen(&worktree).context("cannot open the control socket")?;
     let stage = mounts::stage(&tree)?;
@@ -97,10 +98,19 @@ fn device_of(helper: &MountHelper, point: &Path) -> Result<u64> {
     found.map(|mount| mount.device).ok_or_else(|| Error::new("the workspace's mount has gone"))
 }
 
-fn warnings(repo: &Repo) -> Vec<String> {
-    let mut warnings = Vec::new();
-    if Format::of(repo).reftable {
-        warnings.push("this repository uses reftable, so branches, tags and the stash are not guarded; files, config and hooks are".into());
+fn warnings(tree: &Tree) -> Vec<String> {
+    let (repo, mut warnings) = (tree.repo(), Vec::new());
+    if let Some(store) = format::unknown_ref_store(repo) {
+        warnings.push(format!("treeguard does not know the ref store `{store}`, so branches, tags and the stash are not guarded; files, config and hooks are"));
+    }
+    if let Some(file) = tree.obstacle() {
+        warnings.push(format!(
+            "`.git` stays a file, since as a directory it would change how git includes {}",
+            file.display()
+        ));
+    }
+    if repo.common.join("annex").is_dir() && !tree.settings().share_in_git.iter().any(|rel| rel == Path::new("annex")) {
+        warnings.push("annexed files can be read, but `git annex add` will not work: that needs `share = [\".git/annex\"]` and `own = [\"git-annex\"]`".into());
     }
     if repo.main.is_none() && !repo.bare {
         warnings.push("the main checkout is not guarded, since git does not record where it is: run `treeguard status` there once".into());

@@ -6,6 +6,8 @@ mod inherited;
 mod life;
 mod mcp;
 mod merge;
+mod ownership;
+mod pull_requests;
 mod remove;
 mod status;
 mod sync;

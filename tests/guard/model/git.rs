@@ -1,7 +1,7 @@
 //! Random git commands in three workers. Each worker's reference is a repository of its own, with no guard.
 
 use super::{LogTail, Trace, layout_of, seeds};
-use crate::support::{Cmd, Fixture};
+use crate::support::{Cmd, Fixture, git_is_at_least};
 use fastrand::Rng;
 
 const STEPS: usize = 45;
@@ -106,9 +106,20 @@ fn three_workers(f: &Fixture) -> [Worker; 3] {
 
 #[test]
 fn each_workers_git_behaves_as_if_it_were_alone() {
+    play("");
+}
+
+#[test]
+fn with_reftable_each_workers_git_behaves_as_if_it_were_alone() {
+    if git_is_at_least(2, 45) {
+        play("--ref-format=reftable");
+    }
+}
+
+fn play(init_options: &str) {
     for seed in seeds(0..2) {
         let (mut rng, mut trace) = (Rng::with_seed(seed), Trace { seed, steps: Vec::new() });
-        let f = Fixture::new(layout_of(seed));
+        let f = Fixture::made_with(layout_of(seed), init_options);
         let (workers, mut log) = (three_workers(&f), LogTail::default());
         for step in 0..STEPS {
             let (worker, k) = (rng.choice(&workers).unwrap(), rng.u8(..2).to_string());
@@ -125,7 +136,9 @@ fn each_workers_git_behaves_as_if_it_were_alone() {
             assert!(escapes.iter().all(|event| event.worker == worker.name), "{escapes:?}");
             if TRESPASS.contains(&script) {
                 assert!(!outcome.status.success(), "{outcome}");
-                assert!(escapes.iter().any(|event| event.decision == "blocked"), "no event for {outcome}");
+                // Git gives up on compacting reftables before it writes, since they seem to be locked.
+                let gave_up = !init_options.is_empty() && script.contains("pack-refs");
+                assert!(gave_up || escapes.iter().any(|event| event.decision == "blocked"), "no event for {outcome}");
             } else {
                 let alone = worker.alone(script, step).env("K", &k).run();
                 assert_eq!(outcome.status, alone.status, "{outcome}\n{alone}");

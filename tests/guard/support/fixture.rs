@@ -46,6 +46,15 @@ pub fn in_both_layouts(test: impl Fn(&Fixture)) {
     }
 }
 
+/// Runs a test once for each of git's ways to store refs.
+pub fn in_both_formats(test: impl Fn(&Fixture)) {
+    test(&Fixture::nested());
+    if super::git_is_at_least(2, 45) {
+        eprintln!("with reftable");
+        test(&Fixture::made_with(Layout::Apart, "--ref-format=reftable"));
+    }
+}
+
 #[derive(Clone)]
 pub struct Fixture {
     /// The scratch folder that holds all the rest. `top/bin` comes first on `PATH`.
@@ -77,8 +86,13 @@ impl Fixture {
     }
 
     pub fn new(layout: Layout) -> Self {
+        Self::made_with(layout, "")
+    }
+
+    /// With these options for `git init`.
+    pub fn made_with(layout: Layout, init_options: &str) -> Self {
         let fixture = Self::without_git(layout);
-        fixture.commit_project("");
+        fixture.commit_project(init_options);
         fixture.add_worktrees();
         fixture
     }

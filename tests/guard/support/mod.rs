@@ -10,7 +10,7 @@ mod log;
 mod snapshot;
 
 pub use command::{Cmd, Outcome, Running, eventually};
-pub use fixture::{Fixture, Layout, in_both_layouts};
+pub use fixture::{Fixture, Layout, in_both_formats, in_both_layouts};
 pub use inside::{again_inside, around_guard, await_release, is_inside, main_path, under_guard};
 pub use log::Event;
 

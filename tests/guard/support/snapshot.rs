@@ -38,6 +38,7 @@ impl Fixture {
                 facts.insert((line.to_owned(), branch.map(String::from)));
             }
         }
+        facts.insert((git(&["rev-parse", "--symbolic-full-name", "--revs-only", "HEAD"]), None));
         for setting in git(&["config", "--local", "--list"]).lines() {
             let key = setting.split('=').next().unwrap();
             let branch = key.strip_prefix("branch.").and_then(|rest| rest.rsplit_once('.')).map(|(name, _)| name);

@@ -1,0 +1,57 @@
+//! What a process that touches `.git` is up to, where the call alone does not tell.
+
+use crate::concurrency::Cache;
+use crate::policy::GitPart;
+use crate::sys::files;
+use crate::sys::process::{self, Process};
+use crate::view::route::Route;
+use std::sync::Arc;
+
+/// Git's commands that lock the index only to refresh it, and do without if they cannot.
+const ONLY_LOOK: [&[u8]; 3] = [b"status", b"diff", b"describe"];
+const OPTIONS_WITH_VALUES: [&[u8]; 6] = [b"-C", b"-c", b"--git-dir", b"--work-tree", b"--namespace", b"--config-env"];
+
+/// Whether a process that locks an index means no more than to look. Prompts and editors all try that.
+pub fn only_looks(pid: u32) -> bool {
+    let words = process::arguments(pid);
+    let mut words = words.iter().map(Vec::as_slice);
+    if !words.next().is_some_and(|program| files::path(program).ends_with("git")) {
+        return true;
+    }
+    while let Some(word) = words.next() {
+        if OPTIONS_WITH_VALUES.contains(&word) {
+            words.next();
+        } else if !word.starts_with(b"-") {
+            return ONLY_LOOK.contains(&word) || (word == b"update-index" && words.any(|it| it.ends_with(b"refresh")));
+        }
+    }
+    true
+}
+
+/// The programs other than git that have listed a whole git folder, as `rm -rf .git` does first.
+pub struct Sweepers(Cache<u32, Arc<Process>>);
+
+impl Default for Sweepers {
+    fn default() -> Self {
+        Self(Cache::new(32))
+    }
+}
+
+impl Sweepers {
+    pub fn note_listing(&self, thread: u32, dir: &Route) {
+        if dir.git_part() == Some(GitPart::Frame)
+            && matches!(files::bytes(&dir.rel), b"" | b"worktrees")
+            && let Some(process) = Process::of_thread(thread).filter(|it| it.name().is_some_and(|name| name != "git"))
+        {
+            self.0.insert(process.pid, process.into());
+        }
+    }
+
+    /// Whether this removal is part of such a sweep, and would lose something. Libraries for git list those folders
+    /// too, and then rightly remove a file such as `MERGE_HEAD`.
+    pub fn would_lose(&self, pid: u32, route: &Route) -> bool {
+        let top = route.rel.iter().next().map_or(&b""[..], files::bytes);
+        let is_store = matches!(top, b"index" | b"logs" | b"modules" | b"reftable" | b"hooks" | b"info" | b"refs");
+        (is_store || top.starts_with(b"sharedindex.")) && self.0.get(&pid).is_some_and(|it| it.name().is_some())
+    }
+}

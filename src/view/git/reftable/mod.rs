@@ -1,0 +1,13 @@
+//! The worker's refs in a repository that uses reftable.
+//!
+//! Its stack is the shared one with one more table on top, which is made in memory from its private refs. Git adds a
+//! table of its own to that. The guard takes it apart ref by ref: own branches go to the shared stack, and private refs
+//! to the same files of the layer as in any other repository.
+
+mod private;
+mod shown;
+mod transaction;
+
+pub use private::PrivateStore;
+pub use shown::ShownStack;
+pub use transaction::Transactions;
