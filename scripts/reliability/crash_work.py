@@ -79,18 +79,18 @@ class Rename(Work):
     """Renames an inherited folder and an inherited file, and saves over one of main's files as editors do."""
 
     def files_for_main(self) -> dict[str, str]:
-        files = {f"node_modules/{name}/lib/{n}": name for name in self.names for n in range(8)}
+        files = {f".env.{name}.d/lib/{n}": name for name in self.names for n in range(8)}
         return files | {path: name for name in self.names for path in (f".env.{name}", f"notes/{name}")}
 
     def operate(self, name: str) -> None:
-        os.rename(f"node_modules/{name}", f"node_modules/{name}.moved")
+        os.rename(f".env.{name}.d", f".env.{name}.d.moved")
         os.rename(f".env.{name}", f".env.{name}.moved")
         draft = self.main / f"notes/{name}.new"
         draft.write_text("saved")
         draft.rename(self.main / "notes" / name)
 
     def check(self, name: str, done: bool | None) -> None:
-        for old in (f"node_modules/{name}", f".env.{name}"):
+        for old in (f".env.{name}.d", f".env.{name}"):
             found = [Path(path) for path in (old, f"{old}.moved") if os.path.lexists(path)]
             require(len(found) == 1, f"{old} has {len(found)} names")
             require(done in (None, found[0].suffix == ".moved"), f"{old} is at {found[0]}")

@@ -66,6 +66,8 @@ pub struct Options {
 pub struct Settings {
     pub on_escape: OnEscape,
     pub dot_git: DotGit,
+    /// `dot_git` was asked for, and not left to `auto`.
+    pub dot_git_is_chosen: bool,
     /// The whole worktree stays on the real disk.
     pub native_worktree: bool,
     pub block: Vec<String>,
@@ -86,6 +88,7 @@ pub struct Settings {
 impl Settings {
     /// Settles what `auto` means.
     pub fn resolve_dot_git(&mut self, prefers_gitfile: bool) {
+        self.dot_git_is_chosen = self.dot_git != DotGit::Auto;
         if self.dot_git == DotGit::Auto {
             self.dot_git = if prefers_gitfile { DotGit::File } else { DotGit::Directory };
         }

@@ -18,7 +18,7 @@ pub struct Parts {
     pub worktree: Worktree,
     /// With `dot_git` as it really is.
     pub settings: Settings,
-    /// The config file whose inclusion keeps `.git` a file.
+    /// A config file that git would include differently with a `.git` directory.
     pub obstacle: Option<PathBuf>,
     pub areas: Arc<AreaMap>,
     pub layer: Arc<Layer>,
@@ -41,7 +41,11 @@ impl Parts {
             || format.relative_parts
             || is_linked);
         let obstacle = outside.obstacle.clone().filter(|_| may_pin);
-        settings.dot_git = if may_pin && obstacle.is_none() { DotGit::Directory } else { DotGit::File };
+        settings.dot_git = if may_pin && (obstacle.is_none() || settings.dot_git_is_chosen) {
+            DotGit::Directory
+        } else {
+            DotGit::File
+        };
 
         let (layer, areas) = (Arc::new(layer), Arc::new(AreaMap::open(&repo, &worktree)?));
         let mut main = None;

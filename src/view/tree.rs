@@ -65,7 +65,7 @@ impl Tree {
         &self.parts.settings
     }
 
-    /// The config file whose inclusion keeps `.git` a file.
+    /// A config file that git would include differently with a `.git` directory.
     pub fn obstacle(&self) -> Option<&Path> {
         self.parts.obstacle.as_deref()
     }

@@ -139,7 +139,7 @@ fn under_git(part: GitPart, change: Change, facts: &impl Facts) -> Verdict {
         GitPart::OwnLink => Verdict::blocked(Rule::GIT_LINK),
         GitPart::Foreign => Verdict::blocked(Rule::GIT_FOREIGN),
         GitPart::OwnHead | GitPart::Config | GitPart::Exclude if takes_away => Verdict::blocked(Rule::GIT_LAYOUT),
-        GitPart::Own | GitPart::Overlaid | GitPart::RemoteRef if change == Remove && takes_away && facts.is_swept() => {
+        GitPart::Own | GitPart::Overlaid if change == Remove && takes_away && facts.is_swept() => {
             Verdict::blocked(Rule::GIT_LAYOUT)
         }
         GitPart::Own | GitPart::OwnHead | GitPart::Made | GitPart::MadeLink => Verdict::allowed(Rule::GIT_OWN),

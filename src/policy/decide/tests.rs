@@ -98,7 +98,7 @@ const TABLE: &[(Zone, &[Change], &str, &str)] = {
         (Git(G::Branch), &[MoveOut], "ref=refs/heads/mine is_dir", "blocked other-branch"),
         (Git(G::Branch), &[MakeDir, RemoveDir], "is_dir", "allowed own-branch"),
         (Git(G::RemoteRef), &[MoveIn], "ref=refs/remotes/origin/mine", "allowed own-branch"),
-        (Git(G::RemoteRef), ALL, "ref=refs/remotes/origin/main", "private git-private"),
+        (Git(G::RemoteRef), ALL, "ref=refs/remotes/origin/main holds_ref_lock", "private git-private"),
         (Git(G::Stash), ALL, "ref=refs/stash holds_ref_lock", "private git-private"),
         (Git(G::OtherRef), ALL, "ref=refs/tags/mine holds_ref_lock", "private git-private"),
         (Git(G::PackedRefs), &[Create, Edit, Remove, MoveOut], "", "blocked packed-refs"),

@@ -187,10 +187,8 @@ impl Facts for Case<'_> {
     }
 
     fn holds_ref_lock(&self) -> bool {
-        match self.attempt.at.route.git_part() {
-            Some(GitPart::Stash | GitPart::OtherRef) => self.judge.locks.holds_private(self.ref_name().as_path()),
-            _ => self.judge.locks.holds_ref(&self.ref_name()),
-        }
+        let (name, locks) = (self.ref_name(), &self.judge.locks);
+        locks.holds_ref(&name) || locks.holds_private(name.as_path())
     }
 
     fn repository_is_shallow(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Folder listings, without a handle: the kernel then lists a cached folder with no request at all.
 
 use crate::concurrency::Cache;
-use crate::sys::{Errno, files, is};
+use crate::sys::files;
 use crate::view::cache::{Entries, Entry, InodeTable, Invalidator, KernelCache, Node, NodeId, Resolver};
 use crate::view::door::Caller;
 use crate::view::git::Readers;
@@ -50,11 +50,7 @@ impl Listings {
     /// Fills a page with the entries after that position. An empty page is the end.
     pub fn list(&self, caller: Caller, dir: NodeId, after: u64, page: &mut impl Page) -> io::Result<()> {
         let _claim = self.resolver.claim(dir);
-        // Nothing opens a folder here, so the kernel cannot look it up again. One that has gone lists as a removed one.
-        let at = self
-            .resolver
-            .locate(dir)
-            .map_err(|error| if is(&error, Errno::STALE) { Errno::NOENT.into() } else { error })?;
+        let at = self.resolver.locate(dir)?;
         let listing = self.under_way.get(&dir).filter(|_| after > 0).map_or_else(|| self.read(caller, dir, &at), Ok)?;
         let mut is_empty = after >= DOTS;
         if !is_empty {

@@ -10,6 +10,7 @@ use crate::view::cache::{
 use crate::view::door::Caller;
 use crate::view::edit::{Attributes, Editor};
 use crate::view::outside::echo::Sieve;
+use crate::view::overlay::caching;
 use crate::view::tree::Tree;
 use rustix::fs::{FileType, OFlags};
 use std::fs::File;
@@ -50,9 +51,17 @@ impl Metadata {
         };
         let stat = match self.handles.any_file(node, handle) {
             Some(file) => Stat::of(&*file)?,
-            None => self.nodes.with(node, as_removed).flatten().ok_or(nameless)?,
+            None => self.nodes.with(node, as_removed).flatten().or_else(|| self.as_pruned(node)).ok_or(nameless)?,
         };
         self.entries.uncached_attr(node, stat)
+    }
+
+    /// `git gc` elsewhere removes folders that the kernel may still find in its cache, and open with no request.
+    /// The `fstat` that follows cannot look the path up again.
+    fn as_pruned(&self, node: NodeId) -> Option<Stat> {
+        let route = self.resolver.overlay().route(&self.nodes.path(node, 0)?).ok()?;
+        let as_folder = |node: &Node| node.dir.as_ref().map(|_| nameless(node.identity, node.kind, node.mode.into()));
+        self.nodes.with(node, as_folder)?.filter(|_| caching::is_volatile(&route))
     }
 
     pub fn set(

@@ -51,7 +51,7 @@ impl Sweepers {
     /// too, and then rightly remove a file such as `MERGE_HEAD`.
     pub fn would_lose(&self, pid: u32, route: &Route) -> bool {
         let top = route.rel.iter().next().map_or(&b""[..], files::bytes);
-        let is_store = matches!(top, b"index" | b"logs" | b"modules" | b"reftable" | b"hooks" | b"info" | b"refs");
+        let is_store = matches!(top, b"index" | b"logs" | b"modules" | b"reftable" | b"hooks" | b"info");
         (is_store || top.starts_with(b"sharedindex.")) && self.0.get(&pid).is_some_and(|it| it.name().is_some())
     }
 }

@@ -3,7 +3,7 @@
 use super::state::{Duty, Guard, Start};
 use crate::audit::checkouts;
 use crate::error::{Context, Error, Result};
-use crate::policy::{self, Settings};
+use crate::policy::{self, DotGit, Settings};
 use crate::repo::format;
 use crate::repo::{Place, Worktree};
 use crate::sys::raw::Signals;
@@ -40,6 +40,12 @@ pub fn start(
     note_start(&worktree, &worker)?;
 
     let tree = Tree::open(repo, worktree.clone(), settings, worker, &lock)?;
+    if request.options.dot_git == Some(DotGit::Directory) && tree.settings().dot_git != DotGit::Directory {
+        return Err(Error::new(
+            "`.git` cannot be a directory with --native, reftable, git-annex, or symlinks in the git folder",
+        )
+        .hint("leave --dot-git out"));
+    }
     let warnings = warnings(&tree);
     checkouts::note_worktree(tree.repo(), &worktree).context("cannot write in the git folder")?;
     let (socket, listener) = listen(&worktree).context("cannot open the control socket")?;
@@ -103,11 +109,13 @@ fn warnings(tree: &Tree) -> Vec<String> {
     if let Some(store) = format::unknown_ref_store(repo) {
         warnings.push(format!("treeguard does not know the ref store `{store}`, so branches, tags and the stash are not guarded; files, config and hooks are"));
     }
-    if let Some(file) = tree.obstacle() {
-        warnings.push(format!(
-            "`.git` stays a file, since as a directory it would change how git includes {}",
-            file.display()
-        ));
+    if let Some(file) = tree.obstacle().map(Path::display) {
+        warnings.push(match tree.settings().dot_git {
+            DotGit::File => {
+                format!("`.git` stays a file, since as a directory it would change how git includes {file}")
+            }
+            _ => format!("the settings in {file} may apply differently than outside; `--dot-git file` mends that"),
+        });
     }
     if repo.common.join("annex").is_dir() && !tree.settings().share_in_git.iter().any(|rel| rel == Path::new("annex")) {
         warnings.push("annexed files can be read, but `git annex add` will not work: that needs `share = [\".git/annex\"]` and `own = [\"git-annex\"]`".into());

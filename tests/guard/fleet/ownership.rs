@@ -60,7 +60,7 @@ fn a_command_under_way_is_noticed() {
 fn a_worktree_that_a_worker_makes_is_a_worker_like_any_other() {
     in_both_formats(|f| {
         write(f.main.join(".env"), "KEY=1");
-        for (look, name) in [("directory", "one"), ("file", "two")] {
+        for (look, name) in [("auto", "one"), ("file", "two")] {
             f.guarded_with(&["--dot-git", look], &format!(
                 r#"sub=$MAIN/.claude/worktrees/{name}; git worktree add -q -b {name} "$sub"; same "$(git status --porcelain)" ""
                 cd "$sub"; same $(<.env) KEY=1; echo {name} >{name}; git add -A; git commit -qm {name}; echo more >>{name}
@@ -88,7 +88,7 @@ fn a_worktree_that_a_worker_makes_is_a_worker_like_any_other() {
 #[test]
 fn a_worktree_of_its_own_gains_a_worker_no_branch() {
     let f = Fixture::nested();
-    f.guarded("git worktree add -q .worktrees/sub release");
+    f.guarded("git worktree add -q --detach .worktrees/sub; git -C .worktrees/sub switch -q release");
     f.refused("git -C .worktrees/sub commit --allow-empty -m x");
     f.sh("commit . news 1");
     f.declines(&["sync", "sub"]).says("release");

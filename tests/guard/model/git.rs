@@ -134,11 +134,12 @@ fn play(init_options: &str) {
             let outcome = worker.f.contained(worker.guarded(script, step).env("K", &k));
             let escapes = log.new_escapes(&f);
             assert!(escapes.iter().all(|event| event.worker == worker.name), "{escapes:?}");
-            if TRESPASS.contains(&script) {
+            if script.contains("pack-refs") && !init_options.is_empty() {
+                // In a worktree, git compacts only that worktree's own reftables.
+                assert!(outcome.status.success() && escapes.is_empty(), "{outcome}");
+            } else if TRESPASS.contains(&script) {
                 assert!(!outcome.status.success(), "{outcome}");
-                // Git gives up on compacting reftables before it writes, since they seem to be locked.
-                let gave_up = !init_options.is_empty() && script.contains("pack-refs");
-                assert!(gave_up || escapes.iter().any(|event| event.decision == "blocked"), "no event for {outcome}");
+                assert!(escapes.iter().any(|event| event.decision == "blocked"), "no event for {outcome}");
             } else {
                 let alone = worker.alone(script, step).env("K", &k).run();
                 assert_eq!(outcome.status, alone.status, "{outcome}\n{alone}");

@@ -32,7 +32,9 @@ impl Fixture {
         let mut branches = BTreeSet::new();
         for line in git(&["for-each-ref", "--format=%(refname) %(objectname)"]).lines() {
             let name = line.split(' ').next().unwrap();
-            let branch = name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/remotes/origin/"));
+            let branch = name
+                .strip_prefix("refs/heads/")
+                .or_else(|| Some(name.strip_prefix("refs/remotes/")?.split_once('/')?.1));
             branches.extend(name.strip_prefix("refs/heads/").map(String::from));
             if !name.starts_with("refs/treeguard/") {
                 facts.insert((line.to_owned(), branch.map(String::from)));
