@@ -135,6 +135,21 @@ check_claude_worktree() { own_worktree fix --arg=--worktree=fix; }
 check_claude_subagent() { own_worktree 'agent-*' --tool "$SUBAGENT"; }
 check_claude_enter_worktree() { own_worktree fix --tool 'EnterWorktree={"name":"fix"}'; }
 
+check_claude_subagent_is_merged() {
+  echo .env >.gitignore && git commit -qam 'Ignore .env alone' && git -C "$WT" merge -q main
+  echo KEY=1 >.env
+  drive claude "$WT" --tool "$SUBAGENT" --shell 'cat .env >seen' --shell 'git add seen' --shell 'git commit -qm work' \
+    --shell 'echo more >uncommitted' "${GUARD[@]}"
+  echo own >"$WT/own"
+  same "$(git -C "$WT" status --porcelain)" '?? own'
+  tree=$(echo "$WT"/.claude/worktrees/agent-*)
+  treeguard merge w1 --commit
+  treeguard merge "${tree##*/}" --commit
+  same "$(git ls-files | xargs) $(cat seen)" '.gitignore README.md own seen uncommitted KEY=1'
+  treeguard remove "${tree##*/}"
+  treeguard remove w1
+}
+
 check_claude_sandbox() {
   mkdir "$HOME/.claude"
   echo '{"sandbox": {"enabled": true}}' >"$HOME/.claude/settings.json"

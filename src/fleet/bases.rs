@@ -13,6 +13,8 @@ pub struct Standing {
     pub base_tip: ObjectId,
     /// Commits of the worker that are in the base under other IDs, as after a squash.
     pub landed: Vec<ObjectId>,
+    /// What a stacked worker took from its base before that was amended or rebased. It is not to be carried along.
+    rewritten: Option<ObjectId>,
     pub ahead: usize,
     pub behind: usize,
 }
@@ -53,20 +55,15 @@ impl<'a> Bases<'a> {
 
     pub(super) fn standing_against(&self, worker: &Worker, base: String, base_tip: ObjectId) -> Result<Standing> {
         let (record, head, mut landed) = (worker.record()?, commit_of(worker.git(), "HEAD")?, Vec::new());
-        // Its base was amended or rebased, so what it took from there is not the worker's to carry along.
-        if let Some((taken, head)) =
-            record.stacked_on.zip(head.as_ref()).filter(|_| record.base.as_ref() == Some(&base))
-            && self.holds(head, &taken)?
-            && !self.holds(&base_tip, &taken)?
-        {
-            landed.push(taken);
-        }
+        let taken = record.stacked_on.filter(|_| record.base.as_ref() == Some(&base));
+        let rewritten =
+            taken.map(|it| self.was_rewritten(&it, &base_tip).map(|was| was.then_some(it))).transpose()?.flatten();
         for entry in record.landed {
             if self.holds(&base_tip, &entry.result)? && commit_of(self.fleet.git(), &entry.tip)?.is_some() {
                 landed.push(entry.tip);
             }
         }
-        let mut standing = Standing { head, base, base_tip, landed, ahead: 0, behind: 0 };
+        let mut standing = Standing { head, base, base_tip, landed, rewritten, ahead: 0, behind: 0 };
         if let Some(head) = &standing.head {
             standing.ahead =
                 git::count(self.fleet.git().args(["rev-list", "--count", head, "--not"]).args(standing.known()))?;
@@ -74,6 +71,27 @@ impl<'a> Bases<'a> {
                 git::count(self.fleet.git().args(["rev-list", "--count", &standing.base_tip, "--not", head]))?;
         }
         Ok(standing)
+    }
+
+    /// Whether `new` lacks commits of `old`, and has another version of each. Such a version keeps its author and date.
+    fn was_rewritten(&self, old: &ObjectId, new: &ObjectId) -> Result<bool> {
+        if commit_of(self.fleet.git(), old)?.is_none() {
+            return Ok(false);
+        }
+        let only_in = |one: &ObjectId, other: &ObjectId| {
+            git::lines(self.fleet.git().args([
+                "rev-list",
+                "--no-commit-header",
+                "--format=%at %ae",
+                one,
+                "--not",
+                other,
+            ]))
+        };
+        let (lost, mut gained) = (only_in(old, new)?, only_in(new, old)?);
+        let has_version =
+            |commit: &String| gained.iter().position(|it| it == commit).map(|at| gained.swap_remove(at)).is_some();
+        Ok(!lost.is_empty() && lost.iter().all(has_version))
     }
 
     fn base(&self, wanted: Option<&str>, recorded: Option<&str>) -> Result<(String, ObjectId)> {
@@ -146,7 +164,7 @@ impl<'a> Bases<'a> {
 
     /// A commit with the base's files whose history also has what has landed, for git to merge against.
     pub(super) fn base_with_landed(&self, standing: &Standing) -> Result<ObjectId> {
-        if standing.landed.is_empty() {
+        if standing.known().count() == 1 {
             return Ok(standing.base_tip.clone());
         }
         git::scratch_commit(self.fleet.git(), &standing.base_tip, standing.known(), "The base, with what has landed")
@@ -162,6 +180,11 @@ impl Standing {
 
     /// The tips of all the history that the base has.
     pub fn known(&self) -> impl Iterator<Item = &ObjectId> {
+        self.merged().chain(&self.rewritten)
+    }
+
+    /// As `known`, without what is only inferred. Nothing is deleted on the strength of that.
+    pub fn merged(&self) -> impl Iterator<Item = &ObjectId> {
         [&self.base_tip].into_iter().chain(&self.landed)
     }
 }

@@ -73,8 +73,11 @@ impl<'a> Syncer<'a> {
                 self.bases.tell_followers(&branch, old, &head)?;
             }
         }
-        if worker.record()?.stacked_on.is_some() {
-            Record::update(&worker.worktree, |record| record.stacked_on = Some(standing.base_tip.clone()))?;
+        if let Some(taken) = worker.record()?.stacked_on {
+            // Once the base has any of the worker's own commits, the two can no longer be told apart.
+            let is_apart =
+                self.bases.holds(&taken, &self.fleet.git().args(["merge-base", old, &standing.base_tip]).id()?)?;
+            Record::update(&worker.worktree, |record| record.stacked_on = is_apart.then(|| standing.base_tip.clone()))?;
         }
         destination.iter().try_for_each(|destination| destination.push(self.fleet, worker))?;
         let pushed = destination.map(|destination| destination.remote);
@@ -146,7 +149,7 @@ impl<'a> Syncer<'a> {
 /// `verb` is the git command with which to meet the conflict in the worktree.
 pub(super) fn conflict(worker: &Worker, standing: &Standing, verb: &str, paths: &[std::path::PathBuf]) -> Error {
     let (name, base) = (&worker.name, &standing.base);
-    let step = match standing.landed.last() {
+    let step = match standing.known().skip(1).last() {
         Some(landed) if verb == "rebase" => format!("git rebase --onto {} {landed}", quoted(base)),
         _ => format!("git {verb} {}", quoted(base)),
     };

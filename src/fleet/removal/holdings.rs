@@ -73,7 +73,7 @@ impl<'a> Inventory<'a> {
         let standing = self.bases.standing(worker, None)?;
         let anywhere = ["--branches", "--tags", "--remotes"].into_iter().filter(|_| branch.is_none());
         let upstream = Upstream::of(self.fleet, &standing.base)?.map(|it| it.tips(worker)).unwrap_or_default();
-        let merged = standing.known().chain(&upstream).chain(&record.published_start);
+        let merged = standing.merged().chain(&upstream).chain(&record.published_start);
         let count = git::count(beyond().args(merged).args(anywhere))?;
         let Some(checkout) = worker.checkout().ok().filter(|_| count > 0 && branch.is_some()) else { return Ok(count) };
         // After a squash made elsewhere, the base has its changes but not its commits. Its branch then stays.

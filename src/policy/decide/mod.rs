@@ -169,10 +169,11 @@ fn under_git(part: GitPart, change: Change, facts: &impl Facts) -> Verdict {
             let verdict = decide_ref(&facts.ref_name(), |name| facts.is_own_ref(name));
             // Only a removal needs the lock: git renames a reflog aside without it when it renames a branch.
             let unlocked = || change == Remove && takes_away && !facts.holds_ref_lock();
-            // A private remote ref can be fetched again.
-            let is_precious =
-                verdict.decision == Decision::Allowed || matches!(part, GitPart::Stash | GitPart::OtherRef);
-            if is_precious && unlocked() { Verdict::blocked(Rule::UNLOCKED_REF) } else { verdict }
+            if verdict.decision != Decision::Blocked && unlocked() {
+                Verdict::blocked(Rule::UNLOCKED_REF)
+            } else {
+                verdict
+            }
         }
         GitPart::PackedRefs if change == MoveIn => packed_rewrite(facts),
         GitPart::PackedRefs => Verdict::blocked(Rule::PACKED_REFS),

@@ -46,7 +46,7 @@ impl ExcludeFile {
     }
 
     fn sources(&self) -> u64 {
-        FxBuildHasher.hash_one(self.made.all())
+        FxBuildHasher.hash_one(self.made.to_ignore())
             ^ stamp_of(&self.shared)
             ^ self.inherited.as_ref().map_or(0, |inherited| inherited.version())
     }
@@ -56,7 +56,7 @@ impl ExcludeFile {
         let mut base = lines(&text_at(&self.shared).unwrap_or_default());
         base.push(b"# Inherited from the main checkout:".to_vec());
         base.extend(self.inherited.iter().flat_map(|inherited| inherited.names()).map(|name| literal_line(&name)));
-        base.extend(self.made.inner().iter().map(|top| literal_line(top)));
+        base.extend(self.made.to_ignore().iter().map(|top| literal_line(top)));
         let (old_base, file) = (lines(&text_at(&self.generated.base())?), self.generated.file());
         let edited = if file.exists() { lines(&text_at(&file)?) } else { old_base.clone() };
         let (had, has): (HashSet<_>, HashSet<_>) = (old_base.iter().collect(), edited.iter().collect());

@@ -11,6 +11,7 @@ use crate::repo::ignored::{Ignored, literal_line};
 use crate::repo::{Repo, Worktree};
 use crate::sys::{ReadPath, RootedPath, files, optional};
 use crate::view::layer::Layer;
+use rustix::fs::RenameFlags;
 use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -22,13 +23,12 @@ pub const MADE_BY: &str = "made-by-";
 /// The start of a `.gitignore` that is treeguard's.
 const IGNORE_HEADER: &[u8] = b"# Worktrees that a worker has made\n/.gitignore\n";
 
-#[derive(Hash)]
 pub struct Made {
     admin: OsString,
     /// Its top, as the worker named it and as it lies on disk.
     pub seen: PathBuf,
     pub real: PathBuf,
-    /// The first release kept its git folder in the layer, where nobody else knows it.
+    /// Its git folder lies in the layer, where nobody else knows it: its files do too, or the first release made it.
     is_private: bool,
 }
 
@@ -37,7 +37,7 @@ pub struct MadeWorktrees {
     worktree: Worktree,
     settings: Settings,
     admins: RootedPath,
-    private_admins: ReadPath,
+    private_admins: RootedPath,
     notes: PathBuf,
     known: Memo<(), Vec<Made>>,
 }
@@ -49,14 +49,20 @@ impl MadeWorktrees {
             worktree: worktree.clone(),
             settings: settings.clone(),
             admins: shared.join("worktrees"),
-            private_admins: layer.git.read_only().join("worktrees"),
+            private_admins: layer.git.join("worktrees"),
             notes: format!("treeguard/{MADE_BY}{}", layer.id).into(),
             known: Memo::default(),
         }
     }
 
+    /// One that somebody has moved from outside is the worker's no longer.
     pub fn is_made(&self, admin: &OsStr) -> bool {
-        self.note(admin, "").exists()
+        let is_as_published = |gitdir: Vec<u8>| {
+            self.note(admin, "published")
+                .read()
+                .is_ok_and(|all| all.split_inclusive(|&byte| byte == b'\n').any(|it| it == gitdir))
+        };
+        self.note(admin, "").exists() && self.admins.join(admin).join("gitdir").read().map_or(true, is_as_published)
     }
 
     /// `gitdir` and `gitfile` are the two files as the worker has them.
@@ -71,10 +77,14 @@ impl MadeWorktrees {
     pub fn all(&self) -> Arc<Vec<Made>> {
         let list = |dir: &ReadPath| dir.list().unwrap_or_default().into_iter().map(|entry| entry.name);
         let Ok(all) = self.known.get((), || {
-            let real =
-                list(&self.admins.read_only()).filter_map(|admin| self.find(&admin, &self.note(&admin, "gitdir")));
-            let private = list(&self.private_admins).filter_map(|admin| {
-                Some(Made { is_private: true, ..self.find(&admin, &self.private_admins.join(&admin).join("gitdir"))? })
+            let real = list(&self.admins.read_only())
+                .filter(|admin| self.is_made(admin))
+                .filter_map(|admin| self.find(&admin, &self.note(&admin, "gitdir")));
+            let private = list(&self.private_admins.read_only()).filter_map(|admin| {
+                Some(Made {
+                    is_private: true,
+                    ..self.find(&admin, &self.private_admins.read_only().join(&admin).join("gitdir"))?
+                })
             });
             Ok::<_, Infallible>(real.chain(private).collect())
         });
@@ -101,9 +111,12 @@ impl MadeWorktrees {
         git_dirs.iter().map(from).find(|made| made.real.is_dir() && !holds_a_checkout(&made.seen))
     }
 
-    /// The paths within the worktree of those that lie in it.
-    pub fn inner(&self) -> Vec<PathBuf> {
-        self.all().iter().filter_map(|made| self.within(&made.real)).map(Path::to_owned).collect()
+    /// The paths within the worktree of those that git is to ignore. All of them share one list, so a path is left off
+    /// if one of them has it too, as `api` may have `api/`.
+    pub fn to_ignore(&self) -> Vec<PathBuf> {
+        let all = self.all();
+        let is_unique = |rel: &&Path| !all.iter().any(|made| made.real.join(rel).symlink_metadata().is_ok());
+        all.iter().filter_map(|made| self.within(&made.real)).filter(is_unique).map(Path::to_owned).collect()
     }
 
     fn within<'a>(&self, real: &'a Path) -> Option<&'a Path> {
@@ -121,10 +134,13 @@ impl MadeWorktrees {
         self.writable_note(admin, "").make_dirs(0o700)
     }
 
-    /// Called once git has written `gitdir`. Makes it known outside.
+    /// Called when `gitdir` changes. Once git has written it whole, makes the worktree known outside.
     pub fn publish(&self, admin: &OsStr) -> io::Result<()> {
         self.forget();
-        let Some(made) = self.find(admin, &self.note(admin, "gitdir")) else { return Ok(()) };
+        if !self.note(admin, "gitdir").read().is_ok_and(|line| line.ends_with(b"\n")) {
+            return Ok(());
+        }
+        let Some(made) = self.find(admin, &self.note(admin, "gitdir")) else { return self.keep_private(admin) };
         let link = [b"gitdir: ", files::bytes(&self.admins.join(admin).path()), b"\n"].concat();
         let ending = [b"/worktrees/", files::bytes(admin), b"\n"].concat();
         let gitfile = made.real.join(".git");
@@ -137,7 +153,23 @@ impl MadeWorktrees {
             self.in_worktree(rel)?.join(".git").replace(&link, 0o644)?;
             self.have_git_ignore(rel)?;
         }
-        self.admins.join(admin).join("gitdir").replace(&[files::bytes(&gitfile), b"\n"].concat(), 0o644)
+        let (gitdir, line) = (self.admins.join(admin).join("gitdir"), [files::bytes(&gitfile), b"\n"].concat());
+        // The old line too, since a request may look between these two steps.
+        let both = [optional(gitdir.read())?.unwrap_or_default(), line.clone()].concat();
+        self.writable_note(admin, "published").replace(&both, 0o600)?;
+        gitdir.replace(&line, 0o644)?;
+        self.writable_note(admin, "published").replace(&line, 0o600)
+    }
+
+    /// For one whose files do not exist outside, as in a private folder. Git there would prune its git folder.
+    fn keep_private(&self, admin: &OsStr) -> io::Result<()> {
+        let (real, private) = (self.admins.join(admin), self.private_admins.join(admin));
+        self.stop_ignoring(admin)?;
+        self.private_admins.make_dirs(0o755)?;
+        real.rename(&private, RenameFlags::NOREPLACE)?;
+        private.join(&self.notes).join("gitdir").rename(&private.join("gitdir"), RenameFlags::empty())?;
+        self.forget();
+        private.join("treeguard").remove_all()
     }
 
     /// Called before the worker removes its `.git`.

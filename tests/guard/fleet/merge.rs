@@ -99,7 +99,7 @@ fn a_worker_can_go_on_after_a_squash() {
     f.sh(r#"
         treeguard new a; commit .worktrees/a file 1; commit .worktrees/a file 2
         treeguard merge a --squash
-        same "$(git log --format=%B -1)" $'file: 1\n\nfile: 2'; has a ahead 0; same "$(treeguard diff a)" ""
+        same "$(git log --format=%B -1)" $'file: 1\n\nfile: 2\nWorker: a'; has a ahead 0; same "$(treeguard diff a)" ""
         commit .worktrees/a file 3; has a ahead 1
         treeguard merge a --squash -m Third
         commit .worktrees/a file 4; treeguard sync a; treeguard merge a

@@ -86,6 +86,24 @@ fn a_worktree_that_a_worker_makes_is_a_worker_like_any_other() {
 }
 
 #[test]
+fn no_work_in_a_made_worktree_is_lost_to_its_name_a_move_or_a_prune() {
+    let f = Fixture::nested();
+    f.guarded(r#"git worktree add -q --detach api; mkdir api/api; echo x >api/api/new; same "$(git -C api status -s)" "?? api/""#);
+    f.sh(r#"git worktree move "$WT/api" "$T/moved"; mkdir "$T/private""#);
+    f.guarded("git worktree prune");
+    f.sh(r#"same "$(git -C "$T/moved" status -s)" "?? api/""#);
+
+    let private = ["--private", crate::support::text(&f.top.join("private"))].map(String::from);
+    let private = private.each_ref().map(String::as_str);
+    f.guarded_with(
+        &private,
+        r#"git worktree add -q --detach "$T/private/sub"; git -C "$T/private/sub" commit -q --allow-empty -m kept"#,
+    );
+    f.sh("git worktree prune; git gc -q --prune=now");
+    assert_eq!(f.guarded_with(&private, r#"git -C "$T/private/sub" log -1 --format=%s"#), "kept");
+}
+
+#[test]
 fn a_worktree_of_its_own_gains_a_worker_no_branch() {
     let f = Fixture::nested();
     f.guarded("git worktree add -q --detach .worktrees/sub; git -C .worktrees/sub switch -q release");

@@ -61,6 +61,17 @@ fn a_stacked_worker_follows_an_amended_base_again_and_again() {
 }
 
 #[test]
+fn a_stacked_worker_keeps_what_its_base_takes_back_or_hands_over() {
+    Fixture::nested().sh(
+        r#"commit "$WT" f one; top=$(treeguard new top --from w1); commit "$top" g two
+        git -C "$WT" merge -q --ff-only top; treeguard sync top
+        git -C "$WT" reset -q --hard HEAD~; commit "$WT" h three; treeguard sync top; same "$(cat "$top"/[fgh] | xargs)" "one two three"
+        git branch wip $(git commit-tree -p main -m mine main^{tree}); treeguard new heir --from wip; git branch -f wip main
+        has heir ahead 1; refused "1 unmerged commit" treeguard remove heir"#,
+    );
+}
+
+#[test]
 fn merge_names_what_it_leaves_and_what_may_be_half_written() {
     let f = Fixture::nested();
     f.guarded("git tag mine; git remote add fork ../fork; echo work >file");

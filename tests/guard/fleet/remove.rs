@@ -146,7 +146,9 @@ fn repositories_inside_the_worktree_are_work() {
 fn a_worktree_that_the_worker_made_is_work() {
     let f = Fixture::nested();
     f.second_worker().guarded("git worktree add -q -b sub .worktrees/sub; echo 1 >.worktrees/sub/file");
-    assert_eq!(read(kept(&holds(&f, ".worktrees/sub")).join("files/.worktrees/sub/file")), "1");
+    f.declines(&["remove", "w2"]).says("sub lies within");
+    let removed = f.order(&["remove", "w2", "--force", "--json"]).json();
+    assert_eq!(f.sh(&format!("git show {}:file", removed["saved"][0])), "1");
 }
 
 #[test]
