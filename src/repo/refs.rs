@@ -7,6 +7,7 @@ use super::reftable::{LIST, Stack};
 use crate::concurrency::Memo;
 use crate::sys::optional;
 use crate::sys::{Errno, ReadPath, files, is};
+use rustix::fs::FileType;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -34,8 +35,22 @@ impl Refs {
         known.get(self.common.join(LIST).stat()?.stamp(), || Stack::read(&self.common.path()))
     }
 
-    pub fn is_loose(&self, name: &RefName) -> bool {
-        self.common.join(name.as_path()).exists()
+    /// 0 if the ref has no file of its own.
+    pub fn loose_stamp(&self, name: &RefName) -> u64 {
+        self.common.join(name.as_path()).stat().map_or(0, |stat| stat.stamp())
+    }
+
+    /// The loose refs beneath a name.
+    pub fn loose_in(&self, folder: &RefName) -> io::Result<Vec<RefName>> {
+        let mut found = Vec::new();
+        for entry in self.common.join(folder.as_path()).list()? {
+            let name = RefName::new(files::bytes(&folder.as_path().join(&entry.name)));
+            match entry.kind {
+                FileType::Directory => found.extend(self.loose_in(&name)?),
+                _ => found.extend(Some(name).filter(RefName::is_well_formed)),
+            }
+        }
+        Ok(found)
     }
 
     /// The shared `packed-refs` as it is now. The same `Arc` means the same content.

@@ -115,7 +115,7 @@ fn settings_for_speed_and_a_gc_in_main_cause_no_complaint() {
 }
 
 #[test]
-fn many_private_remote_refs_move_go_and_give_way_like_a_few() {
+fn many_remote_refs_move_go_and_give_way_like_a_few() {
     in_both_formats(|f| {
         let remote = |script: &str| f.shell(script).dir(&f.origin).ok();
         remote("seq -f 'create refs/heads/b/%g main' 50 | git update-ref --stdin");
@@ -135,6 +135,14 @@ fn many_private_remote_refs_move_go_and_give_way_like_a_few() {
             f.in_main(&format!("git fetch -q origin b/{name}; {then}"));
             assert_eq!(f.guarded(look), remote(look));
         }
+        // From here on they are shared ones.
+        f.in_main(r#"git fetch -q --prune; cd "$WT"; treeguard unmount; treeguard mount"#);
+        assert_eq!(f.guarded(look), remote(look));
+        moves("5");
+        remote("git branch -qD b/6 b/7");
+        f.in_main("git fetch -q --prune");
+        f.guarded(r#"fails git rev-parse -q --verify origin/b/6; same $(git rev-parse origin/b/5) $(git -C "$ORIGIN" rev-parse b/5)"#);
+        assert_eq!(f.guarded(look), remote(look));
         assert_eq!(f.guarded(&format!("git remote remove origin; {look}")), "");
     });
 }

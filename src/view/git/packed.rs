@@ -156,6 +156,10 @@ impl PackedView {
     }
 
     fn drop_from_shared(&self, names: &[RefName]) -> io::Result<()> {
+        // A folded ref has a line even where there is no such file.
+        if !self.shared_file.exists() {
+            return Ok(());
+        }
         self.locks.rewrite_shared(NAME, LOCK_TIMEOUT, |draft| {
             let all = PackedRefs::parse(files::read_limited(draft, packed::LARGEST)?)?;
             fs::write(draft, all.keeping(|name| !names.iter().any(|dropped| dropped.as_bytes() == name)).text())

@@ -6,8 +6,8 @@
 use super::anchors::Anchors;
 use super::branches::Branches;
 use super::locks::Locks;
+use crate::repo::RefName;
 use crate::repo::refs::Refs;
-use crate::repo::{ObjectId, RefName};
 use crate::sys::{files, optional};
 use crate::view::layer::Layer;
 use std::io;
@@ -74,11 +74,9 @@ impl PrivateRefs {
         self.anchors.update_ref(name)
     }
 
-    /// The object of a private copy that is current and not locked.
-    pub fn settled_value(&self, name: &RefName) -> io::Result<Option<ObjectId>> {
-        let is_settled = !self.is_superseded(name)? && !self.locks.holds_private(name.as_path());
-        let text = is_settled.then(|| self.layer.git.join(name.as_path()).read().ok()).flatten();
-        Ok(text.and_then(|text| ObjectId::parse(text.trim_ascii())))
+    /// Whether the worker holds the lock of its private copy.
+    pub fn is_locked(&self, name: &RefName) -> bool {
+        self.locks.holds_private(name.as_path())
     }
 
     /// Keeps the shared ref from showing, if there is one.

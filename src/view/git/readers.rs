@@ -58,12 +58,13 @@ impl Readers {
 
     pub fn note_listing(&self, thread: u32, dir: &Route) -> io::Result<()> {
         self.sweepers.note_listing(thread, dir);
-        if is_remote_ref(dir)
-            && dir.rel == Path::new("refs/remotes")
-            && self.reader(thread).is_none()
+        if !is_remote_ref(dir) || dir.rel != Path::new("refs/remotes") {
+            return Ok(());
+        }
+        self.folded.fold()?;
+        if self.reader(thread).is_none()
             && let Some(process) = Process::of_thread(thread).filter(|it| it.name().as_deref() == Some("git"))
         {
-            self.folded.fold()?;
             let reader = Reader { process, packed: self.packed.refs()?, loose: Mutex::default() };
             self.by_thread.insert(thread, Arc::new(reader));
         }

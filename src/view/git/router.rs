@@ -89,7 +89,7 @@ impl GitRouter {
                 None => private,
             },
             RemoteRef if self.folded.hides(&RefName::new(files::bytes(rel))) => {
-                private.superseded_by(Some(self.shared.join(rel)), LowerRule::UntilRefRemoved)
+                Route { upper_is_outdated: true, ..private }
             }
             RemoteRef if self.refs.is_real_remote(&RefName::of_file(rel))? => on(&self.shared),
             // Nobody else's lock is in the way of a private file.
@@ -204,6 +204,9 @@ pub fn is_steady(part: GitPart, at: &Located) -> bool {
             at.is_dir() && rel.iter().count() == 2 && files::bytes(rel).len() <= "objects/pack".len()
         }
         GitPart::OwnLink => at.is_dir(),
+        // Git looks for each remote ref's file, through all its folders. A ref never takes the place of a remote's
+        // folder, and only the guard changes the layer's.
+        GitPart::RemoteRef => at.is_dir() && rel.starts_with("refs") && (at.in_upper || rel.iter().count() <= 3),
         // The folders of a submodule's repository, but for those whose mere presence tells git something.
         GitPart::Own => {
             let is_state = |name: &OsStr| files::bytes(name).starts_with(b"rebase-") || name == "sequencer";
