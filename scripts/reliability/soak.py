@@ -59,7 +59,14 @@ FAULTS = [
 ROUNDS_PER_GC = 10
 # A guard is flat if its last quarter exceeds its second by no more than this.
 # It keeps a descriptor for each of the last 32 to 64 processes that wrote, so those are counted apart.
-SLACK = {"memory (KiB)": 2048, "descriptors of processes": 64, "other descriptors": 4, "threads": 2}
+SLACK = {
+    "memory (KiB)": 2048,
+    "descriptors of processes": 64,
+    # Their number follows the height of the shared stack, which git's compaction keeps changing.
+    "descriptors of reftables": 32,
+    "other descriptors": 4,
+    "threads": 2,
+}
 
 
 class Fleet:
@@ -218,10 +225,12 @@ def usage_of(pid: int) -> dict[str, int]:
         with suppress(FileNotFoundError):
             held.append(os.readlink(link))
     of_processes = sum(bool(re.match(r"/proc/\d+/comm", target)) for target in held)
+    of_tables = sum(bool(re.search(r"\.ref( \(deleted\))?$", target)) for target in held)
     return {
         "memory (KiB)": int(status["RssAnon"].split()[0]),
         "descriptors of processes": of_processes,
-        "other descriptors": len(held) - of_processes,
+        "descriptors of reftables": of_tables,
+        "other descriptors": len(held) - of_processes - of_tables,
         "threads": int(status["Threads"]),
     }
 

@@ -1,6 +1,6 @@
 //! What earlier releases stored still opens, and what a later one stored is not misread.
 
-use crate::support::{Fixture, Layout, read, text, write};
+use crate::support::{Fixture, Layout, git_is_at_least, read, text, write};
 use include_dir::{Dir, include_dir};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -10,6 +10,8 @@ static LAYER: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-1/la
 static SAVED: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-1/saved");
 static LAYER_2: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/layer");
 static INHERITED: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/inherited");
+static MADE: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/made");
+static REFTABLE_LAYER: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/reftable-layer");
 
 fn unpack(sample: &Dir, to: PathBuf) -> PathBuf {
     fs::create_dir_all(&to).unwrap();
@@ -139,6 +141,37 @@ fn a_record_of_inherited_files_and_a_layer_of_format_2_are_read() {
     assert_eq!(Vec::from_iter(removed.map(|change| &change["path"])), ["node_modules/pad/gone.js"]);
     assert!(!changes.to_string().contains(".env.local"), "{changes}");
     assert_eq!(f.guarded(r#"cat "$MAIN/.env"; ls node_modules/pad"#), "index.js");
+}
+
+#[test]
+fn a_worktree_that_a_worker_made_in_format_2_is_still_its_own() {
+    let f = sample_repository();
+    f.plain("git worktree add -q --detach sub");
+    unpack(&LAYER_2, f.common.join("worktrees/w1/treeguard/layer"));
+    let id = read(f.common.join("worktrees/w1/treeguard/layer/format")).split_off(2);
+    for note in MADE.files() {
+        let moved = note.contents_utf8().unwrap().replace("/tmp/sample/w1", text(&f.wt));
+        write(f.common.join(format!("worktrees/sub/treeguard/made-by-{id}")).join(note.path()), moved);
+    }
+    f.guarded("git -C sub commit -q --allow-empty -m own; git worktree remove sub");
+    assert_eq!(f.in_main("ls .git/worktrees"), "w1");
+}
+
+#[test]
+fn private_refs_of_a_reftable_repository_in_format_2_are_read() {
+    if git_is_at_least(2, 45) {
+        let f = Fixture::without_git(Layout::Apart);
+        f.in_main(
+            r#"export GIT_AUTHOR_DATE='1800000000 +0000' GIT_COMMITTER_DATE='1800000000 +0000'
+            git init -q --ref-format=reftable; git commit -q --allow-empty -m first; git tag shared
+            git tag -am own own; git tag -d own; git worktree add -q -b w1 "$WT""#,
+        );
+        unpack(&REFTABLE_LAYER, f.common.join("worktrees/w1/treeguard/layer"));
+        assert_eq!(
+            f.guarded("git tag; git describe; git reflog -1 --format='%gn %gs' refs/kept"),
+            "own\nown\nTester why"
+        );
+    }
 }
 
 #[test]

@@ -51,7 +51,10 @@ impl Renamer {
         if [from.route.git_part(), to.route.git_part()] == [Some(GitPart::Table), Some(GitPart::TableList)]
             && from.in_upper
             && !is_exchange
-            && let Ok(transaction) = self.transactions.read(from.shown())
+            && let Ok(transaction) = self
+                .transactions
+                .read(from.shown())
+                .inspect_err(|error| tracing::info!("a list of reftables is refused: {error}"))
         {
             let permit = self.door.admit_ref_changes(caller, to, &transaction.changes)?;
             return permit.apply(from, |access| {

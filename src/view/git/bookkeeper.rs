@@ -205,6 +205,7 @@ impl Bookkeeper {
     }
 
     fn lock_released(&self, lock: &Route, name: &RefName) -> io::Result<()> {
+        self.readers.note_released(lock);
         self.locks.note_released(&lock.upper)?;
         if lock.rel == Path::new("packed-refs.lock") {
             self.packed.end_rewrite();

@@ -11,21 +11,32 @@ use std::sync::Arc;
 const ONLY_LOOK: [&[u8]; 3] = [b"status", b"diff", b"describe"];
 const OPTIONS_WITH_VALUES: [&[u8]; 6] = [b"-C", b"-c", b"--git-dir", b"--work-tree", b"--namespace", b"--config-env"];
 
-/// Whether a process that locks an index means no more than to look. Prompts and editors all try that.
-pub fn only_looks(pid: u32) -> bool {
-    let words = process::arguments(pid);
-    let mut words = words.iter().map(Vec::as_slice);
-    if !words.next().is_some_and(|program| files::path(program).ends_with("git")) {
-        return true;
+/// Git's command and what follows it. Empty for any other program.
+fn git_command(pid: u32) -> Vec<Vec<u8>> {
+    let mut words = process::arguments(pid).into_iter();
+    if !words.next().is_some_and(|program| files::path(&program).ends_with("git")) {
+        return Vec::new();
     }
     while let Some(word) = words.next() {
-        if OPTIONS_WITH_VALUES.contains(&word) {
+        if OPTIONS_WITH_VALUES.contains(&&word[..]) {
             words.next();
         } else if !word.starts_with(b"-") {
-            return ONLY_LOOK.contains(&word) || (word == b"update-index" && words.any(|it| it.ends_with(b"refresh")));
+            return [word].into_iter().chain(words).collect();
         }
     }
-    true
+    Vec::new()
+}
+
+/// Whether a process that locks an index means no more than to look. Prompts and editors all try that.
+pub fn only_looks(pid: u32) -> bool {
+    git_command(pid).split_first().is_none_or(|(command, rest)| {
+        ONLY_LOOK.contains(&&command[..])
+            || (command == b"update-index" && rest.iter().any(|it| it.ends_with(b"refresh")))
+    })
+}
+
+pub fn is_fetching(pid: u32) -> bool {
+    git_command(pid).first().is_some_and(|command| command == b"fetch")
 }
 
 /// The programs other than git that have listed a whole git folder, as `rm -rf .git` does first.

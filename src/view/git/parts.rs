@@ -84,7 +84,8 @@ impl GitParts {
         let generated =
             (packed.clone(), Arc::new(config), Arc::new(ExcludeFile::new(repo, layer, inherited, made.clone())));
         let sweepers = Arc::<Sweepers>::default();
-        let readers = Arc::new(Readers::new(packed.clone(), refs.clone(), folded.clone(), sweepers.clone()));
+        let readers =
+            Arc::new(Readers::new(packed.clone(), refs.clone(), folded.clone(), sweepers.clone(), stack.clone()));
         let (roots, shown) =
             ((shared.read_only(), own), (refs.clone(), folded.clone(), shared_refs.is_reftable().then_some(stack)));
         let router = Arc::new(GitRouter::new(repo, worktree, roots, layer, shown, made.clone(), generated.clone()));

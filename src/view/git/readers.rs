@@ -7,6 +7,7 @@ use super::folded::FoldedRefs;
 use super::intent::Sweepers;
 use super::packed::PackedView;
 use super::private_refs::PrivateRefs;
+use super::reftable::ShownStack;
 use crate::concurrency::Cache;
 use crate::policy::GitPart;
 use crate::repo::RefName;
@@ -30,6 +31,7 @@ pub struct Readers {
     refs: Arc<PrivateRefs>,
     folded: Arc<FoldedRefs>,
     sweepers: Arc<Sweepers>,
+    stack: Arc<ShownStack>,
 }
 
 /// A git process that has listed the remote refs.
@@ -44,11 +46,16 @@ fn is_remote_ref(route: &Route) -> bool {
     route.git_part() == Some(GitPart::RemoteRef) && route.rel.starts_with("refs")
 }
 
+fn is_stacks_lock(lock: &Route) -> bool {
+    lock.git_part() == Some(GitPart::Table) && lock.rel.ends_with("tables.list.lock")
+}
+
 impl Readers {
     pub fn new(
         packed: Arc<PackedView>, refs: Arc<PrivateRefs>, folded: Arc<FoldedRefs>, sweepers: Arc<Sweepers>,
+        stack: Arc<ShownStack>,
     ) -> Self {
-        Self { by_thread: Cache::new(MOST_READERS), packed, refs, folded, sweepers }
+        Self { by_thread: Cache::new(MOST_READERS), packed, refs, folded, sweepers, stack }
     }
 
     /// `None` too once it has ended, since its ID may then belong to another.
@@ -72,6 +79,9 @@ impl Readers {
     }
 
     pub fn note_reading(&self, thread: u32, route: &Route, file: &File) {
+        if route.git_part() == Some(GitPart::TableList) {
+            self.stack.note_reading(thread, file);
+        }
         if is_remote_ref(route)
             && let Some(reader) = self.reader(thread)
         {
@@ -81,8 +91,17 @@ impl Readers {
         }
     }
 
+    pub fn note_released(&self, lock: &Route) {
+        if is_stacks_lock(lock) {
+            self.stack.holds.note_unlocked();
+        }
+    }
+
     /// Called once the private lock of a ref has been made.
     pub fn hold_as_read(&self, thread: u32, lock: &Route) -> io::Result<()> {
+        if is_stacks_lock(lock) {
+            self.stack.holds.note_locked(thread);
+        }
         let Some(reader) = self.reader(thread).filter(|_| is_remote_ref(lock)) else { return Ok(()) };
         let name = RefName::of_file(&lock.rel);
         let loose = reader.loose.lock().insert(name.clone(), None);

@@ -4,6 +4,7 @@
 //! table of its own to that. The guard takes it apart ref by ref: own branches go to the shared stack, and private refs
 //! to the same files of the layer as in any other repository.
 
+mod holds;
 mod private;
 mod shown;
 mod transaction;

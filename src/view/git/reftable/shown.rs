@@ -1,23 +1,27 @@
 //! The stack that the worker sees. It changes nothing on disk.
 
+use super::holds::Holds;
 use super::private::{AllPrivate, PrivateRef, PrivateStore};
 use crate::repo::RefName;
 use crate::repo::refs::Refs;
 use crate::repo::reftable::{Records, RefRecord, Stack, Table, encode};
-use crate::sys::{ReadPath, files};
+use crate::sys::{ReadPath, Stat, files};
 use crate::view::layer::Layer;
 use parking_lot::Mutex;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
+use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
-/// A git process may still be opening the tables of an earlier stack, or be about to add to it.
-const MOST_KEPT: usize = 16;
+/// A git process may still be opening the tables of an earlier stack.
+const MOST_KEPT: usize = 4;
 
 pub struct Shown {
     pub shared: Arc<Stack>,
     private: Arc<AllPrivate>,
+    /// The stack that its remote refs are from. During a fetch that may be an older one.
+    remotes: Arc<Stack>,
     /// The shared tables, and the one on top.
     pub stack: Stack,
     pub list: ReadPath,
@@ -27,44 +31,57 @@ pub struct ShownStack {
     layer: Arc<Layer>,
     shared: Arc<Refs>,
     private: Arc<PrivateStore>,
+    pub holds: Holds<Shown>,
     /// The newest first.
     recent: Mutex<VecDeque<Arc<Shown>>>,
 }
 
 impl ShownStack {
     pub fn new(layer: Arc<Layer>, shared: Arc<Refs>, private: Arc<PrivateStore>) -> Self {
-        Self { layer, shared, private, recent: Mutex::default() }
+        Self { layer, shared, private, holds: Holds::default(), recent: Mutex::default() }
     }
 
     pub fn current(&self) -> io::Result<Arc<Shown>> {
+        if let Some(held) = self.holds.for_lock() {
+            return Ok(held);
+        }
         let mut recent = self.recent.lock();
         let (shared, private) = (self.shared.stack()?, self.private.all()?);
-        if let Some(shown) =
-            recent.front().filter(|it| Arc::ptr_eq(&it.shared, &shared) && Arc::ptr_eq(&it.private, &private))
-        {
+        let remotes = self.holds.for_fetch().map_or_else(|| shared.clone(), |held| held.remotes.clone());
+        let is_current = |it: &&Arc<Shown>| {
+            Arc::ptr_eq(&it.shared, &shared) && Arc::ptr_eq(&it.private, &private) && Arc::ptr_eq(&it.remotes, &remotes)
+        };
+        if let Some(shown) = recent.front().filter(is_current) {
             return Ok(shown.clone());
         }
-        let records = self.records_over(&shared, &private)?;
+        let records = self.records_over(&shared, &remotes, &private)?;
         let header = shared.next_header(records.last_index());
         let bytes = encode(header, &records)?;
         let name = Table::name_for(&header, files::stable_hash(&bytes) as u32);
         let mut stack = Stack::clone(&shared);
         stack.0.push(Arc::new(Table::open(&name, ReadPath::in_memory(&bytes, 0o644)?)?));
-        let shown = Arc::new(Shown { shared, private, list: ReadPath::in_memory(&stack.list(), 0o644)?, stack });
+        let shown =
+            Arc::new(Shown { shared, private, remotes, list: ReadPath::in_memory(&stack.list(), 0o644)?, stack });
         recent.truncate(MOST_KEPT);
         recent.push_front(shown.clone());
         Ok(shown)
     }
 
     /// What turns the shared refs into the worker's.
-    fn records_over(&self, shared: &Stack, private: &AllPrivate) -> io::Result<Records> {
+    fn records_over(&self, shared: &Stack, remotes: &Stack, private: &AllPrivate) -> io::Result<Records> {
         let (mut records, first) = (Records::default(), shared.last_index() + 1);
         let (stash, gone) = (RefName::new("refs/stash"), PrivateRef { target: None, log: Vec::new() });
         for name in shared.names_starting(b"refs/treeguard/") {
             records.refs.insert(name, RefRecord { index: first, target: None });
         }
+        if !std::ptr::eq(shared, remotes) {
+            let names = [shared, remotes].into_iter().flat_map(|stack| stack.names_starting(b"refs/remotes/"));
+            for name in names.filter(|name| shared.target(name) != remotes.target(name)) {
+                records.refs.insert(name.clone(), RefRecord { index: first, target: remotes.target(&name).cloned() });
+            }
+        }
         let is_superseded = |name: &RefName| match self.layer.remotes.get(name.as_bytes()) {
-            Some(then) => then != shared.value(name),
+            Some(then) => then != shared.value(name) && then != remotes.value(name),
             None => name.is_remote(),
         };
         let own = private.iter().filter(|(name, _)| !is_superseded(name)).map(|(name, own)| (name, &**own));
@@ -78,18 +95,30 @@ impl ShownStack {
         Ok(records)
     }
 
+    fn recent(&self) -> Vec<Arc<Shown>> {
+        self.holds.for_lock().into_iter().chain(self.recent.lock().iter().cloned()).collect()
+    }
+
+    /// Called when a thread has opened a list.
+    pub fn note_reading(&self, thread: u32, list: &File) {
+        let identity = Stat::of(list).map(|stat| stat.identity).ok();
+        let shown =
+            self.recent().into_iter().find(|shown| shown.list.stat().map(|stat| stat.identity).ok() == identity);
+        shown.into_iter().for_each(|shown| self.holds.note_reading(thread, shown));
+    }
+
     /// A table of any recent stack.
     pub fn table(&self, name: &[u8]) -> Option<ReadPath> {
-        let recent = self.recent.lock();
+        let recent = self.recent();
         let mut tables = recent.iter().flat_map(|shown| &shown.stack.0);
         tables.find(|table| table.name.as_bytes() == name).map(|table| table.file.clone())
     }
 
     /// The recent stack that a list of tables starts with.
     pub fn extended_by(&self, names: &[&str]) -> Option<Arc<Shown>> {
-        let is_start = |shown: &&Arc<Shown>| {
+        let is_start = |shown: &Arc<Shown>| {
             shown.stack.0.iter().map(|it| &*it.name).eq(names.iter().copied().take(shown.stack.0.len()))
         };
-        self.recent.lock().iter().find(is_start).cloned()
+        self.recent().into_iter().find(is_start)
     }
 }

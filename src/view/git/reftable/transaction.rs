@@ -77,7 +77,7 @@ impl Transactions {
         for table in &transaction.after.0[transaction.before.stack.0.len()..] {
             report(self.layer.git.join("reftable").join(&table.name).unlink());
         }
-        done
+        done.inspect_err(|error| tracing::info!("a transaction fails: {error}"))
     }
 
     fn keep_private<'a>(&self, transaction: &Transaction, names: impl Iterator<Item = &'a RefName>) -> io::Result<()> {
