@@ -40,6 +40,11 @@ impl Error {
         Self { cause: Some(Arc::new(cause)), ..self }
     }
 
+    /// For an error that is only remarked on: its message, and the cure on a line of its own.
+    pub fn with_hint(&self) -> String {
+        self.hint.iter().fold(self.to_string(), |message, hint| format!("{message}\n{hint}"))
+    }
+
     /// The nearest cause of that type.
     pub fn caused_by<T: StdError + 'static>(&self) -> Option<&T> {
         std::iter::successors(self.source(), |&cause| cause.source()).find_map(|cause| cause.downcast_ref())

@@ -1,6 +1,5 @@
 //! Names and paths in messages and in JSON.
 
-use crate::error::Error;
 use crate::words::{count, quoted};
 use serde::Serializer;
 use std::path::{Path, PathBuf};
@@ -12,11 +11,6 @@ pub fn listed(paths: &[PathBuf]) -> String {
     let more = paths.len().checked_sub(MOST_NAMED).filter(|&more| more > 0).map(|more| format!("\nand {more} more"));
     let line = |path: &PathBuf| format!("\n{}", path.to_string_lossy().replace('\n', "\\n"));
     paths.iter().take(MOST_NAMED).map(line).chain(more).collect()
-}
-
-/// An error that is only remarked on.
-pub fn with_hint(error: &Error) -> String {
-    error.hint.iter().fold(error.to_string(), |message, hint| format!("{message}\n{hint}"))
 }
 
 /// Text that is safe in a ref, a file name and a tmux session's name.

@@ -145,7 +145,7 @@ impl<'a> Launcher<'a> {
                 self.fleet.user().note(&format!("removed {}", worker.name));
                 removed.advice.iter().for_each(|line| self.fleet.user().note(line));
             }
-            Err(error) => self.fleet.user().note(&format!("kept the worktree: {}", super::describe::with_hint(&error))),
+            Err(error) => self.fleet.user().note(&format!("kept the worktree: {}", error.with_hint())),
         }
     }
 

@@ -61,8 +61,7 @@ impl<'a> Fleet<'a> {
         let main = (!self.repo.bare).then(|| (self.repo.home().to_owned(), self.repo.common.clone()));
         let linked = self.repo.worktrees()?.into_iter().map(|worktree| (worktree.path, worktree.admin));
         let mut checkouts = main.into_iter().chain(linked).map(|(path, git_dir)| Checkout { path, git_dir });
-        let uses = |git_dir: &Path| [refs::branches_in_use(git_dir), refs::branches_to_update(git_dir)].concat();
-        Ok(checkouts.find(|checkout| uses(&checkout.git_dir).contains(&RefName::branch(branch))))
+        Ok(checkouts.find(|checkout| refs::uses_branch(&checkout.git_dir, &RefName::branch(branch))))
     }
 
     /// Whether the guard would let the worker move this branch.

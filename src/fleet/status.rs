@@ -112,7 +112,7 @@ impl<'a> Surveyor<'a> {
                     .problems
                     .push(format!("its guard has ended, so every write fails for pid {pids}; start that again"));
             }
-            Err(error) => status.problems.push(describe::with_hint(&error).replace('\n', "; ")),
+            Err(error) => status.problems.push(error.with_hint().replace('\n', "; ")),
         }
         status
     }

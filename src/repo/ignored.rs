@@ -91,7 +91,7 @@ impl Ignored {
         let text = files::read_limited(file, 100 << 20).ok()?;
         let rules = {
             let text = String::from_utf8_lossy(&text);
-            let lines = Vec::from_iter(text.trim_start_matches('\u{feff}').lines().map(without_braces));
+            let lines = Vec::from_iter(text.trim_start_matches('\u{feff}').lines().map(as_glob));
             let mut builder = GitignoreBuilder::new(".");
             builder.allow_unclosed_class(false).case_insensitive(self.ignores_case).ok()?;
             Arc::new(build(builder, lines.iter().map(String::as_str)))
@@ -107,7 +107,7 @@ pub(super) fn patterns<'a>(lines: impl IntoIterator<Item = &'a str>) -> Gitignor
 }
 
 /// One of git's patterns in the syntax of `globset`, which has `{a,b}` and lacks `[[:digit:]]`.
-pub(super) fn without_braces(pattern: &str) -> String {
+pub(super) fn as_glob(pattern: &str) -> String {
     const CLASSES: [(&str, &str); 8] = [
         ("[:alnum:]", "a-zA-Z0-9"),
         ("[:alpha:]", "a-zA-Z"),

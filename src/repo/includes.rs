@@ -1,7 +1,7 @@
 //! What git's settings in a worktree owe to the place of its git folder, which inside a guard may be `WT/.git`.
 
 use super::config::Entry;
-use super::ignored::without_braces;
+use super::ignored::as_glob;
 use super::{Git, Repo, Worktree};
 use crate::error::Result;
 use crate::sys::files;
@@ -91,7 +91,7 @@ fn holds(entry: &Entry, origin: &Path, git_dir: &Path) -> bool {
         Some(("", rest)) => (String::new(), rest),
         _ => ("**".into(), pattern),
     };
-    let glob = format!("{start}/{}{}", without_braces(rest), if pattern.ends_with('/') { "**" } else { "" });
+    let glob = format!("{start}/{}{}", as_glob(rest), if pattern.ends_with('/') { "**" } else { "" });
     let glob = globset::GlobBuilder::new(&glob).literal_separator(true).case_insensitive(kind == "gitdir/i").build();
     glob.is_ok_and(|glob| glob.compile_matcher().is_match(git_dir))
 }

@@ -93,8 +93,13 @@ pub fn own_ref(git_dir: &Path, name: &str) -> Option<Vec<u8>> {
     }
 }
 
+/// Whether a checkout has a branch in use, or is going to move it.
+pub fn uses_branch(git_dir: &Path, branch: &RefName) -> bool {
+    branches_in_use(git_dir).contains(branch) || branches_to_update(git_dir).contains(branch)
+}
+
 /// The other branches that a `git rebase --update-refs` will move when it ends.
-pub fn branches_to_update(git_dir: &Path) -> Vec<RefName> {
+fn branches_to_update(git_dir: &Path) -> Vec<RefName> {
     let text = line(git_dir, "rebase-merge/update-refs").unwrap_or_default();
     text.split(|&byte| byte == b'\n')
         .filter_map(|line| line.strip_prefix(b"refs/heads/"))

@@ -43,9 +43,7 @@ impl Sync {
                 Ok(synced) => tell(&synced),
                 Err(error) => {
                     status = status.max(if error.refusal { 1 } else { 2 });
-                    output::warning(
-                        error.hint.iter().fold(format!("{}: {error}", worker.name), |text, hint| text + "\n" + hint),
-                    );
+                    output::warning(format!("{}: {}", worker.name, error.with_hint()));
                     rows.push(json!({ "worker": worker.name, "error": error.to_string() }));
                 }
             }

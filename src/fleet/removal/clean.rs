@@ -149,7 +149,7 @@ impl<'a> Cleaner<'a> {
         }
         // Only a hook is likely to refuse now, and the cure for that is worth saying.
         self.remover.remove_locked(worker, Removal { force: false, hooks }).map_err(|error| {
-            let mut whole = Error::new(describe::with_hint(&error));
+            let mut whole = Error::new(error.with_hint());
             whole.refusal = error.refusal;
             whole
         })

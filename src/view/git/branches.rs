@@ -79,9 +79,7 @@ impl Branches {
 
     fn is_used_elsewhere(&self, branch: &RefName) -> bool {
         let others = self.others.read().clone();
-        others.iter().chain(&self.main).any(|git_dir| {
-            refs::branches_in_use(git_dir).contains(branch) || refs::branches_to_update(git_dir).contains(branch)
-        })
+        others.iter().chain(&self.main).any(|git_dir| refs::uses_branch(git_dir, branch))
     }
 
     /// Git replaces `HEAD` whenever it changes it, so a file that the journal does not know came from outside.

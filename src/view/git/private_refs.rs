@@ -48,13 +48,12 @@ impl PrivateRefs {
             return Ok(false);
         }
         let is_folder = || self.layer.git.join(name.as_path()).is_dir() || self.shared.is_folder(name);
-        Ok(self.locks.holds_ref(name)
-            || (self.branches.is_own(&branch)? && !self.locks.holds_private(name.as_path()) && !is_folder()))
+        Ok(self.locks.holds_ref(name) || (self.branches.is_own(&branch)? && !self.is_locked(name) && !is_folder()))
     }
 
     pub fn is_superseded(&self, name: &RefName) -> io::Result<bool> {
         let Some(then) = self.layer.remotes.get(name.as_bytes()) else { return Ok(false) };
-        Ok(then != self.shared.value(name)? && !self.locks.holds_private(name.as_path()))
+        Ok(then != self.shared.value(name)? && !self.is_locked(name))
     }
 
     /// The shared refs that the worker has deleted for itself.
