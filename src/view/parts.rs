@@ -80,9 +80,11 @@ impl Parts {
 
     /// Finds the worktrees that have been added or removed. Returns the paths at which the areas changed.
     pub fn rescan(&self) -> Result<Vec<PathBuf>> {
-        let mut others = self.repo.worktrees()?;
+        let mut linked = self.repo.worktrees()?;
+        linked.retain(|other| other.admin != self.worktree.admin);
         self.git.made.forget();
-        others.retain(|other| other.admin != self.worktree.admin && !self.git.made.is_made(other.admin_name()));
+        let (made, others): (Vec<_>, _) = linked.into_iter().partition(|it| self.git.made.is_made(it.admin_name()));
+        self.git.branches.set_made_checkouts(made.into_iter().map(|made| made.admin).collect());
         self.git.branches.set_other_checkouts(others.iter().map(|other| other.admin.clone()).collect());
         Ok(self.areas.set_other_worktrees(&others))
     }

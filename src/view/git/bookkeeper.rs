@@ -15,6 +15,7 @@ use super::router::admin_in;
 use crate::policy::git_table::MAIN_ENTRY;
 use crate::policy::{Change, GitPart};
 use crate::repo::format::uses_reftable;
+use crate::repo::reftable::LIST;
 use crate::repo::{RefName, Repo, Worktree};
 use crate::sys::{Errno, files, is};
 use crate::view::layer::Layer;
@@ -152,6 +153,11 @@ impl Bookkeeper {
     pub fn before_rename(&self, from: &Route, to: &Route) -> io::Result<()> {
         match to.git_part().filter(|_| !to.is_lock()) {
             Some(GitPart::OwnHead) => self.branches.note_inside_checkout(&from.upper),
+            Some(GitPart::Made) => {
+                let git_dir = self.repo.common.join("worktrees").join(admin_in(&to.rel));
+                let is_head = ["HEAD", LIST].iter().any(|name| to.upper.path() == git_dir.join(name));
+                if is_head { self.branches.note_made_checkout(&git_dir, &from.upper) } else { Ok(()) }
+            }
             Some(GitPart::Branch) if from.is_lock() && to.rel.starts_with("refs") => {
                 self.branches.note_moving(&RefName::of_file(&to.rel), &from.upper.read()?)
             }

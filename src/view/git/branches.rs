@@ -14,7 +14,7 @@ use crate::sys::ReadPath;
 use crate::view::layer::{Journal, Layer};
 use parking_lot::RwLock;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 const GRANTED: &[u8] = b"granted";
@@ -26,6 +26,8 @@ pub struct Branches {
     /// The git folder of the main checkout, and those of the other linked worktrees.
     main: Option<PathBuf>,
     others: RwLock<Arc<[PathBuf]>>,
+    /// Those of the worktrees that the worker made.
+    made: RwLock<Arc<[PathBuf]>>,
     patterns: OwnPatterns,
     /// Those that the worker has just deleted. Git removes their settings next.
     deleted: Cache<RefName, ()>,
@@ -37,11 +39,15 @@ impl Branches {
     pub fn new(repo: &Repo, own: ReadPath, patterns: &[String], layer: Arc<Layer>, refs: Arc<Refs>) -> Result<Self> {
         let patterns = OwnPatterns::new(patterns).context("`own` has a line that is no pattern")?;
         let (main, deleted) = ((!repo.bare).then(|| repo.common.clone()), Cache::new(256));
-        Ok(Self { own, main, others: RwLock::default(), patterns, deleted, layer, refs })
+        Ok(Self { own, main, others: RwLock::default(), made: RwLock::default(), patterns, deleted, layer, refs })
     }
 
     pub fn set_other_checkouts(&self, git_dirs: Vec<PathBuf>) {
         *self.others.write() = git_dirs.into();
+    }
+
+    pub fn set_made_checkouts(&self, git_dirs: Vec<PathBuf>) {
+        *self.made.write() = git_dirs.into();
     }
 
     /// Whether it is the worker's own, or is not there yet. Where that cannot be found out, it is not.
@@ -72,8 +78,11 @@ impl Branches {
             return Ok(true);
         }
         let Some(noted) = self.journal().get(branch.as_bytes()) else { return Ok(false) };
-        // While it is checked out here, a commit from outside is one made in this worktree.
-        let is_checked_out = || refs::head_branch(&self.own.path()).as_ref() == Some(branch);
+        // While it is checked out in one of the worker's worktrees, a commit from outside is one made there.
+        let is_checked_out = || {
+            let (made, own) = (self.made.read().clone(), self.own.path());
+            made.iter().chain([&own]).any(|git_dir| refs::head_branch(git_dir).as_ref() == Some(branch))
+        };
         Ok(noted == GRANTED || lists(&noted, &self.refs.value(branch)?) || is_checked_out())
     }
 
@@ -100,17 +109,22 @@ impl Branches {
     /// Both files are noted, since the rename may yet fail.
     pub fn note_inside_checkout(&self, next: &ReadPath) -> io::Result<()> {
         self.note_outside_checkout()?;
-        let (value, mark) = match next.path().parent().is_some_and(|dir| dir.ends_with("reftable")) {
-            true => head_in(&Stack::listed(&self.own.path(), &next.read()?)?),
-            false => (next.read()?, mark_of(next)?),
-        };
-        let entered = value.trim_ascii().strip_prefix(b"ref: refs/heads/").map(RefName::branch);
-        if let Some(branch) = entered
-            && !self.has_claim(&branch)?
-        {
-            self.journal().remove(branch.as_bytes())?;
-        }
+        let (value, mark) = next_head(&self.own.path(), next)?;
+        self.note_entering(&value)?;
         self.journal().set(HEAD, &[self.head_mark()?, mark].join(&b'\n'))
+    }
+
+    /// The same for a worktree that the worker made, where no checkout grants a branch.
+    pub fn note_made_checkout(&self, git_dir: &Path, next: &ReadPath) -> io::Result<()> {
+        self.note_entering(&next_head(git_dir, next)?.0)
+    }
+
+    /// A branch that someone else has moved does not become the worker's again by being checked out.
+    fn note_entering(&self, head: &[u8]) -> io::Result<()> {
+        match head.trim_ascii().strip_prefix(b"ref: refs/heads/").map(RefName::branch) {
+            Some(branch) if !self.has_claim(&branch)? => self.journal().remove(branch.as_bytes()),
+            _ => Ok(()),
+        }
     }
 
     /// Called once `HEAD.lock` has gone: the inode of the old `HEAD` may now be used again.
@@ -171,6 +185,14 @@ impl Branches {
 /// Whether a note, which has one value to a line, has this one.
 fn lists(note: &[u8], value: &[u8]) -> bool {
     note.split(|&byte| byte == b'\n').any(|noted| noted == value)
+}
+
+/// The value and the mark that `HEAD` has once `next` is in its place.
+fn next_head(git_dir: &Path, next: &ReadPath) -> io::Result<(Vec<u8>, Vec<u8>)> {
+    Ok(match next.path().parent().is_some_and(|dir| dir.ends_with("reftable")) {
+        true => head_in(&Stack::listed(git_dir, &next.read()?)?),
+        false => (next.read()?, mark_of(next)?),
+    })
 }
 
 /// The value of `HEAD` in a reftable stack, and what tells it from the next: the transaction that wrote it.

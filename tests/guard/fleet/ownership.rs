@@ -124,3 +124,15 @@ fn new_works_with_git_crypt_and_with_git_3s_rule_for_bare_repositories() {
         treeguard new task --from main -- git commit -q --allow-empty -m work
         treeguard try -- true; treeguard merge task; treeguard remove task; same "$(git -C "$T/trunk" log -1 --format=%s)" work"#);
 }
+
+#[test]
+fn a_made_worktree_keeps_its_branch_through_a_sync_but_wins_none_back() {
+    crate::support::in_both_formats(|f| {
+        let commit = "git -C .worktrees/sub commit -q --allow-empty -m more";
+        f.guarded(&format!("git worktree add -q -b sub .worktrees/sub; {commit}; git branch taken"));
+        f.sh("commit . news 1; treeguard sync sub; git branch -f taken main");
+        f.guarded(commit);
+        f.guarded("git -C .worktrees/sub switch -q taken");
+        f.refused(commit);
+    });
+}
