@@ -8,6 +8,7 @@ mod cli;
 mod concurrency;
 mod error;
 mod fleet;
+mod history;
 mod inherit;
 mod interrupt;
 mod policy;

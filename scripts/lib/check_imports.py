@@ -11,8 +11,8 @@ Module = tuple[str, ...]
 
 # From the top down, as in docs/contributing.md and src/view/mod.rs.
 LAYERS: dict[Module, str] = {
-    (): "cli agents fleet workspace view tools inherit audit policy repo interrupt concurrency sys error words",
-    ("view",): "fuse fs outside cache private ownership tree inspect parts edit door overlay git inherited route layer",
+    (): "cli agents fleet workspace view tools inherit history audit policy repo interrupt concurrency sys error words",
+    ("view",): "fuse fs outside cache history private ownership tree inspect parts edit door overlay git inherited route layer",
 }
 
 

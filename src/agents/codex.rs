@@ -37,7 +37,7 @@ impl Profile for Codex {
     }
 
     fn install(&self, change: &mut Change) -> Result<()> {
-        change.notes.push("Codex skips a new hook until you trust it: start `codex` once, and accept the hook".into());
+        change.notes.push("Codex skips a new hook until you trust it: start `codex` once, and accept the hooks".into());
         Ok(())
     }
 

@@ -23,6 +23,10 @@ impl Profile for Gemini {
         "AfterTool"
     }
 
+    fn on_prompt(&self) -> &'static str {
+        "BeforeAgent"
+    }
+
     fn warning(&self, args: &[OsString]) -> Option<&'static str> {
         let by_variable = variable("GEMINI_SANDBOX").is_some_and(|value| value != "false" && value != "0");
         (by_variable || has_any(args, &["-s", "--sandbox"])).then_some(

@@ -10,6 +10,9 @@ use std::path::Path;
 
 /// For an agent that runs inside this worktree's guard.
 pub fn answer_guarded(agent: Agent, input: &Input, repo: &Repo, worktree: &Worktree) -> Result<Option<Value>> {
+    if input.hook_event_name == agent.profile().on_prompt() {
+        return input.note_prompt(repo, worktree).map(|()| None);
+    }
     if input.hook_event_name != agent.profile().after_tools() {
         return Ok(None);
     }

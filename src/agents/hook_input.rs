@@ -1,5 +1,8 @@
 //! What an agent sends to a hook. The agents agree on the fields that are used here.
 
+use crate::error::{Context, Result};
+use crate::history::Store;
+use crate::repo::{Repo, Worktree};
 use serde::Deserialize;
 use serde_json::Value;
 use std::io::{self, Read};
@@ -14,6 +17,14 @@ pub struct Input {
     /// What only one agent sends.
     #[serde(flatten)]
     pub rest: Value,
+}
+
+impl Input {
+    /// The agent's steps from now on are grouped under the prompt that this carries.
+    pub fn note_prompt(&self, repo: &Repo, worktree: &Worktree) -> Result<()> {
+        let prompt = self.rest["prompt"].as_str().unwrap_or_default();
+        Store::of(repo, worktree).and_then(|store| store.note_prompt(prompt)).context("cannot write the history")
+    }
 }
 
 /// Text from an agent that is written in JavaScript may hold half of a surrogate pair. That must not silence the hook.

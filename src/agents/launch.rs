@@ -2,12 +2,14 @@
 
 use super::services;
 use crate::error::Result;
+use crate::history::record::command_line;
 use crate::inherit::{Record, Reporter, environment, lockfiles};
 use crate::policy::DotGit;
 use crate::repo::{Repo, Worktree};
+use crate::sys::files;
 use crate::tools::{editable, stores};
 use crate::words::quoted;
-use crate::workspace::{self, Entry, JoinRequest};
+use crate::workspace::{self, Entry, JoinRequest, STEP_NAME};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
@@ -27,6 +29,9 @@ impl Launch<'_> {
     pub fn enter(&self, mut request: JoinRequest, command: &mut Command) -> Result<Entry> {
         let Self { repo, worktree, dir, reporter, .. } = *self;
         let editable = editable::look(repo, worktree, Some(&dir.join(command.get_program())))?;
+        let line = || command_line(&Vec::from_iter(self.words.iter().map(files::bytes)));
+        request.command = Some(std::env::var(STEP_NAME).unwrap_or_else(|_| line()));
+        command.env_remove(STEP_NAME);
         request.also_private.clone_from(&editable.folders);
         command.envs(stores::environment(repo, worktree, dir));
         let mut entry = workspace::join(repo, worktree, &request, reporter)?;

@@ -6,6 +6,7 @@ mod gemini;
 pub mod hook;
 pub mod hook_input;
 pub mod launch;
+mod losses;
 pub mod mcp;
 mod notice;
 pub mod services;
@@ -42,7 +43,11 @@ trait Profile {
     fn settings(&self) -> Result<SettingsFile>;
     /// The event after a tool has run, whose hook can add to what the model reads.
     fn after_tools(&self) -> &'static str;
-    /// Adds what it needs besides that hook.
+    /// The event at which the person gives it a prompt.
+    fn on_prompt(&self) -> &'static str {
+        "UserPromptSubmit"
+    }
+    /// Adds what it needs besides those hooks.
     fn install(&self, _: &mut setup::Change) -> Result<()> {
         Ok(())
     }
@@ -110,6 +115,12 @@ fn home_folder(name: &str, usual: &str) -> Result<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_history_knows_each_agent() {
+        let mut names = Agent::ALL.into_iter().flat_map(|agent| agent.profile().names());
+        assert!(names.all(|name| crate::history::record::is_agents_name(name)));
+    }
 
     #[test]
     fn an_agent_is_known_behind_a_launcher_and_by_its_package() {

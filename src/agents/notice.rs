@@ -2,6 +2,7 @@
 //! guess it may "repair" the main checkout.
 
 use super::hook_input::Input;
+use super::losses;
 use crate::audit::reader::Reader;
 use crate::audit::{self, Event, Op};
 use crate::error::{Context, Result};
@@ -28,6 +29,8 @@ struct Heard {
     /// How far the log of escapes has been read.
     offset: u64,
     subjects: FxHashSet<u64>,
+    #[serde(default)]
+    steps: losses::Told,
 }
 
 /// The lines still to be told, each with its place in the order, by subject.
@@ -35,6 +38,7 @@ struct Heard {
 struct News {
     lines: FxHashMap<u64, (usize, String)>,
     events: usize,
+    losses: Vec<String>,
 }
 
 /// Adds to what the model reads the worker's escapes, from `since` on, that this conversation has not heard of.
@@ -72,11 +76,15 @@ pub fn news(repo: &Repo, worktree: &Worktree, conversation: &str, since: Option<
         })?;
         let offset = log.place();
         news.lines.retain(|subject, _| !heard.subjects.contains(subject));
-        if offset != heard.offset || stored.is_empty() {
-            let room = MOST_REMEMBERED.saturating_sub(heard.subjects.len());
-            heard.subjects.extend(news.lines.keys().take(room));
+        // The escapes are told even where the history cannot be read.
+        let losses = losses::news(repo, worktree, &mut heard.steps, since);
+        news.losses = losses.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default();
+        let room = MOST_REMEMBERED.saturating_sub(heard.subjects.len());
+        heard.subjects.extend(news.lines.keys().take(room));
+        let now = serde_json::to_vec(&Heard { offset, ..heard })?;
+        if now != stored {
             file.set_len(0)?;
-            file.write_all(&serde_json::to_vec(&Heard { offset, ..heard })?)?;
+            file.write_all(&now)?;
         }
         Ok(news)
     };
@@ -107,13 +115,14 @@ impl News {
         if lines.len() > MOST_LINES {
             list += &format!("- and {} more, which `treeguard log --escapes` lists\n", lines.len() - MOST_LINES);
         }
-        (!lines.is_empty()).then(|| {
+        let escapes = (!lines.is_empty()).then(|| {
             format!(
                 "treeguard: you are the worker {worker:?}, and your worktree is {worktree:?}. These writes were aimed \
                  outside it:\n{list}The main checkout is unchanged and needs no tidying. Its path shows your own files \
                  too, so do not copy, move, delete or restore anything there. Go on in your worktree, and commit there."
             )
-        })
+        });
+        Some(Vec::from_iter(escapes.into_iter().chain(self.losses)).join("\n")).filter(|text| !text.is_empty())
     }
 }
 

@@ -21,6 +21,7 @@ impl Change {
     pub fn to_install(agent: Agent) -> Result<Self> {
         let mut change = Self::none(agent)?;
         change.add_hook(agent.profile().after_tools(), None)?;
+        change.add_hook(agent.profile().on_prompt(), None)?;
         agent.profile().install(&mut change)?;
         change.script.take_if(|(path, text)| is_in_place(path, text));
         Ok(change)

@@ -57,6 +57,12 @@ pub struct Event<'a> {
     /// An escape that raises no alarm.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub routine: bool,
+    /// Its number in the worker's history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<u64>,
+    /// For a row that stands for many removals beneath its path, how many.
+    #[serde(skip)]
+    pub removals: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path_hex: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -81,6 +87,8 @@ impl<'a> Event<'a> {
             target: None,
             rule: rule.into(),
             routine: false,
+            step: None,
+            removals: 0,
             path_hex: hex_of(path),
             to_hex: None,
             target_hex: None,
@@ -130,6 +138,6 @@ fn borrowed<'de: 'a, 'a, D: Deserializer<'de>>(from: D) -> Result<Option<Cow<'a,
     Ok(Option::<Text>::deserialize(from)?.map(|text| text.0))
 }
 
-fn in_milliseconds<S: Serializer>(time: &Timestamp, to: S) -> Result<S::Ok, S::Error> {
+pub fn in_milliseconds<S: Serializer>(time: &Timestamp, to: S) -> Result<S::Ok, S::Error> {
     to.collect_str(&format_args!("{time:.3}"))
 }

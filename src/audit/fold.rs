@@ -1,4 +1,5 @@
-//! Programs save by writing a temporary file and renaming it. People want to see one write of the final name.
+//! Makes rows of events as people count them. A save through a temporary file is one write of the final name. Of one
+//! step's escapes, all to one file are one, and so are all its removals.
 
 use super::{Event, Op};
 use crate::policy::Decision;
@@ -7,6 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
+use std::path::PathBuf;
 
 /// How long a follower waits for an event that is under way, such as the rename that ends a save.
 pub const GRACE: SignedDuration = SignedDuration::from_millis(300);
@@ -22,25 +24,56 @@ pub struct Folder<Row> {
     released: usize,
     /// By the hash of the worker and the path. When the first map is full it replaces the second.
     new_files: [FxHashMap<u64, NewFile>; 2],
+    /// The rows of escapes, by the hash of what they stand for.
+    groups: FxHashMap<u64, Group>,
+}
+
+struct Group {
+    row: usize,
+    /// For removals: how many, and the folders that hold all that was named and all that went.
+    removals: u64,
+    above: [PathBuf; 2],
+}
+
+/// Counts escapes as their rows would show them.
+#[derive(Default)]
+pub struct Escapes {
+    folder: Folder<()>,
+    released: u64,
+}
+
+impl Escapes {
+    pub fn add(&mut self, alarm: &Event) {
+        self.folder.push(alarm, true, |_| ());
+        self.released += std::iter::from_fn(|| self.folder.pop(Timestamp::MIN)).count() as u64;
+    }
+
+    pub fn count(&self) -> u64 {
+        self.released + self.folder.held.iter().flatten().count() as u64
+    }
 }
 
 struct NewFile {
     created: Timestamp,
     decision: Decision,
     raised_alarm: bool,
+    step: Option<u64>,
     rows: SmallVec<[usize; 4]>,
 }
 
 impl<Row> Default for Folder<Row> {
     fn default() -> Self {
-        Self { held: VecDeque::new(), released: 0, new_files: Default::default() }
+        Self { held: VecDeque::new(), released: 0, new_files: Default::default(), groups: FxHashMap::default() }
     }
 }
 
 impl<Row> Folder<Row> {
     /// Takes every event, so that a rename is understood even if only it is `wanted`.
-    pub fn push(&mut self, event: &Event, wanted: bool, row: impl FnOnce(&Event) -> Row) {
+    pub fn push(&mut self, event: &Event, wanted: bool, mut row: impl FnMut(&Event) -> Row) {
         let key = FxBuildHasher.hash_one((&event.worker, &event.path, &event.path_hex));
+        if wanted && self.joins_a_row(event, key, &mut row) {
+            return;
+        }
         let number = wanted.then_some(self.released + self.held.len());
         let mut write = None;
         match event.op {
@@ -63,9 +96,55 @@ impl<Row> Folder<Row> {
             }
             _ => drop(self.forget(key)),
         }
-        if wanted {
-            self.held.push_back(Some((event.time, row(write.as_ref().unwrap_or(event)))));
+        let event = write.as_ref().unwrap_or(event);
+        if wanted && !(write.is_some() && self.joins_a_row(event, 0, &mut row)) {
+            if let Some(group) = group_of(event) {
+                if self.groups.len() >= 2 * WINDOW {
+                    self.groups.retain(|_, group| group.row >= self.released);
+                }
+                let above =
+                    [Some(event.exact_path()), event.exact_target()].map(|path| path.unwrap_or_default().into_owned());
+                self.groups.insert(group, Group { row: self.released + self.held.len(), removals: 1, above });
+            }
+            self.held.push_back(Some((event.time, row(event))));
         }
+    }
+
+    /// Whether an escape is one more of a row that is still held. `file` is its key among the new files.
+    fn joins_a_row(&mut self, event: &Event, file: u64, row: &mut impl FnMut(&Event) -> Row) -> bool {
+        let Some(key) = group_of(event) else { return false };
+        let is_new = |files: &FxHashMap<u64, NewFile>| {
+            files.get(&file).is_some_and(|it| it.step == event.step && !it.rows.is_empty())
+        };
+        // A temporary file that came and went has the row of its making.
+        if event.op == Op::Unlink && event.decision == Decision::Redirected && self.new_files.iter().any(is_new) {
+            return self.forget(file).is_some();
+        }
+        let Some(group) = self.groups.get_mut(&key) else { return false };
+        let Some(Some(held)) = group.row.checked_sub(self.released).and_then(|at| self.held.get_mut(at)) else {
+            return false;
+        };
+        held.0 = event.time;
+        if is_removal(event) {
+            group.removals += 1;
+            for (above, path) in group.above.iter_mut().zip([Some(event.exact_path()), event.exact_target()]) {
+                while path.as_ref().is_some_and(|path| !path.starts_with(&above)) && above.pop() {}
+            }
+            let [path, target] = &group.above;
+            let all = Event::new(&event.worker, Op::Unlink, event.decision, &event.rule, path)
+                .with_target(event.target.as_ref().map(|_| &**target));
+            let Event { time, pid, routine, step, .. } = *event;
+            held.1 = row(&Event {
+                time,
+                pid,
+                routine,
+                step,
+                process: event.process.as_ref().into(),
+                removals: group.removals,
+                ..all
+            });
+        }
+        true
     }
 
     /// The next row that there is no room to hold, or that is older than `cutoff`.
@@ -85,7 +164,10 @@ impl<Row> Folder<Row> {
             self.new_files[0].clear();
         }
         let (created, decision, raised_alarm) = (event.time, event.decision, event.raises_alarm());
-        self.new_files[0].insert(key, NewFile { created, decision, raised_alarm, rows: number.into_iter().collect() });
+        self.new_files[0].insert(
+            key,
+            NewFile { created, decision, raised_alarm, step: event.step, rows: number.into_iter().collect() },
+        );
     }
 
     fn forget(&mut self, key: u64) -> Option<NewFile> {
@@ -101,6 +183,17 @@ impl NewFile {
             && rename.decision == self.decision
             && (rename.raises_alarm() || !self.raised_alarm)
     }
+}
+
+fn is_removal(event: &Event) -> bool {
+    matches!(event.op, Op::Unlink | Op::Rmdir)
+}
+
+/// `None` for an event that has a row to itself.
+fn group_of(event: &Event) -> Option<u64> {
+    let step = event.step.filter(|_| event.decision.is_escape() && event.to.is_none())?;
+    let subject = (!is_removal(event)).then_some((&event.path, &event.path_hex));
+    Some(FxBuildHasher.hash_one((&event.worker, step, event.decision, event.routine, subject)))
 }
 
 fn as_write<'a>(rename: &Event<'a>) -> Option<Event<'a>> {
@@ -139,6 +232,19 @@ mod tests {
         let [create, chmod] = [Op::Create, Op::Chmod].map(|op| event(op, Redirected, "tmp"));
         let events = [create, event(Op::Mkdir, Allowed, "other"), chmod, rename(Redirected)];
         assert_eq!(folded(events), ["mkdir other", "write final"]);
+    }
+
+    #[test]
+    fn a_steps_escapes_are_one_row_for_each_file_and_one_for_its_removals() {
+        let in_step =
+            |step, events: Vec<Event<'static>>| events.into_iter().map(move |it| Event { step: Some(step), ..it });
+        let save =
+            || vec![event(Op::Create, Redirected, "tmp"), event(Op::Chmod, Redirected, "tmp"), rename(Redirected)];
+        let scratch = [Op::Create, Op::Unlink].map(|op| event(op, Redirected, "scratch")).into();
+        let removals = ["/m/d/a/1", "/m/d/a", "/m/d/b"].map(|path| event(Op::Unlink, Redirected, path)).into();
+        let first = [save(), save(), vec![event(Op::Utime, Redirected, "final")], scratch, removals].concat();
+        let rows = folded(in_step(1, first).chain(in_step(2, save())));
+        assert_eq!(rows, ["write final", "create scratch", "unlink /m/d", "write final"]);
     }
 
     #[test]

@@ -5,6 +5,7 @@ mod event;
 pub mod filter;
 pub mod fold;
 mod location;
+pub mod moment;
 mod parse;
 pub mod reader;
 pub mod saved;
@@ -12,7 +13,7 @@ pub mod scan;
 pub mod summary;
 mod writer;
 
-pub use event::{Event, Op};
+pub use event::{Event, Op, in_milliseconds};
 pub use location::log_dir;
 pub use writer::{Writer, open_log, record_own_write};
 

@@ -1,6 +1,7 @@
 //! Appends events. Each is one `write`, made before the call that caused it returns, so guards share the
 //! files without a lock and a crash loses no event that was acknowledged.
 
+use super::fold::Escapes;
 use super::{ESCAPES, Event, Op, ROUTINE, ROUTINE_OLD, log_dir};
 use crate::error::{Context, Result};
 use crate::policy::{Decision, Rule};
@@ -29,6 +30,8 @@ pub struct Writer {
     /// The lines of the alarms that are yet to be written.
     held: Mutex<VecDeque<Vec<u8>>>,
     alarms: AtomicU64,
+    escapes: Mutex<Escapes>,
+    removed: AtomicU64,
     lost: AtomicU64,
 }
 
@@ -43,13 +46,18 @@ impl Writer {
             routine: Mutex::default(),
             held: Mutex::default(),
             alarms: 0.into(),
+            escapes: Mutex::default(),
+            removed: 0.into(),
             lost: 0.into(),
         })
     }
 
     /// An event that cannot be written is counted, and the write that it tells of stays contained.
     pub fn record(&self, event: &Event) {
-        self.alarms.fetch_add(event.raises_alarm().into(), Relaxed);
+        if event.raises_alarm() {
+            self.alarms.fetch_add(1, Relaxed);
+            self.escapes.lock().add(event);
+        }
         if let Err(error) = self.append(event)
             && self.lost.fetch_add(1, Relaxed) == 0
         {
@@ -72,6 +80,20 @@ impl Writer {
 
     pub fn alarms(&self) -> u64 {
         self.alarms.load(Relaxed)
+    }
+
+    /// The alarms as people count them.
+    pub fn escapes(&self) -> u64 {
+        self.escapes.lock().count()
+    }
+
+    /// Called when an escape has removed a file of the worker's own.
+    pub fn note_removal(&self) {
+        self.removed.fetch_add(1, Relaxed);
+    }
+
+    pub fn removed(&self) -> u64 {
+        self.removed.load(Relaxed)
     }
 
     pub fn lost(&self) -> u64 {

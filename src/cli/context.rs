@@ -1,6 +1,7 @@
 //! Where, and for whom, a command runs.
 
 use crate::error::{Context as _, Result};
+use crate::fleet::{Fleet, Worker};
 use crate::repo::{Place, Repo, Worktree};
 use crate::sys::files;
 use crate::workspace::{ASKED_BY, ASKED_FROM, Inside, at};
@@ -53,6 +54,16 @@ impl Context {
         let place = self.place()?;
         let worktree = place.linked_worktree()?.clone();
         Ok((place.repo, worktree))
+    }
+
+    /// The worker of that name, or else the one whose worktree this is.
+    pub fn worker(&self, fleet: &Fleet, name: Option<&str>) -> Result<Worker> {
+        fleet.named_or_here(name, self.place()?, &self.dir)
+    }
+
+    /// Paths from the command line, within a worker's worktree.
+    pub fn paths_in(&self, fleet: &Fleet, worker: &Worker, typed: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        typed.iter().map(|path| fleet.path_in(worker, &self.path(path))).collect()
     }
 
     /// A path from the command line, absolute, with the symlinks above it resolved.

@@ -23,6 +23,9 @@ pub fn paths(event: &Event, checkouts: &Checkouts, text: &mut String) {
         text.push_str(" -> ");
         path(&target, checkouts, text);
     }
+    if event.removals > 1 {
+        text.push_str(&format!(" ({} files and folders)", event.removals));
+    }
     if event.decision == Decision::Blocked {
         text.extend([" (", &output::safe(&event.rule), ")"]);
     }

@@ -6,8 +6,10 @@ mod context;
 mod describe;
 mod fleet;
 mod group;
+mod history;
 mod machine;
 mod output;
+mod patch;
 mod terminal;
 mod workspace;
 
@@ -42,6 +44,8 @@ enum Command {
     #[command(flatten)]
     Fleet(fleet::Command),
     #[command(flatten)]
+    History(history::Command),
+    #[command(flatten)]
     Audit(audit::Command),
     #[command(flatten)]
     Agents(agents::Command),
@@ -54,6 +58,7 @@ impl Command {
         match self {
             Self::Workspace(command) => Box::new(command),
             Self::Fleet(command) => Box::new(command),
+            Self::History(command) => Box::new(command),
             Self::Audit(command) => Box::new(command),
             Self::Agents(command) => Box::new(command),
             Self::Machine(command) => Box::new(command),

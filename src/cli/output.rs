@@ -58,6 +58,16 @@ pub fn json(value: &impl Serialize) -> Result<()> {
     written(writeln!(io::stdout().lock(), "{}", safe_json(&text)))
 }
 
+/// A JSON array with an item to a line, which is quick to write however long it is.
+pub fn json_rows(rows: impl Iterator<Item = impl Serialize>) -> Result<()> {
+    let (mut out, mut is_first) = (io::BufWriter::new(io::stdout().lock()), true);
+    for row in rows {
+        let text = serde_json::to_string(&row).context("cannot write JSON")?;
+        written(write!(out, "{}\n  {}", if std::mem::take(&mut is_first) { "[" } else { "," }, safe_json(&text)))?;
+    }
+    written(writeln!(out, "{}]", if is_first { "[" } else { "\n" }).and_then(|()| out.flush()))
+}
+
 /// Columns with no borders. The cells must be `safe`.
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
     line(columns(header, rows))

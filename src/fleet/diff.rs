@@ -9,7 +9,7 @@ use crate::inherit::Record;
 use crate::repo::{Git, ObjectId};
 use crate::sys::files;
 use serde::Serialize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Debug, Serialize)]
 pub struct Diff {
@@ -44,15 +44,21 @@ pub struct Differ<'a> {
     fleet: &'a Fleet<'a>,
     bases: Bases<'a>,
     against: Against,
+    /// Within the worktree. With none, all.
+    paths: Vec<PathBuf>,
 }
 
 impl<'a> Differ<'a> {
     pub fn new(fleet: &'a Fleet<'a>) -> Self {
-        Self { fleet, bases: Bases::new(fleet), against: Against::Base }
+        Self { fleet, bases: Bases::new(fleet), against: Against::Base, paths: Vec::new() }
     }
 
     pub fn against(self, against: Against) -> Self {
         Self { against, ..self }
+    }
+
+    pub fn only(self, paths: Vec<PathBuf>) -> Self {
+        Self { paths, ..self }
     }
 
     /// The patch, with the options of `git diff`.
@@ -116,8 +122,15 @@ impl<'a> Differ<'a> {
         }
         self.mention_left_out(worker)?;
         let tree = draft.whole_tree()?;
-        let git_diff =
-            |options: &[&str]| draft.git().args(["diff-tree", "-r", "-M"]).args(options).args([&from, &tree]).arg("--");
+        let git_diff = |options: &[&str]| {
+            draft
+                .git()
+                .args(["diff-tree", "-r", "-M"])
+                .args(options)
+                .args([&from, &tree])
+                .arg("--")
+                .args(self.paths.iter().map(|path| Path::new(".").join(path)))
+        };
         read(standing.base, &from, &git_diff)
     }
 }

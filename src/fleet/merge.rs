@@ -1,6 +1,7 @@
 //! The one way into main. The result is made aside, and the base moves only once nothing can refuse it.
 
 use super::bases::Standing;
+use super::commit::Commit;
 use super::git::{self, Author, Checkout, Combined, Draft, commit_of};
 use super::locks::Lock;
 use super::record::{Landed, Record};
@@ -153,9 +154,8 @@ impl<'a> Merger<'a> {
         }
         let message = order.message.map_or_else(|| format!("Work of {}", worker.name), String::from);
         let shown = Draft::of(checkout)?.whole_tree()?;
-        // Guarded, since the repository's filters and hooks are programs that the worker may have changed.
-        let staged = self.fleet.show(&mut worker.guarded(["git", "add", "--all"]))?;
-        let surprises = if staged { checkout.unstage_all_but(&shown)? } else { Vec::new() };
+        let mut commit = Commit::start(worker, &message, self.fleet.user().sink()?)?;
+        let surprises = if commit.has_staged() { checkout.unstage_all_but(&shown)? } else { Vec::new() };
         if !surprises.is_empty() {
             let listed = describe::listed(&surprises);
             return Err(Error::refusal(format!(
@@ -164,9 +164,7 @@ impl<'a> Merger<'a> {
             ))
             .hint("look at them with `git diff --cached` in its worktree, and commit them yourself"));
         }
-        if staged
-            && self.fleet.show(&mut worker.guarded(["git", "commit", "--quiet", &format!("--message={message}")]))?
-        {
+        if commit.finish()? {
             return Ok(());
         }
         Err(Error::refusal(format!("cannot commit the files of {}", worker.name))

@@ -5,10 +5,12 @@
 
 mod anchors;
 mod bases;
+mod commit;
 pub mod create;
 mod describe;
 pub mod diff;
 mod git;
+pub mod history;
 pub mod hooks;
 pub mod launch;
 mod locks;

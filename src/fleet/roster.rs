@@ -5,7 +5,7 @@ use super::{User, Worker};
 use crate::error::{Error, Result};
 use crate::interrupt;
 use crate::policy::{Options, Settings};
-use crate::repo::{Git, RefName, Repo, refs};
+use crate::repo::{Git, Place, RefName, Repo, refs};
 use crate::sys::files;
 use crate::view::ownership;
 use crate::words::{nearest, quoted};
@@ -104,6 +104,31 @@ impl<'a> Fleet<'a> {
             None => "there are no workers yet; `treeguard new NAME` makes one".into(),
         };
         Err(Error::new(format!("there is no worker `{name}`")).hint(hint))
+    }
+
+    /// As `find`, or with no name the worker whose worktree `here` is.
+    pub fn named_or_here(&self, name: Option<&str>, here: Place, dir: &Path) -> Result<Worker> {
+        match (name, here.worktree) {
+            (Some(name), _) => self.find(name, dir).map_err(|error| match dir.join(name).is_file() {
+                true => error.hint(format!("a file goes after `--`, as in `-- {}`", quoted(name))),
+                false => error,
+            }),
+            (None, Some(worktree)) => Ok(Worker::of(worktree)),
+            (None, None) => Err(Error::new("no worker is named, and this is not a worker's worktree")
+                .hint("name one; `treeguard status` lists them")),
+        }
+    }
+
+    /// The path within a worker's worktree that a full path stands for. It may be named in any checkout.
+    pub fn path_in(&self, worker: &Worker, path: &Path) -> Result<PathBuf> {
+        let tops = self.repo.worktrees()?.into_iter().map(|worktree| worktree.path).chain(self.repo.main.clone());
+        let in_another = tops
+            .filter_map(|top| Some(files::within(path, &top)?.to_owned()))
+            .min_by_key(|rel| files::bytes(rel).len());
+        files::within(path, &worker.worktree.path).map(Path::to_owned).or(in_another).ok_or_else(|| {
+            Error::new(format!("{} is not in the worktree of {}", path.display(), worker.name))
+                .hint("name a path in that worktree, or its like in the main checkout")
+        })
     }
 
     /// Runs a command to its end with no input, and shows the user its output. Tells whether it succeeded.

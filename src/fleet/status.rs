@@ -2,6 +2,7 @@
 
 use super::git;
 use super::{Fleet, Worker, describe};
+use crate::audit::fold::Escapes;
 use crate::audit::{self, reader::Reader};
 use crate::error::{Context, Result};
 use crate::fleet::anchors::Anchors;
@@ -43,7 +44,9 @@ pub struct Status {
     /// The git command that is half done.
     pub in_progress: Option<&'static str>,
     pub stashes: usize,
+    /// The events that raised an alarm, and the same as people count them: by step and file.
     pub escapes: u64,
+    pub distinct_escapes: u64,
     pub private_changes: usize,
     /// The folders of other tools in `.git` that it has changed for itself alone.
     #[serde(serialize_with = "describe::paths")]
@@ -162,14 +165,22 @@ impl<'a> Surveyor<'a> {
     /// The log outlives worktrees, so the escapes of an earlier worker of the same name are left out.
     fn count_escapes(&self, workers: &[Worker], all: &mut [Status]) -> Result<()> {
         let births: Vec<_> = workers.iter().map(Worker::created).collect();
+        let mut distinct = Vec::from_iter(workers.iter().map(|_| Escapes::default()));
         let count = |event: &audit::Event, _: &str| {
-            for (status, birth) in all.iter_mut().zip(&births) {
-                let is_its = status.worker == event.worker && birth.is_none_or(|birth| event.time >= birth);
-                status.escapes += u64::from(is_its && event.raises_alarm());
+            for ((status, birth), distinct) in all.iter_mut().zip(&births).zip(&mut distinct) {
+                if status.worker == event.worker
+                    && birth.is_none_or(|birth| event.time >= birth)
+                    && event.raises_alarm()
+                {
+                    status.escapes += 1;
+                    distinct.add(event);
+                }
             }
             Ok(())
         };
-        Reader::alarms(&audit::log_dir(self.fleet.repo())).finish(count).context("cannot read the log")
+        let read = Reader::alarms(&audit::log_dir(self.fleet.repo())).finish(count);
+        all.iter_mut().zip(distinct).for_each(|(status, distinct)| status.distinct_escapes = distinct.count());
+        read.context("cannot read the log")
     }
 }
 

@@ -1,7 +1,7 @@
 //! Brings a worker up to date with its base.
 
 use super::bases::Standing;
-use super::git::{Checkout, Combined};
+use super::git::{Checkout, Combined, differences};
 use super::locks::Lock;
 use super::push::Destination;
 use super::record::Record;
@@ -10,9 +10,11 @@ use super::{Fleet, Worker, describe};
 use crate::error::{Error, Result};
 use crate::fleet::bases::Bases;
 use crate::fleet::locks::Locks;
+use crate::history::{Area, Key};
 use crate::interrupt;
 use crate::repo::ObjectId;
 use crate::words::quoted;
+use crate::workspace::Timeline;
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
@@ -68,7 +70,14 @@ impl<'a> Syncer<'a> {
         };
         if head != *old {
             interrupt::check()?;
-            checkout.advance(&worker.reference(), old, &head, &format!("treeguard sync: onto {}", standing.base))?;
+            let (timeline, reference) = (Timeline::open(self.fleet.repo(), &worker.worktree)?, worker.reference());
+            let files = differences(checkout.git(), old, &head, &["--ignore-submodules=all"])?;
+            let keys = files.iter().map(|path| Key::new(Area::Worktree, path));
+            timeline.record(
+                "treeguard sync",
+                keys.chain([timeline.history().own_index(), Key::of_ref(&reference)]),
+                || checkout.advance(&reference, old, &head, &format!("treeguard sync: onto {}", standing.base)),
+            )?;
             if let Some(branch) = worker.branch().filter(|_| result == SyncResult::Rebased) {
                 self.bases.tell_followers(&branch, old, &head)?;
             }

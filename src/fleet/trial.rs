@@ -9,6 +9,7 @@ use crate::error::{Context, Error, Result};
 use crate::fleet::anchors::Anchors;
 use crate::fleet::bases::Bases;
 use crate::fleet::locks::Locks;
+use crate::history::Store;
 use crate::inherit::{Record, environment, lockfiles};
 use crate::interrupt;
 use crate::repo::ignored::Ignored;
@@ -162,6 +163,6 @@ impl<'a> Trials<'a> {
         checkouts::forget_worktree(self.fleet.repo(), worktree).context(&step)?;
         self.anchors.drop_all(worktree)?;
         let _list = self.locks.acquire(Lock::WorktreeList)?;
-        files::remove_tree(&worktree.admin).context(&step)
+        files::remove_tree(&worktree.admin).and_then(|()| Store::delete_orphans(self.fleet.repo())).context(&step)
     }
 }

@@ -37,6 +37,8 @@ struct Keys {
     private: List,
     worktrees: Option<Spanned<String>>,
     hooks: HookKeys,
+    history_size: Option<bytesize::ByteSize>,
+    history_days: Option<u32>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -80,6 +82,8 @@ impl PolicyFile {
         let keys = &self.keys;
         settings.on_escape = keys.on_escape.unwrap_or(settings.on_escape);
         settings.inherit_links = keys.inherit_links.unwrap_or(settings.inherit_links);
+        settings.history_size = keys.history_size.map_or(settings.history_size, |size| size.as_u64());
+        settings.history_days = keys.history_days.unwrap_or(settings.history_days);
         settings.dot_git = keys.dot_git.unwrap_or(settings.dot_git);
         for (list, patterns) in [(&keys.block, &mut settings.block), (&keys.inherit, &mut settings.inherit)] {
             for pattern in list {

@@ -30,7 +30,8 @@ const INHERITED_BY_DEFAULT: [&str; 14] = [
 
 impl Settings {
     pub fn load(repo: &Repo, options: &Options) -> Result<Self> {
-        let mut settings = Self { inherit: INHERITED_BY_DEFAULT.map(String::from).into(), ..Self::default() };
+        let inherit = INHERITED_BY_DEFAULT.map(String::from).into();
+        let mut settings = Self { inherit, history_size: 2 << 30, history_days: 14, ..Self::default() };
         let list = repo.home().join(".worktreeinclude");
         if let Some(text) = optional(files::read_limited(&list, LARGEST_FILE))
             .context(format_args!("cannot read {}", list.display()))?
@@ -62,10 +63,21 @@ pub fn user_file() -> Option<PathBuf> {
 
 /// For each key that a workspace reads only when it starts, a number that changes with its value in the files.
 pub fn fingerprint(repo: &Repo) -> Result<Vec<(String, u64)>> {
-    let Settings { on_escape, dot_git, block, own, share, share_in_git, native, private, .. } =
-        Settings::load(repo, &Options::default())?;
+    let Settings {
+        on_escape,
+        dot_git,
+        block,
+        own,
+        share,
+        share_in_git,
+        native,
+        private,
+        history_size,
+        history_days,
+        ..
+    } = Settings::load(repo, &Options::default())?;
     let shared = (share, share_in_git);
-    let values: [(_, &dyn std::fmt::Debug); 7] = [
+    let values: [(_, &dyn std::fmt::Debug); 9] = [
         ("on_escape", &on_escape),
         ("dot_git", &dot_git),
         ("block", &block),
@@ -73,6 +85,8 @@ pub fn fingerprint(repo: &Repo) -> Result<Vec<(String, u64)>> {
         ("share", &shared),
         ("native", &native),
         ("private", &private),
+        ("history_size", &history_size),
+        ("history_days", &history_days),
     ];
     Ok(values.map(|(key, value)| (key.to_owned(), files::stable_hash(format!("{value:?}").as_bytes()))).into())
 }

@@ -83,6 +83,9 @@ pub struct Settings {
     /// Where `new` puts worktrees, if not in the usual place.
     pub worktrees: Option<PathBuf>,
     pub hooks: Vec<Hook>,
+    /// How many bytes of history a worker may have, and for how long.
+    pub history_size: u64,
+    pub history_days: u32,
 }
 
 impl Settings {

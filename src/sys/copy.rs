@@ -93,7 +93,7 @@ pub fn content(mut source: &File, mut copy: &File, size: u64) -> io::Result<()> 
 }
 
 /// Best effort, as `cp -a` does it: the new disk may have none, and some need privileges.
-fn extended_attributes(source: &File, copy: &File) {
+pub fn extended_attributes(source: &File, copy: &File) {
     let Ok(length @ 1..) = fs::flistxattr(source, &mut [0u8; 0]) else { return };
     let (mut names, mut value) = (vec![0; length], vec![0; 64 << 10]);
     let length = fs::flistxattr(source, &mut names[..]).unwrap_or(0);

@@ -1,8 +1,9 @@
 //! This process, further copies of it, and others as `/proc` shows them.
 
 use super::namespace::{self, Mount};
-use procfs_core::FromBufRead;
-use procfs_core::process::Status;
+use jiff::{SignedDuration, Timestamp};
+use procfs_core::process::{Stat, Status};
+use procfs_core::{FromBufRead, FromRead};
 use rustc_hash::FxHashMap;
 use rustix::process::{Pid, Signal, WaitOptions};
 use std::ffi::OsString;
@@ -55,6 +56,48 @@ impl Process {
         let length = self.name.read_at(&mut name, 0).ok()?;
         Some(String::from_utf8_lossy(&name[..length.saturating_sub(1)]).into_owned())
     }
+}
+
+/// A process's place among the others.
+#[derive(Debug, Clone, Copy)]
+pub struct Lineage {
+    pub pid: u32,
+    pub parent: u32,
+    pub group: u32,
+    /// When it started, in clock ticks since the machine did. It tells two processes of one ID apart.
+    pub ticks: u64,
+    /// Otherwise it is a mere fork of its parent.
+    pub has_started_a_program: bool,
+}
+
+impl Lineage {
+    pub fn of(pid: u32) -> Option<Self> {
+        const PF_FORKNOEXEC: u32 = 0x40;
+        let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = Stat::from_read(String::from_utf8_lossy(&line).as_bytes()).ok()?;
+        let has_started_a_program = stat.flags & PF_FORKNOEXEC == 0;
+        Some(Self {
+            pid,
+            parent: stat.ppid as u32,
+            group: stat.pgrp as u32,
+            ticks: stat.starttime,
+            has_started_a_program,
+        })
+    }
+
+    pub fn started(&self) -> Timestamp {
+        let up = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+        let since_boot =
+            SignedDuration::from_millis((self.ticks * 1000 / rustix::param::clock_ticks_per_second()) as i64);
+        let age = SignedDuration::new(up.tv_sec, up.tv_nsec as i32) - since_boot;
+        Timestamp::now().checked_sub(age).unwrap_or(Timestamp::MIN)
+    }
+}
+
+pub fn reads_a_terminal(pid: u32) -> bool {
+    let is_terminal =
+        |input: std::path::PathBuf| input.starts_with("/dev/pts") || input.to_string_lossy().starts_with("/dev/tty");
+    fs::read_link(format!("/proc/{pid}/fd/0")).is_ok_and(is_terminal)
 }
 
 /// `None` once the process has gone.

@@ -4,7 +4,7 @@ use super::{Errno, Stat, files, is, optional};
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RawDir, RenameFlags, ResolveFlags};
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
-use std::io::{self, BufRead, Write};
+use std::io::{self, Write};
 use std::marker::PhantomData;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -15,6 +15,7 @@ use std::sync::Arc;
 const LONGEST_PATH: usize = 3800;
 /// A worker can leave a file of any size where the guard expects a ref. None that git makes is larger.
 const LARGEST_READ: u64 = 1 << 30;
+const LEASE_WAITS: u32 = 200;
 
 #[derive(Debug)]
 struct Root {
@@ -141,19 +142,8 @@ impl<Access> RootedPath<Access> {
 
     /// False too if either cannot be read.
     pub fn has_same_content(&self, other: &Self) -> bool {
-        let compare = || {
-            let open = |path: &Self| path.open_to_read(OFlags::NONBLOCK).map(io::BufReader::new);
-            let (mut one, mut other) = (open(self)?, open(other)?);
-            loop {
-                let (left, right) = (one.fill_buf()?, other.fill_buf()?);
-                let length = left.len().min(right.len());
-                if length == 0 || left[..length] != right[..length] {
-                    return io::Result::Ok(left.is_empty() && right.is_empty());
-                }
-                [&mut one, &mut other].into_iter().for_each(|reader| reader.consume(length));
-            }
-        };
-        compare().unwrap_or(false)
+        let open = |path: &Self| path.open_to_read(OFlags::NONBLOCK).map(io::BufReader::new);
+        open(self).and_then(|one| files::have_same_bytes(one, open(other)?)).unwrap_or(false)
     }
 
     /// The folder's entries, or none if it is not a folder.
@@ -290,7 +280,15 @@ fn beneath(dir: BorrowedFd, rel: &[u8], flags: OFlags, mode: u32) -> io::Result<
         return beneath(nearer.as_fd(), &rel[cut + 1..], flags, mode);
     }
     let resolve = ResolveFlags::NO_SYMLINKS | ResolveFlags::BENEATH;
-    Ok(fs::openat2(dir, rel, flags | OFlags::CLOEXEC, Mode::from_raw_mode(mode), resolve)?)
+    let open = || fs::openat2(dir, rel, flags | OFlags::CLOEXEC, Mode::from_raw_mode(mode), resolve);
+    // The history takes a lease for a moment, which fails an `open` that may not wait.
+    for _ in 0..LEASE_WAITS {
+        match open() {
+            Err(Errno::AGAIN) => std::thread::sleep(std::time::Duration::from_millis(1)),
+            opened => return Ok(opened?),
+        }
+    }
+    Ok(open()?)
 }
 
 #[cfg(test)]

@@ -7,9 +7,9 @@
 //! | `outside` | hears of changes that did not pass through the mount, and repeats them for watchers inside |
 //! | `cache` | what the kernel knows, and how that is kept true |
 //! | `tree`, `inspect` | put the parts below together: for a guard, and for a command that only looks |
-//! | `private`, `ownership` | answer the commands outside: what a worker has changed privately, and what is its own |
+//! | `history`, `private`, `ownership` | answer the commands outside: what a worker did, what it has changed privately, and what is its own |
 //! | `edit` | makes the changes, by path |
-//! | `door` | decides whether a change may happen, and logs it |
+//! | `door` | decides whether a change may happen, logs it, and tells the history |
 //! | `overlay` | finds what a path shows. It changes nothing |
 //! | `git`, `inherited` | the rules for `.git`, and for inherited files |
 //! | `route`, `layer` | where a path leads on disk, and the private layer there |
@@ -37,10 +37,11 @@
 //! 4. One file's lock for a copy, in `edit::CopyUp`.
 //! 5. One of these: the state of a generated file in `git`, the making of a git lock, the rewriting of a shared git
 //!    file, the table of file locks, or the act of `echo::Pretender`.
-//! 6. The inode table's `structure`, and then one node.
-//! 7. All others: caches, journals, the log. Nothing else is locked, and nothing slow is done, while one is held.
+//! 6. One author's step, and then that step's draft, in `history::record`. A file may be copied under the draft's lock.
+//! 7. The inode table's `structure`, and then one node.
+//! 8. All others: caches, journals, the log. Nothing else is locked, and nothing slow is done, while one is held.
 //!
-//! A copy or a git process runs under 3 and 4 at most, which hold up only a rename or a copy of that same path.
+//! Any other copy, and any git process, runs under 3 and 4 at most, which hold up only a rename or a copy of that same path.
 
 mod cache;
 mod door;
@@ -48,6 +49,7 @@ mod edit;
 mod fs;
 mod fuse;
 mod git;
+pub mod history;
 mod inherited;
 mod inspect;
 mod layer;

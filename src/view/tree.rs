@@ -1,14 +1,17 @@
 //! What one worker sees and may do, by absolute path, for the life of its guard. It needs no mount.
 
-use super::door::{Door, Recorder};
+use super::door::{Door, Historian, Recorder, Rescuer};
 use super::edit::{CopyUp, Editor, HardLinks, Renamer, Whiteouts};
 use super::git::Readers;
+use super::history::NewValues;
 use super::layer::{Layer, PrivateArea, WriterLock};
 use super::overlay::{AreaMap, Overlay};
 use super::parts::Parts;
 use crate::audit::saved::Saved;
 use crate::audit::{self, Writer};
 use crate::error::{Context, Result};
+use crate::history::History;
+use crate::history::record::{self, Tracker};
 use crate::policy::Settings;
 use crate::repo::{Repo, Worktree};
 use std::io;
@@ -19,6 +22,9 @@ pub struct Tree {
     parts: Parts,
     worker: String,
     log: Arc<Writer>,
+    /// `None` where no history is kept.
+    tracker: Option<Arc<Tracker>>,
+    door: Arc<Door>,
     copy_up: Arc<CopyUp>,
     editor: Arc<Editor>,
     renamer: Arc<Renamer>,
@@ -33,8 +39,12 @@ impl Tree {
         let Parts { areas, layer, inherited, git, overlay, judge, .. } = &parts;
         git.bookkeeper.start().context("cannot prepare the worker's git files")?;
 
-        let recorder = Recorder::new(worker.clone(), log.clone(), saved, git.bookkeeper.clone(), judge.clone());
-        let door = Arc::new(Door::new(judge.clone(), recorder, overlay.clone()));
+        let tracker = start_history(&parts).context("cannot open the history")?;
+        let historian = tracker.clone().map(|tracker| Historian::new(tracker, git.values.clone(), areas.clone()));
+        let recorder =
+            Recorder::new(worker.clone(), log.clone(), saved, git.bookkeeper.clone(), judge.clone(), historian);
+        let rescuer = parts.settings.native_worktree.then(|| Rescuer(Saved::of(&parts.repo, &parts.worktree)));
+        let door = Arc::new(Door::new(judge.clone(), recorder, overlay.clone(), rescuer));
         let copy_up = Arc::new(CopyUp::new(overlay.clone()));
         let main = areas.main().cloned().zip(inherited.clone());
         let whiteouts = Arc::new(Whiteouts::new(layer.clone(), copy_up.clone(), git.packed.clone(), main));
@@ -48,8 +58,9 @@ impl Tree {
             git.locks.clone(),
         );
         let editor = Arc::new(editor);
-        let renamer = Renamer::new(door, overlay.clone(), editor.clone(), copy_up.clone(), whiteouts, links, git);
-        Ok(Self { parts, worker, log, copy_up, editor, renamer: Arc::new(renamer) })
+        let renamer =
+            Renamer::new(door.clone(), overlay.clone(), editor.clone(), copy_up.clone(), whiteouts, links, git);
+        Ok(Self { parts, worker, log, tracker, door, copy_up, editor, renamer: Arc::new(renamer) })
     }
 
     pub fn repo(&self) -> &Repo {
@@ -78,6 +89,10 @@ impl Tree {
         &self.log
     }
 
+    pub fn tracker(&self) -> Option<&Arc<Tracker>> {
+        self.tracker.as_ref()
+    }
+
     pub fn areas(&self) -> &AreaMap {
         &self.parts.areas
     }
@@ -89,6 +104,10 @@ impl Tree {
 
     pub(super) fn overlay(&self) -> Arc<Overlay> {
         self.parts.overlay.clone()
+    }
+
+    pub(super) fn door(&self) -> Arc<Door> {
+        self.door.clone()
     }
 
     pub(super) fn copy_up(&self) -> Arc<CopyUp> {
@@ -125,9 +144,29 @@ impl Tree {
         self.parts.git.bookkeeper.reload()
     }
 
+    pub(super) fn set_values(&self, new: &NewValues) -> Result<()> {
+        let git = &self.parts.git;
+        if new.dry_run {
+            return git.restorer.check(&new.values);
+        }
+        git.restorer.set(&new.values).and(git.bookkeeper.reload().context("cannot read the worker's refs again"))
+    }
+
     /// Called when the last process has left.
     pub fn finish(&self) {
         self.log.catch_up();
         self.parts.git.bookkeeper.finish();
     }
+}
+
+/// Also seals the steps of a guard that was killed. A history that cannot be tidied stops no worker.
+fn start_history(Parts { repo, worktree, settings, git, .. }: &Parts) -> io::Result<Option<Arc<Tracker>>> {
+    let history = Arc::new(History::open(repo, worktree, settings, Box::new(git.values.clone()))?);
+    let whole = settings.native_worktree.then(PathBuf::new);
+    let bypassed = Vec::from_iter(settings.native.iter().chain(&settings.share).cloned().chain(whole));
+    let tidied = record::recover(&history).and(history.budget.enforce(&history.store));
+    if let Err(error) = tidied.and(history.store.note_bypassed(&bypassed)) {
+        tracing::warn!("cannot tidy the history: {error}");
+    }
+    Ok((!history.budget.is_zero()).then(|| Tracker::new(history)))
 }

@@ -1,5 +1,7 @@
 //! What a command that a guard runs for a worker learns of the process that asked for it.
 
+use crate::error::{Error, Result};
+use crate::repo::{Place, Worktree};
 use crate::sys::files;
 use std::ffi::OsString;
 use std::process::Command;
@@ -9,6 +11,7 @@ pub const ASKED_BY: &str = "TREEGUARD_ASKED_BY";
 pub const ASKED_FROM: &str = "TREEGUARD_ASKED_FROM";
 /// The asker runs in a sandbox of its own within the workspace.
 const SANDBOXED: &str = "TREEGUARD_ASKED_SANDBOXED";
+const STEP: &str = "TREEGUARD_ASKED_IN_STEP";
 /// Comes before the name of each variable of the asker's, which so has no effect on the command itself.
 const PREFIX: &str = "TREEGUARD_ASKER_";
 /// These take effect as they are.
@@ -19,15 +22,30 @@ pub fn terminal_environment() -> Vec<(OsString, OsString)> {
     std::env::vars_os().filter(|(name, _)| PASSED_ON.iter().any(|passed| name == passed)).collect()
 }
 
-pub(super) fn describe(command: &mut Command, environment: &[(OsString, OsString)], is_sandboxed: bool) {
-    for name in PASSED_ON.into_iter().chain([SANDBOXED]) {
+pub(super) fn describe(
+    command: &mut Command, environment: &[(OsString, OsString)], is_sandboxed: bool, step: Option<u64>,
+) {
+    for name in PASSED_ON.into_iter().chain([SANDBOXED, STEP]) {
         command.env_remove(name);
     }
     for (name, value) in environment {
         command.env([PREFIX.as_ref(), name.as_os_str()].join("".as_ref()), value);
         command.envs(PASSED_ON.iter().any(|passed| name == passed).then_some((name, value)));
     }
-    command.envs(is_sandboxed.then_some((SANDBOXED, "1")));
+    command.envs(is_sandboxed.then_some((SANDBOXED, "1"))).envs(step.map(|step| (STEP, step.to_string())));
+}
+
+/// The step of the command that asks, if that has written anything.
+pub fn step() -> Option<u64> {
+    std::env::var_os(ASKED_BY).and(std::env::var(STEP).ok())?.parse().ok()
+}
+
+/// Refuses if a worker asks, and this is another's worktree. A guard starts the command in the asker's own.
+pub fn must_be_asked_by(worktree: &Worktree) -> Result<()> {
+    if std::env::var_os(ASKED_BY).is_none() || Place::of(".".as_ref())?.worktree.as_ref() == Some(worktree) {
+        return Ok(());
+    }
+    Err(Error::refusal("a worker can undo only its own steps").hint("run the command outside, in a shell of your own"))
 }
 
 /// The variables with which to run a program for the asker. `None` if that would take it out of its sandbox.

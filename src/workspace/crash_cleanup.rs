@@ -4,8 +4,10 @@
 //! each new worktree read-only there, since no guard will cover it.
 
 use super::stranded;
-use crate::error::Result;
-use crate::repo::{Place, Worktree};
+use crate::error::{Context, Result};
+use crate::history::record;
+use crate::policy::{Options, Settings};
+use crate::repo::{Place, Repo, Worktree};
 use crate::sys::{Identity, Stat, namespace};
 use crate::view::{self, WriterLock};
 use parking_lot::Mutex;
@@ -90,7 +92,16 @@ fn work_outside(Duty { worktree, locks_may_be_left, .. }: &Duty) -> Result<Vec<P
     {
         tracing::warn!("cannot remove the worker's git locks: {error}");
     }
+    // The sooner a killed guard's steps are sealed, the less of a person's later edits can be taken for theirs.
+    if *locks_may_be_left && let Err(error) = seal_steps(&repo, worktree) {
+        tracing::warn!("{error}");
+    }
     Ok(repo.worktrees()?.into_iter().map(|other| other.path).collect())
+}
+
+fn seal_steps(repo: &Repo, worktree: &Worktree) -> Result<()> {
+    let history = view::history::open(repo, worktree, &Settings::load(repo, &Options::default())?)?;
+    record::recover(&history).context("cannot seal the worker's steps")
 }
 
 /// A worktree that the guard had covered cannot be reached any more, and needs nothing.

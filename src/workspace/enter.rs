@@ -10,6 +10,9 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+/// What the history is to call a command that treeguard itself runs for a worker.
+pub const STEP_NAME: &str = "TREEGUARD_STEP_NAME";
+
 /// A workspace that this process has joined.
 pub struct Entry {
     pub info: Info,

@@ -23,12 +23,14 @@ pub mod restore;
 pub mod shim;
 mod start;
 pub mod stranded;
+mod timeline;
 mod warm;
 
 pub use asker::{ASKED_BY, ASKED_FROM};
 pub use control::{Control, IfBusy};
-pub use enter::{Entry, exec};
+pub use enter::{Entry, STEP_NAME, exec};
 pub use inside::Inside;
 pub use last_start::{last_start, last_worker};
 pub use protocol::{Info, JoinRequest};
 pub use start::{hold_starts, join};
+pub use timeline::Timeline;

@@ -3,6 +3,7 @@
 use crate::policy::{self, DotGit, OnEscape, Options, POLICY_FILE};
 use crate::repo::{Repo, Worktree};
 use crate::view::PrivateArea;
+use crate::view::history::NewValues;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::path::Path;
@@ -23,6 +24,8 @@ pub struct JoinRequest {
     pub also_private: Vec<OsString>,
     /// The workspace lasts until `unmount`.
     pub stay: bool,
+    /// The command line that is to run, for the history.
+    pub command: Option<String>,
 }
 
 /// Sent to a new guard, with a pidfd of its starter.
@@ -46,6 +49,9 @@ pub enum Request {
         area: PrivateArea,
         path: OsString,
     },
+    /// Seals the steps that have ended, and those with these numbers.
+    Settle(Vec<u64>),
+    SetValues(NewValues),
     /// Comes with a mounted `/dev/fuse`, on which to show the worktree too.
     ServeAt,
     Unmount {
@@ -88,12 +94,17 @@ pub struct Info {
     /// Where the true main checkout shows inside.
     pub true_main: Option<OsString>,
     pub warnings: Vec<String>,
-    /// That of its FUSE mounts. A guard of the first release sends neither this nor the next.
+    /// That of its FUSE mounts. A guard of the first release sends nothing from here on.
     #[serde(default)]
     pub device: u64,
     /// The `policy::fingerprint` that it started with.
     #[serde(default)]
     pub policy: Vec<(String, u64)>,
+    /// The alarms as people count them, and the worker's own files that escapes have removed.
+    #[serde(default)]
+    pub escapes: Option<u64>,
+    #[serde(default)]
+    pub removed: u64,
 }
 
 impl Info {

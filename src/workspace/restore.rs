@@ -1,11 +1,13 @@
 //! Puts saved content back into a worktree.
 
-use super::{Control, last_worker};
+use super::{Control, Timeline, last_worker};
 use crate::audit::saved::{self, Saved, Version};
 use crate::audit::{self, Op};
 use crate::error::{Context, Error, Result};
+use crate::history::{Area, Content, Key, State, Step};
 use crate::repo::{Place, Repo, Worktree};
 use crate::sys::{RootedPath, files};
+use crate::words::quoted;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -58,11 +60,32 @@ impl SavedFile {
         self.worktree.path.join(&self.rel)
     }
 
-    /// Oldest first, each with its number.
+    /// Oldest first, each with its number. A file with no saved version has what steps replaced or removed of it.
     pub fn versions(&self) -> Result<Vec<(usize, Version)>> {
         let versions =
             Saved::of(&self.repo, &self.worktree).versions(&self.rel).context("cannot read the saved content")?;
+        let versions = if versions.is_empty() { self.kept_by_steps()? } else { versions };
         Ok((1..).zip(versions).collect())
+    }
+
+    fn kept_by_steps(&self) -> Result<Vec<Version>> {
+        if !self.worktree.admin.is_dir() {
+            return Ok(Vec::new());
+        }
+        let (timeline, key) = (Timeline::open(&self.repo, &self.worktree)?, self.key());
+        let (steps, _) = timeline.steps(0, &[])?;
+        let content = Content::new(timeline.history(), &steps);
+        let version = |(step, before): (&Step, &State)| {
+            let file = before.file().filter(|file| file.stamp.size() > 0)?;
+            let found = content.find(file).filter(|found| found.live.is_none() && file.blob.is_some())?;
+            Some(Version { time: step.time, size: found.size, mode: file.mode & 0o777, file: found.path.path() })
+        };
+        let changes = steps.iter().flat_map(|step| step.real_changes().map(move |change| (step, change)));
+        Ok(changes.filter(|(_, it)| it.key == key).filter_map(|(step, it)| version((step, &it.before))).collect())
+    }
+
+    fn key(&self) -> Key {
+        Key::new(Area::Worktree, &self.rel)
     }
 
     /// The version of that number, or else the newest that is not `unlike`.
@@ -74,7 +97,7 @@ impl SavedFile {
         self.versions()?.into_iter().rfind(is_wanted).ok_or_else(|| {
             let what = number.map_or("other content".into(), |number| format!("version {number}"));
             Error::refusal(format!("no {what} of {} is saved", self.path().display()))
-                .hint("`treeguard restore` lists the files that have a saved version")
+                .hint("`treeguard restore` lists the files that have a saved version, and `treeguard history` what commands changed")
         })
     }
 
@@ -85,8 +108,10 @@ impl SavedFile {
 
     /// What it replaces is saved first.
     pub fn restore(&self, version: &Version) -> Result<()> {
-        self.put_back(version)
-            .context(format_args!("cannot restore {}", self.path().display()))
+        let put_back = || self.put_back(version).context(format_args!("cannot restore {}", self.path().display()));
+        let command = format!("treeguard restore {}", quoted(&self.rel));
+        Timeline::open(&self.repo, &self.worktree)
+            .and_then(|timeline| timeline.record(&command, [self.key()], put_back))
             .map_err(|error| error.hint("nothing was changed; `treeguard restore --print` gives the content"))?;
         audit::record_own_write(&self.repo, &last_worker(&self.worktree), Op::Write, &self.path())?;
         Control::of(&self.worktree).reload()

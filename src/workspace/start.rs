@@ -1,8 +1,10 @@
 //! Joins a worktree's workspace, and starts its guard if there is none.
 
 use super::protocol::{JoinRequest, Launch, Reply, Request};
-use super::{Control, Entry, at, guard, inheritance};
+use super::{Control, Entry, Timeline, at, guard, inheritance};
 use crate::error::{Context, Error, Result};
+use crate::history::Store;
+use crate::history::undo::Undoer;
 use crate::inherit::Reporter;
 use crate::repo::{Repo, Worktree};
 use crate::sys::{files, message, process, raw};
@@ -18,6 +20,12 @@ const LARGEST_DIAGNOSTICS: u64 = 1 << 20;
 
 /// The workspace lasts at least as long as this process.
 pub fn join(repo: &Repo, worktree: &Worktree, request: &JoinRequest, reporter: &dyn Reporter) -> Result<Entry> {
+    // No command may build on half an undo.
+    worktree.make_state_dir()?;
+    let store = Store::of(repo, worktree).context("cannot open the history")?;
+    if Undoer::is_pending(&store) && Timeline::open(repo, worktree)?.roll_back()? {
+        reporter.notice("an earlier undo did not finish, and has been rolled back");
+    }
     let entry = join_or_start(repo, worktree, request, reporter)?;
     // The user counts on a rule that is not in force, so not even `--quiet` passes over it.
     entry.info.stale_policy(repo).iter().for_each(|problem| reporter.notice(problem));

@@ -1,11 +1,12 @@
 //! The tools. Each takes its arguments apart and calls what the command of the same name calls.
 
 use super::Server;
-use crate::audit::{self, reader::Reader};
+use crate::audit::{self, moment, reader::Reader};
 use crate::error::{self, Context, Error};
 use crate::fleet::create::Creation;
 use crate::fleet::create::Creator;
 use crate::fleet::diff::Differ;
+use crate::fleet::history::{self, Changes, Chronicle, StepReport, Undoing};
 use crate::fleet::hooks::RunHooks;
 use crate::fleet::launch::Launcher;
 use crate::fleet::merge::Merger;
@@ -15,6 +16,10 @@ use crate::fleet::removal::Remover;
 use crate::fleet::status::Surveyor;
 use crate::fleet::sync::{Syncer, Syncing};
 use crate::fleet::{Fleet, Worker, tmux};
+use crate::history::undo::Selection;
+use crate::repo::Place;
+use crate::sys::files;
+use crate::workspace::{ASKED_BY, asker};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, Implementation, ServerCapabilities, ServerConfig};
 use rmcp::schemars::{self, JsonSchema};
@@ -23,6 +28,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use std::collections::VecDeque;
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 const INSTRUCTIONS: &str = "Runs coding agents side by side, each as a worker with its own branch and guarded git \
     worktree. Create a worker with a command, poll status until it is no longer running, read its diff, merge it, \
@@ -31,6 +37,7 @@ const INSTRUCTIONS: &str = "Runs coding agents side by side, each as a worker wi
 const LONGEST_PATCH: usize = 60_000;
 const USUAL_EVENTS: usize = 50;
 const MOST_EVENTS: usize = 1000;
+const MOST_CHANGES: usize = 50;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -107,6 +114,43 @@ struct Log {
     limit: Option<usize>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct History {
+    /// The worker's name. In a worktree, the default is its own worker.
+    name: Option<String>,
+    /// Only the steps from this time on, such as "10m" or "2026-01-16T15:52:30Z".
+    since: Option<String>,
+    /// Only the steps that changed these files or folders, relative to the worktree.
+    #[serde(default)]
+    paths: Vec<PathBuf>,
+    /// How many of the latest steps to return: 50 by default, 1000 at most.
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Undo {
+    /// The worker's name. In a worktree, the default is its own worker.
+    name: Option<String>,
+    /// The number of the step to take back. The default is the last command that changed anything.
+    step: Option<u64>,
+    /// Take back every step from this time on, such as "10m".
+    since: Option<String>,
+    /// Take back the work on the person's last prompt.
+    #[serde(default)]
+    turn: bool,
+    /// Take back only these files or folders, relative to the worktree.
+    #[serde(default)]
+    paths: Vec<PathBuf>,
+    /// Only tell what it would do.
+    #[serde(default)]
+    dry_run: bool,
+    /// Replace later changes too. They may be the person's, so ask first.
+    #[serde(default)]
+    force: bool,
+}
+
 #[tool_router]
 impl Server {
     /// Make a worker, with its own branch and worktree. With a command, also start that there.
@@ -156,6 +200,39 @@ impl Server {
                 diff.patch.truncate(diff.patch.floor_char_boundary(LONGEST_PATCH));
             }
             Ok(diff)
+        })
+        .await
+    }
+
+    /// List a worker's steps: each command, with the files that it added, changed and removed.
+    #[tool(annotations(read_only_hint = true))]
+    async fn history(&self, Parameters(order): Parameters<History>) -> CallToolResult {
+        self.read(move |fleet, dir| {
+            let (worker, paths) = worker_and_paths(fleet, dir, order.name, &order.paths)?;
+            let (steps, since) = (Chronicle::open(fleet, &worker)?.steps()?, time(order.since)?);
+            let rows =
+                steps.iter().filter(|step| Some(step.time) >= since).map(|step| (step, StepReport::of(step, &paths)));
+            let mut rows =
+                Vec::from_iter(rows.filter(|(step, row)| row.is_worth_a_row(step, &paths)).map(|(_, row)| row));
+            let total = rows.len();
+            rows.drain(..total.saturating_sub(order.limit.unwrap_or(USUAL_EVENTS).min(MOST_EVENTS)));
+            rows.iter_mut().for_each(|row| cut_short(fleet, &mut row.changes, &format!("step {}", row.step)));
+            Ok(json!({"steps": rows, "total": total}))
+        })
+        .await
+    }
+
+    /// Take back a step: its files, ignored ones too, the index, HEAD, branches and the stash. An undo can be undone.
+    #[tool]
+    async fn undo(&self, Parameters(order): Parameters<Undo>) -> CallToolResult {
+        self.read(move |fleet, dir| {
+            let (worker, paths) = worker_and_paths(fleet, dir, order.name, &order.paths)?;
+            asker::must_be_asked_by(&worker.worktree)?;
+            let selection = Selection::by(order.step, time(order.since)?, order.turn)?;
+            let undoing = Undoing { selection, paths, dry_run: order.dry_run, force: order.force, caller: None };
+            let mut undone = history::undo(&Chronicle::open(fleet, &worker)?, &undoing)?;
+            cut_short(fleet, &mut undone.changes, "the undo");
+            Ok(undone)
         })
         .await
     }
@@ -228,4 +305,29 @@ fn start(fleet: &Fleet, worker: &Worker, command: Vec<String>) -> error::Result<
             .hint("give the program and each of its arguments as separate strings"));
     }
     Launcher::new(fleet).start_detached(worker, &command, &[])
+}
+
+fn worker_and_paths(
+    fleet: &Fleet, dir: &Path, name: Option<String>, paths: &[PathBuf],
+) -> error::Result<(Worker, Vec<PathBuf>)> {
+    let here = if std::env::var_os(ASKED_BY).is_some() { Path::new(".") } else { dir };
+    let worker = fleet.named_or_here(name.as_deref(), Place::of(here)?, dir)?;
+    let within = |path| fleet.path_in(&worker, &files::normalize(&worker.worktree.path.join(path)));
+    paths.iter().map(within).collect::<error::Result<_>>().map(|paths| (worker, paths))
+}
+
+fn time(typed: Option<String>) -> error::Result<Option<jiff::Timestamp>> {
+    typed
+        .map(|text| moment::parse(&text).map_err(|expected| Error::new(format!("{text:?} is no time: {expected}"))))
+        .transpose()
+}
+
+fn cut_short(fleet: &Fleet, changes: &mut Changes, whose: &str) {
+    if changes.files.len() > MOST_CHANGES {
+        fleet.user().note(&format!(
+            "{whose} has {} changes, of which the first {MOST_CHANGES} are listed",
+            changes.files.len()
+        ));
+        changes.files.truncate(MOST_CHANGES);
+    }
 }

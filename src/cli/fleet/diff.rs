@@ -1,54 +1,91 @@
-use crate::cli::{Context, output};
+use crate::audit::moment;
+use crate::cli::{Context, output, patch};
 use crate::error::Result;
-use crate::fleet::Fleet;
-use crate::fleet::diff::{Against, Differ};
-use anstyle::{AnsiColor, Style};
-use std::io::{self, IsTerminal, Write};
+use crate::fleet::diff::{Against, ChangedFile, Differ};
+use crate::fleet::history::Chronicle;
+use crate::fleet::{Fleet, Worker};
+use crate::history::patch::Form;
+use crate::history::undo::Selection;
+use jiff::Timestamp;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 
-/// Show all of a worker's work against its base, uncommitted and new files included
+/// Show all of a worker's work against its base, uncommitted and new files included, or what some steps changed
 ///
 /// Into a pipe or a file, it writes a patch that `git apply` takes.
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  treeguard diff fix-login --stat")]
+#[command(after_help = "Examples:\n  treeguard diff fix-login --stat\n  treeguard diff --step 12 -- src")]
 pub struct Diff {
-    /// The worker: its name, its branch or its path
-    name: String,
+    /// The worker: its name, its branch or its path [default: this worktree's]
+    name: Option<String>,
     /// Only count the changed lines of each file
     #[arg(long, conflicts_with = "json")]
     stat: bool,
     /// Leave out the commits that the base's upstream has, as a pull request would
-    #[arg(long)]
+    #[arg(long, group = "against")]
     upstream: bool,
+    /// Show what this step changed, by its number in `history`
+    #[arg(long, value_name = "N", group = "against")]
+    step: Option<u64>,
+    /// Show what the steps from this time on changed: 10m, "2 hours ago", 9:30
+    #[arg(long, value_name = "TIME", value_parser = moment::parse, group = "against")]
+    since: Option<Timestamp>,
     /// Print the files and the patch as JSON
     #[arg(long)]
     json: bool,
+    /// Only these files or folders
+    #[arg(last = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
 }
 
 impl Diff {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        let worker = &fleet.find(&self.name, &context.dir)?;
-        let differ = Differ::new(fleet).against(if self.upstream { Against::Upstream } else { Against::Base });
-        if self.json {
-            output::json(&differ.diff(worker)?)?;
-        } else if !io::stdout().is_terminal() {
-            let patch = differ.patch(worker, &[if self.stat { "--stat" } else { "--binary" }])?;
-            output::written(io::stdout().write_all(&patch))?;
-        } else {
-            let patch = differ.patch(worker, &[if self.stat { "--stat" } else { "--patch" }])?;
-            String::from_utf8_lossy(&patch).split_terminator('\n').try_for_each(show)?;
+        let worker = &context.worker(fleet, self.name.as_deref())?;
+        let paths = context.paths_in(fleet, worker, &self.paths)?;
+        let form = match self.stat {
+            true => Form::Stat,
+            false if self.json || io::stdout().is_terminal() => Form::Text,
+            false => Form::Binary,
+        };
+        match Selection::by(self.step, self.since, false)? {
+            Selection::Last => self.against_base(Differ::new(fleet).only(paths), worker, form)?,
+            steps => self.of_steps(&Chronicle::open(fleet, worker)?, (worker, steps), &paths, form)?,
         }
         Ok(0)
     }
-}
 
-fn show(line: &str) -> Result<()> {
-    let style = match line.as_bytes() {
-        [b'd', b'i', b'f', b'f', b' ', ..] => Style::new().bold(),
-        [b'@', ..] => AnsiColor::Cyan.on_default(),
-        [b'+', ..] => AnsiColor::Green.on_default(),
-        [b'-', ..] => AnsiColor::Red.on_default(),
-        _ => Style::new(),
-    };
-    let text: Vec<_> = line.split('\t').map(output::safe).collect();
-    output::line(format_args!("{style}{}{style:#}", text.join("\t")))
+    fn against_base(&self, differ: Differ, worker: &Worker, form: Form) -> Result<()> {
+        let differ = differ.against(if self.upstream { Against::Upstream } else { Against::Base });
+        let option = match form {
+            _ if self.json => return output::json(&differ.diff(worker)?),
+            Form::Stat => "--stat",
+            Form::Text => "--patch",
+            Form::Binary => "--binary",
+        };
+        patch::show(&differ.patch(worker, &[option])?)
+    }
+
+    fn of_steps(
+        &self, chronicle: &Chronicle, (worker, selection): (&Worker, Selection), paths: &[PathBuf], form: Form,
+    ) -> Result<()> {
+        let all = chronicle.steps()?;
+        let steps = match selection {
+            Selection::Since(_) => selection.of(&all, paths, None).unwrap_or_default(),
+            _ => selection.of(&all, paths, None)?,
+        };
+        let patch = chronicle.patch(&chronicle.content(&all, &steps), &steps, paths, form)?;
+        if !self.json {
+            return patch::show(&patch.text);
+        }
+        let file = |(path, lines): (PathBuf, Option<(u64, u64)>)| {
+            let (added, deleted) = lines.unzip();
+            ChangedFile { path, added, deleted }
+        };
+        output::json(&serde_json::json!({
+            "worker": worker.name,
+            "steps": Vec::from_iter(steps.iter().map(|step| step.number)),
+            "files": Vec::from_iter(patch.files.into_iter().map(file)),
+            "patch": String::from_utf8_lossy(&patch.text),
+        }))
+    }
 }

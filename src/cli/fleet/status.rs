@@ -54,7 +54,7 @@ fn row(it: &status::Status) -> [String; 9] {
         number(it.ahead),
         number(it.behind),
         it.uncommitted.len().to_string(),
-        it.escapes.to_string(),
+        it.distinct_escapes.to_string(),
         it.private_changes.to_string(),
         command,
     ];

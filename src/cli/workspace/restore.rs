@@ -63,7 +63,9 @@ impl Restore {
         if self.json {
             output::json(&rows.iter().map(as_json).collect::<Vec<_>>())?;
         } else if rows.is_empty() {
-            output::note("nothing is saved");
+            output::note(
+                "no write by the main checkout's path has saved anything; `treeguard history` lists what commands changed",
+            );
         } else {
             let cells = |(rel, number, version): &Row| {
                 [output::safe_path(rel), number.to_string(), local_time(version.time), version.size.to_string()]

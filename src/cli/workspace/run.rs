@@ -96,12 +96,19 @@ fn summarize(entry: &Entry) {
         }
         Err(error) => return output::warning(format!("cannot count the escapes: {error}")),
     };
-    if let escapes @ 1.. = now.alarms.saturating_sub(entry.info.alarms) {
-        output::note(format!(
-            "contained {} by {}; `treeguard log --escapes` lists them",
-            count(escapes, "escape"),
-            now.worker
-        ));
+    let escapes = now.escapes.unwrap_or(now.alarms).saturating_sub(entry.info.escapes.unwrap_or(entry.info.alarms));
+    let worker = &now.worker;
+    match (escapes, now.removed.saturating_sub(entry.info.removed)) {
+        (0, 0) => {}
+        (_, 0) => output::note(format!(
+            "contained {} by {worker}; `treeguard log --escapes` lists them",
+            count(escapes, "escape")
+        )),
+        (_, removed) => output::warning(format!(
+            "{worker} removed {} of its own by the main checkout's path; main is unchanged\n\
+             `treeguard log --escapes` lists its escapes, and `treeguard undo` takes a command back",
+            count(removed, "file")
+        )),
     }
     if let lost @ 1.. = now.lost_events.saturating_sub(entry.info.lost_events) {
         output::warning(format!(

@@ -16,6 +16,7 @@ use crate::fleet::removal::holdings::Inventory;
 use crate::fleet::removal::save::Saver;
 use crate::fleet::trial::Trials;
 use crate::fleet::{Fleet, Worker, describe, git};
+use crate::history::Store;
 use crate::interrupt;
 use crate::sys::files;
 use crate::view::{ownership, private};
@@ -171,7 +172,7 @@ impl<'a> Cleaner<'a> {
         if cleaned.dry_run { Ok(()) } else { self.anchors.drop_spent(&anchors) }
     }
 
-    /// Folders of removals that were cut short, and kept files whose time is up.
+    /// Folders of removals that were cut short, kept files whose time is up, and the histories of worktrees that have gone.
     fn litter(&self, workers: &[Worker]) -> Result<Vec<PathBuf>> {
         let _list = self.locks.acquire(Lock::WorktreeList)?;
         let mut places: BTreeSet<PathBuf> = [self.fleet.repo().state_dir(), self.fleet.worktrees_folder()?].into();
@@ -188,6 +189,7 @@ impl<'a> Cleaner<'a> {
                 litter.push(folder);
             }
         }
+        litter.extend(Store::orphans(self.fleet.repo()).context("cannot read the histories")?);
         Ok(litter)
     }
 }

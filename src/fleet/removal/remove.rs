@@ -16,6 +16,7 @@ use crate::fleet::removal::keep::Keeper;
 use crate::fleet::removal::save::Saver;
 use crate::fleet::upstream::Upstream;
 use crate::fleet::{Fleet, Worker};
+use crate::history::Store;
 use crate::interrupt;
 use crate::policy::settings::Moment;
 use crate::repo::ObjectId;
@@ -129,6 +130,8 @@ impl<'a> Remover<'a> {
             let _busy = self.fleet.user().busy(&format!("deleting the files of {}", worker.name));
             delete(&trash).unwrap_or_else(|error| self.fleet.user().warn(&error.to_string()));
         }
+        let history = Store::delete_orphans(self.fleet.repo()).context("cannot delete its history");
+        history.unwrap_or_else(|error| self.fleet.user().warn(&error.to_string()));
         let has_branch = self.bases.tip_of(&worker.name)?.is_some();
         removed.advice.extend(save::advice(&removed.saved, &worker.name, has_branch));
         removed.advice.extend(kept.advice(!removed.saved.is_empty()));

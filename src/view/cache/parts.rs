@@ -25,7 +25,8 @@ impl KernelCache {
         let resolver = Arc::new(Resolver::new(tree.overlay(), tree.copy_up(), nodes.clone(), handles.clone()));
         let invalidator = Arc::new(Invalidator::new(kernel, nodes.clone(), tree.overlay()));
         let watches = Arc::new(Watches::new(inotify.clone(), nodes.clone(), resolver.clone(), invalidator.clone()));
-        let entries = Arc::new(Entries::new(nodes.clone(), resolver.clone(), watches.clone())?);
+        let entries =
+            Arc::new(Entries::new(nodes.clone(), resolver.clone(), watches.clone(), tree.settings().native_worktree)?);
         let aliases =
             Aliases::new(roots.clone(), nodes.clone(), resolver.clone(), watches.clone(), invalidator.clone());
         let (budget, aliases) = (Budget::default(), Arc::new(aliases));

@@ -2,11 +2,12 @@
 
 use super::permit::{Permit, RefsPermit, RenamePermit};
 use super::recorder::{Caller, Recorder, Ruling};
-use super::{Attempt, Judge};
+use super::{Attempt, Judge, Rescuer};
 use crate::audit::Op;
 use crate::concurrency::Cache;
-use crate::policy::Verdict;
-use crate::policy::{Change, Decision, GitPart};
+use crate::history::Key;
+use crate::history::record::Threat;
+use crate::policy::{Change, Decision, GitPart, Rule, Verdict};
 use crate::repo::RefName;
 use crate::repo::lockfile::lock_of;
 use crate::sys::process::Process;
@@ -26,25 +27,61 @@ pub struct Door {
     judge: Arc<Judge>,
     recorder: Arc<Recorder>,
     overlay: Arc<Overlay>,
+    /// Only under `--native`.
+    rescuer: Option<Rescuer>,
     /// By thread.
     processes: Cache<u32, Arc<Process>>,
 }
 
 impl Door {
-    pub fn new(judge: Arc<Judge>, recorder: Recorder, overlay: Arc<Overlay>) -> Self {
-        Self { judge, recorder: Arc::new(recorder), overlay, processes: Cache::new(MOST_PROCESSES) }
+    pub fn new(judge: Arc<Judge>, recorder: Recorder, overlay: Arc<Overlay>, rescuer: Option<Rescuer>) -> Self {
+        Self { judge, recorder: Arc::new(recorder), overlay, rescuer, processes: Cache::new(MOST_PROCESSES) }
     }
 
     pub fn admit<'a>(&'a self, caller: Caller, op: Op, at: &'a mut Located, change: Change) -> io::Result<Permit<'a>> {
-        let ruling = self.pass(self.rule(caller, op, at, change, None))?;
+        let threat = match op {
+            Op::Unlink => Threat::Unlink,
+            Op::Write => Threat::Overwrite,
+            _ => Threat::None,
+        };
+        self.admit_with(caller, (op, change, threat), at)
+    }
+
+    /// For opening a file to write without emptying it, which threatens nothing before the first write.
+    pub fn admit_opening<'a>(&'a self, caller: Caller, at: &'a mut Located) -> io::Result<Permit<'a>> {
+        self.admit_with(caller, (Op::Write, Change::Edit, Threat::None), at)
+    }
+
+    fn admit_with<'a>(
+        &'a self, caller: Caller, (op, change, threat): (Op, Change, Threat), at: &'a mut Located,
+    ) -> io::Result<Permit<'a>> {
+        let mut ruling = self.pass(self.rule(caller, op, at, change, None))?;
         self.recorder.before(&ruling, at, change)?;
-        Ok(Permit { recorder: &self.recorder, ruling, at, change })
+        let mut pending = self.recorder.begin(&mut ruling, &[(at, change)]);
+        pending.iter_mut().for_each(|pending| pending.announce(at, change, threat));
+        Ok(Permit { recorder: &self.recorder, ruling, at, change, pending })
     }
 
     /// For a file with no name, which nobody can see. It gets its event if it gets a name.
     pub fn admit_unnamed<'a>(&'a self, caller: Caller, at: &'a mut Located) -> io::Result<Permit<'a>> {
         let ruling = Ruling { quiet: true, ..self.pass(self.rule(caller, Op::Create, at, Change::Create, None))? };
-        Ok(Permit { recorder: &self.recorder, ruling, at, change: Change::Touch })
+        Ok(Permit { recorder: &self.recorder, ruling, at, change: Change::Touch, pending: None })
+    }
+
+    /// Called before a lookup is answered. `locate` is asked only under `--native`.
+    pub fn admit_lookup(&self, caller: Caller, locate: impl FnOnce() -> io::Result<Located>) -> io::Result<()> {
+        let Some(rescuer) = &self.rescuer else { return Ok(()) };
+        let Some(at) = locate().ok().filter(Rescuer::concerns) else { return Ok(()) };
+        let Some((_, program)) = self.process_of(caller.thread) else { return Ok(()) };
+        rescuer.before_lookup(&program, &at).or_else(|_| {
+            let ruling = self.rule(caller, Op::Unlink, &at, Change::Remove, None);
+            self.pass(Ruling { verdict: Verdict::blocked(Rule::MAIN_UNLINK), routine: false, ..ruling }).map(drop)
+        })
+    }
+
+    /// Called before a file is opened for reading.
+    pub fn note_reading(&self, at: &Located) {
+        self.rescuer.iter().filter(|_| Rescuer::concerns(at)).for_each(|rescuer| rescuer.before_open(at));
     }
 
     /// As `admit`, for a caller that has more to check before it wants the permit.
@@ -67,23 +104,34 @@ impl Door {
             moves.iter().flat_map(|&(old, new)| [(old, Change::MoveOut, None), (new, Change::MoveIn, Some(old))]);
         let rulings: Vec<_> =
             ends.clone().map(|(at, change, incoming)| self.rule(caller, Op::Rename, at, change, incoming)).collect();
-        let (ruling, arrival) = (self.pass(as_one(&rulings, from, to))?, rulings[1].clone());
+        let (mut ruling, arrival) = (self.pass(as_one(&rulings, from, to))?, rulings[1].clone());
         moves.iter().try_for_each(|(moved, _)| self.check_content(caller, moved))?;
         ends.zip(&rulings).try_for_each(|((at, change, _), ruling)| self.recorder.before(ruling, at, change))?;
         self.recorder.before_rename(from, to)?;
-        Ok(RenamePermit { recorder: &self.recorder, ruling, arrival, from, to })
+        let mut pending = self.recorder.begin(&mut ruling, &[(from, Change::MoveOut), (to, Change::MoveIn)]);
+        if let Some(pending) = &mut pending {
+            let replaced = if moves.len() > 1 { Threat::None } else { Threat::Unlink };
+            moves.iter().for_each(|(old, new)| pending.announce_move(old, new, replaced));
+        }
+        Ok(RenamePermit { recorder: &self.recorder, ruling, arrival, from, to, pending })
     }
 
     /// With reftable, one new `list` changes many refs. Each is logged under the path that it would have as a file.
     pub fn admit_ref_changes(
         &self, caller: Caller, list: &Located, changes: &BTreeMap<RefName, (Op, Verdict)>,
     ) -> io::Result<RefsPermit<'_>> {
-        let whole = Ruling { target: None, quiet: false, ..self.rule(caller, Op::Write, list, Change::MoveIn, None) };
+        let whole = self.rule(caller, Op::Write, list, Change::MoveIn, None);
+        let mut whole = Ruling { target: None, quiet: false, verdict: Verdict::allowed(Rule::REFTABLE), ..whole };
+        let mut pending = self.recorder.begin(&mut whole, &[]);
         let git_dir = list.path.ancestors().nth(2).ok_or(Errno::INVAL)?;
         let one = |(name, &(op, verdict)): (&RefName, _)| {
             self.pass(Ruling { op, verdict, path: git_dir.join(name.as_path()), ..whole.clone() })
         };
-        Ok(RefsPermit { recorder: &self.recorder, rulings: changes.iter().map(one).collect::<io::Result<_>>()? })
+        let rulings = changes.iter().map(one).collect::<io::Result<_>>()?;
+        if let Some(pending) = &mut pending {
+            changes.keys().filter(|name| !name.is_remote()).for_each(|name| pending.announce_ref(Key::of_ref(name)));
+        }
+        Ok(RefsPermit { recorder: &self.recorder, rulings, _pending: pending })
     }
 
     /// A folder takes along all that shows in it. What lies there under other rules must pass the door itself.
@@ -102,7 +150,10 @@ impl Door {
     fn rule(&self, caller: Caller, op: Op, at: &Located, change: Change, incoming: Option<&Located>) -> Ruling {
         #[cfg(debug_assertions)]
         panic_if_asked(&at.path);
-        let (pid, process) = self.process_of(caller.thread).unwrap_or((caller.thread, String::new()));
+        let process = self.process_of(caller.thread);
+        let known = process.as_ref().map(|(process, name)| (process, name.as_str()));
+        let author = self.recorder.historian.as_ref().map(|historian| historian.tracker().author(known));
+        let (pid, process) = process.map_or((caller.thread, String::new()), |(process, name)| (process.pid, name));
         let attempt = Attempt { pid, at, change, incoming };
         let verdict = self.judge.verdict(attempt);
         Ruling {
@@ -118,6 +169,8 @@ impl Door {
             thread: caller.thread,
             pid,
             process,
+            author,
+            step: None,
         }
     }
 
@@ -125,12 +178,12 @@ impl Door {
         if ruling.verdict.decision != Decision::Blocked {
             return Ok(ruling);
         }
-        self.recorder.log(&Ruling { target: None, quiet: false, ..ruling });
+        self.recorder.log_alone(Ruling { target: None, quiet: false, ..ruling });
         fail(Errno::ROFS)
     }
 
-    fn process_of(&self, thread: u32) -> Option<(u32, String)> {
-        let named = |process: Arc<Process>| Some((process.pid, process.name()?));
+    fn process_of(&self, thread: u32) -> Option<(Arc<Process>, String)> {
+        let named = |process: Arc<Process>| process.name().map(|name| (process, name));
         self.processes.get(&thread).and_then(named).or_else(|| {
             let process = Arc::new(Process::of_thread(thread)?);
             self.processes.insert(thread, process.clone());

@@ -5,11 +5,15 @@
 //! permit: the layer's journals, the anchors, and the settings that it publishes.
 
 mod admission;
+mod historian;
 mod judge;
 mod permit;
 mod recorder;
+mod rescuer;
 
 pub use admission::Door;
+pub use historian::Historian;
 pub use judge::{Attempt, Judge};
 pub use permit::{Access, Effect, NewFile, WritePermit};
 pub use recorder::{Caller, Recorder};
+pub use rescuer::Rescuer;

@@ -1,5 +1,6 @@
 //! The right to make one change. Using it logs the event.
 
+use super::historian::{Pending, Writing};
 use super::recorder::{Recorder, Ruling};
 use crate::policy::{Change, Decision, Zone};
 use crate::sys::RootedPath;
@@ -26,6 +27,7 @@ pub struct Permit<'a> {
     pub(super) ruling: Ruling,
     pub(super) at: &'a mut Located,
     pub(super) change: Change,
+    pub(super) pending: Option<Pending<'a>>,
 }
 
 /// A file that a change has opened for writing.
@@ -65,6 +67,7 @@ impl Permit<'_> {
             ruling: self.ruling,
             unlogged: (effect == Effect::Untouched).into(),
             dirty: (effect == Effect::Emptied).into(),
+            writing: self.pending.as_ref().and_then(|pending| pending.writing(self.change == Change::Create)),
             _while_open: while_open,
         };
         Ok((file, permit))
@@ -79,11 +82,15 @@ pub struct RenamePermit<'a> {
     pub(super) arrival: Ruling,
     pub(super) from: &'a mut Located,
     pub(super) to: &'a mut Located,
+    pub(super) pending: Option<Pending<'a>>,
 }
 
 impl RenamePermit<'_> {
-    pub fn apply(self, rename: impl FnOnce(&Access, &mut Located, &mut Located) -> io::Result<()>) -> io::Result<()> {
+    pub fn apply(
+        mut self, rename: impl FnOnce(&Access, &mut Located, &mut Located) -> io::Result<()>,
+    ) -> io::Result<()> {
         rename(&Access(()), self.from, self.to)?;
+        self.pending.iter_mut().for_each(Pending::moved);
         self.recorder.after_rename(&self.ruling, &self.arrival, self.from, self.to);
         Ok(())
     }
@@ -93,6 +100,7 @@ impl RenamePermit<'_> {
 pub struct RefsPermit<'a> {
     pub(super) recorder: &'a Recorder,
     pub(super) rulings: Vec<Ruling>,
+    pub(super) _pending: Option<Pending<'a>>,
 }
 
 impl RefsPermit<'_> {
@@ -113,17 +121,28 @@ pub struct WritePermit {
     unlogged: AtomicBool,
     /// It has been written since it was last closed.
     dirty: AtomicBool,
+    /// `None` for a file that the history does not record.
+    writing: Option<Writing>,
     _while_open: Option<Arc<()>>,
 }
 
 impl WritePermit {
-    pub fn write<T>(&self, write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-        let done = write()?;
+    /// `write` changes nothing of `file` before `offset`. It is tried again if the history has made room for it.
+    pub fn write<T>(&self, file: &File, offset: u64, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+        let done = match &self.recorder.historian {
+            Some(historian) => historian.write(self.writing.as_ref(), file, offset, write)?,
+            None => write()?,
+        };
         self.dirty.store(true, Relaxed);
         if self.unlogged.swap(false, Relaxed) {
-            self.recorder.log(&self.ruling);
+            self.recorder.log_alone(self.ruling.clone());
         }
         Ok(done)
+    }
+
+    /// Called when the last descriptor has been closed.
+    pub fn release(&self, file: &File) {
+        self.writing.iter().filter(|_| !self.unlogged.load(Relaxed)).for_each(|writing| writing.closed(file));
     }
 
     pub fn zone(&self) -> Zone {

@@ -1,8 +1,10 @@
-//! What goes with each change: its event in the log, the content that it would destroy, and git's records.
+//! What goes with each change: its event in the log, its place in the history, and git's records.
 
 use super::Judge;
+use super::historian::{Historian, Pending};
 use crate::audit::saved::{self, Saved};
 use crate::audit::{Event, Op, Writer};
+use crate::history::record::Author;
 use crate::inherit::has_dependency_name;
 use crate::policy::{Change, Decision, Verdict, Zone};
 use crate::sys::{Stat, optional};
@@ -38,6 +40,9 @@ pub struct Ruling {
     pub thread: u32,
     pub pid: u32,
     pub process: String,
+    /// The command behind it. `None` where no history is kept.
+    pub author: Option<Arc<Author>>,
+    pub step: Option<u64>,
 }
 
 pub struct Recorder {
@@ -46,11 +51,33 @@ pub struct Recorder {
     saved: Saved,
     git: Arc<Bookkeeper>,
     judge: Arc<Judge>,
+    pub(super) historian: Option<Historian>,
 }
 
 impl Recorder {
-    pub fn new(worker: String, log: Arc<Writer>, saved: Saved, git: Arc<Bookkeeper>, judge: Arc<Judge>) -> Self {
-        Self { worker, log, saved, git, judge }
+    pub fn new(
+        worker: String, log: Arc<Writer>, saved: Saved, git: Arc<Bookkeeper>, judge: Arc<Judge>,
+        historian: Option<Historian>,
+    ) -> Self {
+        Self { worker, log, saved, git, judge, historian }
+    }
+
+    /// Gives a change its step, unless neither the log nor the history has any use for it.
+    pub(super) fn begin(&self, ruling: &mut Ruling, ends: &[(&Located, Change)]) -> Option<Pending<'_>> {
+        let historian = self.historian.as_ref()?;
+        let is_wanted = !ruling.quiet || ends.iter().any(|(at, change)| historian.cares_for(at, *change));
+        let pending = historian.begin(ruling.author.as_ref().filter(|_| is_wanted)?)?;
+        ruling.step = Some(pending.step());
+        if ruling.verdict.decision.is_escape() && !ruling.routine {
+            pending.note_escape();
+        }
+        Some(pending)
+    }
+
+    /// Logs a change that has nothing else to tell the history.
+    pub(super) fn log_alone(&self, mut ruling: Ruling) {
+        let _pending = self.begin(&mut ruling, &[]);
+        self.log(&ruling);
     }
 
     /// A failure stops the change.
@@ -76,6 +103,10 @@ impl Recorder {
             self.judge.note_maker(at, ruling.pid);
         }
         self.log(ruling);
+        let is_own_file = change == Change::Remove && at.in_upper && self.judge.maker(at) != Some(ruling.pid);
+        if is_own_file && ruling.verdict.decision == Decision::Redirected {
+            self.log.note_removal();
+        }
         if ruling.op == Op::Link {
             self.save_if_strayed(ruling, at);
         }
@@ -113,7 +144,7 @@ impl Recorder {
             let event = Event::new(&self.worker, ruling.op, decision, rule.name, &ruling.path);
             let event = event.with_to(ruling.to.as_deref()).with_target(ruling.target.as_deref());
             let (pid, process, routine) = (ruling.pid, ruling.process.as_str().into(), ruling.routine);
-            self.log.record(&Event { pid, process, routine, ..event });
+            self.log.record(&Event { pid, process, routine, step: ruling.step, ..event });
         }
     }
 

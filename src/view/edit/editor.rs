@@ -136,7 +136,11 @@ impl Editor {
     pub fn open_to_write(
         &self, caller: Caller, at: &mut Located, flags: OFlags, known_names: usize,
     ) -> io::Result<(File, WritePermit)> {
-        self.door.admit(caller, Op::Write, at, Change::Edit)?.open(|access, at| {
+        let permit = match flags.contains(OFlags::TRUNC) {
+            true => self.door.admit(caller, Op::Write, at, Change::Edit)?,
+            false => self.door.admit_opening(caller, at)?,
+        };
+        permit.open(|access, at| {
             let effect = match (flags.contains(OFlags::TRUNC), at.in_upper) {
                 (true, _) => Effect::Emptied,
                 (false, true) => Effect::Untouched,

@@ -6,7 +6,7 @@ use crate::view::cache::{
     Aliases, Budget, Entries, Entry, Handle, Handles, Heard, InodeTable, Intent, Invalidator, KernelCache, Mode,
     NodeId, Resolver, Side, Slot, Stale, for_disk,
 };
-use crate::view::door::Caller;
+use crate::view::door::{Caller, Door};
 use crate::view::edit::Editor;
 use crate::view::git::Readers;
 use crate::view::outside::echo::Sieve;
@@ -39,6 +39,7 @@ impl Opened {
 }
 
 pub struct Files {
+    door: Arc<Door>,
     editor: Arc<Editor>,
     readers: Arc<Readers>,
     nodes: Arc<InodeTable>,
@@ -55,6 +56,7 @@ pub struct Files {
 impl Files {
     pub fn new(tree: &Tree, cache: &KernelCache, sieve: Arc<Sieve>, locks: Arc<FileLocks>) -> Self {
         Self {
+            door: tree.door(),
             editor: tree.editor(),
             readers: tree.readers(),
             nodes: cache.nodes.clone(),
@@ -104,6 +106,7 @@ impl Files {
     }
 
     fn open_to_read(&self, caller: Caller, at: &Located, flags: OFlags) -> io::Result<File> {
+        self.door.note_reading(at);
         // It has gone since it was located, so the kernel is to look its name up again.
         let stale_if_gone = |error| if is(&error, Errno::NOENT) { Errno::STALE.into() } else { error };
         let file = at.shown().open_to_read(for_disk(flags)).map_err(stale_if_gone)?;
@@ -218,15 +221,15 @@ impl Files {
         Ok(filled)
     }
 
-    /// Runs a change of an open file's content.
+    /// Runs a change of an open file's content, which leaves all before `offset` as it is.
     pub fn write<T>(
-        &self, handle: u64, stale: &mut Stale, change: impl FnOnce(&File) -> io::Result<T>,
+        &self, handle: u64, offset: u64, stale: &mut Stale, mut change: impl FnMut(&File) -> io::Result<T>,
     ) -> io::Result<T> {
         let handle = self.handles.get(handle)?;
         let (node, file) = (handle.node, handle.file());
         self.sieve.note_own_state(node, Heard::WRITING);
         let done = match &handle.mode {
-            Mode::Write(permit) => permit.write(|| change(&file)),
+            Mode::Write(permit) => permit.write(&file, offset, || change(&file)),
             Mode::WriteUnnamed => change(&file),
             Mode::Read => fail(Errno::BADF),
         };
@@ -253,6 +256,7 @@ impl Files {
         if let Ok(handle) = self.handles.get(id) {
             self.locks.release_handle(handle.node, id);
             self.close(&handle);
+            handle.permit().iter().for_each(|permit| permit.release(&handle.file()));
             self.handles.remove(id);
         }
     }

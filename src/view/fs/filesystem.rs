@@ -8,13 +8,15 @@ use super::metadata::Metadata;
 use crate::error::{Context, Result};
 use crate::sys::{Errno, Stat};
 use crate::view::cache::{Kernel, KernelCache, NodeId, Side, Stale};
+use crate::view::history::NewValues;
 use crate::view::layer::PrivateArea;
 use crate::view::outside::echo::{Pretender, Sieve};
 use crate::view::outside::{Watcher, watch_worktrees};
 use crate::view::tree::Tree;
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::Duration;
 
 /// How long `stop` waits for the changes that are under way.
@@ -99,9 +101,20 @@ impl FileSystem {
         discarded
     }
 
+    /// For `undo`.
+    pub fn set_values(&self, new: &NewValues) -> Result<()> {
+        let set = self.tree.set_values(new);
+        (!new.dry_run).then(|| self.reload());
+        set
+    }
+
     /// Lets the changes under way finish, and starts no more.
     pub fn stop(&self) {
         self.cache.resolver.locks().close(STOP_TIMEOUT);
+        // A step whose change is stuck stays a draft, which the next command seals.
+        let (tracker, (sealed, waiting)) = (self.tree.tracker().cloned(), mpsc::channel());
+        let _ = thread::Builder::new().spawn(move || sealed.send(tracker.map(|tracker| tracker.seal_all())));
+        let _ = waiting.recv_timeout(STOP_TIMEOUT);
         self.tree.finish();
     }
 }

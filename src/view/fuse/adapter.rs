@@ -168,7 +168,7 @@ impl Filesystem for Adapter {
             return reply.accept(pretended);
         }
         if !self.is_bare_root(parent) {
-            return self.answer(reply, |fs| fs.folders.lookup((self.node(parent), name)));
+            return self.answer(reply, |fs| fs.folders.lookup(caller(request), (self.node(parent), name)));
         }
         match self.fs.cache.roots.all().iter().find(|root| name == root.node.to_string().as_str()) {
             Some(root) => reply.entry_with_ttls(
@@ -217,7 +217,7 @@ impl Filesystem for Adapter {
             }
             // `ftruncate` has the permit that its descriptor got, and the disk sets the times itself.
             if let Some((handle, size)) = handle.zip(size) {
-                fs.files.write(handle, stale, |file| file.set_len(size))?;
+                fs.files.write(handle, size, stale, |file| file.set_len(size))?;
                 (wanted.size, wanted.mtime) = (None, None);
             }
             let attr = fs.metadata.set(caller(request), node, handle, &wanted, stale)?;
@@ -328,7 +328,7 @@ impl Filesystem for Adapter {
         // The kernel's idea of the end is stale if someone outside appends too. A mapped page goes to its own place.
         let append = open_flags(flags.0).contains(OFlags::APPEND) && !how.contains(WriteFlags::FUSE_WRITE_CACHE);
         self.change(ino, reply, |fs, stale| {
-            fs.files.write(handle.0, stale, |file| {
+            fs.files.write(handle.0, if append { u64::MAX } else { offset }, stale, |file| {
                 if how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID) && fs.metadata.is_set_id(ino.0) {
                     fs.metadata.clear_set_id(ino.0, file)?;
                 }
@@ -350,7 +350,7 @@ impl Filesystem for Adapter {
     ) {
         let mode = disk::FallocateFlags::from_bits_retain(mode as u32);
         self.change(ino, reply, |fs, stale| {
-            fs.files.write(handle.0, stale, |file| Ok(disk::fallocate(file, mode, offset, length)?))
+            fs.files.write(handle.0, offset, stale, |file| Ok(disk::fallocate(file, mode, offset, length)?))
         });
     }
 
@@ -360,7 +360,7 @@ impl Filesystem for Adapter {
     ) {
         self.change(ino, reply, |fs, stale| {
             let (source, length) = (fs.files.file(from.0)?, length.min(1 << 30) as usize);
-            fs.files.write(to.0, stale, |file| {
+            fs.files.write(to.0, offset, stale, |file| {
                 Ok(disk::copy_file_range(&*source, Some(&mut from_offset), file, Some(&mut offset), length)?)
             })
         });

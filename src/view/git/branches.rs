@@ -19,6 +19,8 @@ use std::sync::Arc;
 
 const GRANTED: &[u8] = b"granted";
 const HEAD: &[u8] = b"HEAD";
+/// Stands for whichever `HEAD` file an undo is about to make.
+const ANY_HEAD: &[u8] = b"undo";
 
 pub struct Branches {
     /// The worktree's own git folder.
@@ -86,7 +88,7 @@ impl Branches {
         Ok(noted == GRANTED || lists(&noted, &self.refs.value(branch)?) || is_checked_out())
     }
 
-    fn is_used_elsewhere(&self, branch: &RefName) -> bool {
+    pub fn is_used_elsewhere(&self, branch: &RefName) -> bool {
         let others = self.others.read().clone();
         others.iter().chain(&self.main).any(|git_dir| refs::uses_branch(git_dir, branch))
     }
@@ -94,7 +96,7 @@ impl Branches {
     /// Git replaces `HEAD` whenever it changes it, so a file that the journal does not know came from outside.
     fn checked_out_from_outside(&self) -> io::Result<Vec<RefName>> {
         let mark = self.head_mark()?;
-        let is_known = self.journal().get(HEAD).is_some_and(|known| lists(&known, &mark));
+        let is_known = self.journal().get(HEAD).is_some_and(|known| known == ANY_HEAD || lists(&known, &mark));
         Ok(if is_known { Vec::new() } else { refs::branches_in_use(&self.own.path()) })
     }
 
@@ -114,7 +116,16 @@ impl Branches {
         self.journal().set(HEAD, &[self.head_mark()?, mark].join(&b'\n'))
     }
 
-    /// The same for a worktree that the worker made, where no checkout grants a branch.
+    /// Runs a checkout of `head` that is made outside on the worker's behalf, and so must grant no branch.
+    pub fn check_out_as_inside(&self, head: &[u8], check_out: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        self.note_outside_checkout()?;
+        self.note_entering(head)?;
+        self.journal().set(HEAD, ANY_HEAD)?;
+        let done = check_out();
+        self.journal().set(HEAD, &self.head_mark()?).and(done)
+    }
+
+    /// As `note_inside_checkout`, for a worktree that the worker made, where no checkout grants a branch.
     pub fn note_made_checkout(&self, git_dir: &Path, next: &ReadPath) -> io::Result<()> {
         self.note_entering(&next_head(git_dir, next)?.0)
     }

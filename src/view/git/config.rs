@@ -72,6 +72,16 @@ impl ConfigFile {
         self.generated.store(self.sources(&outside), || self.make(&outside))
     }
 
+    /// As `git config` inside would.
+    pub fn set(&self, changes: &Values) -> io::Result<()> {
+        if self.is_being_replaced() {
+            return Err(Errno::BUSY.into());
+        }
+        self.store()?;
+        config::edit(&self.generated.file(), changes)?;
+        self.publish()
+    }
+
     /// Git is then between reading the file and replacing it, and its new file must meet the base that it read.
     fn is_being_replaced(&self) -> bool {
         self.locks.holds_private("config") && self.generated.file().exists()

@@ -19,7 +19,9 @@ mod private_refs;
 mod publisher;
 mod readers;
 mod reftable;
+mod restorer;
 mod router;
+mod values;
 
 pub use bookkeeper::{Bookkeeper, is_bookkeeping};
 pub use branches::Branches;
@@ -32,3 +34,4 @@ pub use private_refs::PrivateRefs;
 pub use readers::Readers;
 pub use reftable::Transactions;
 pub use router::{GitRouter, is_steady};
+pub use values::{GitValues, OutsideValues};

@@ -15,7 +15,9 @@ use super::private_refs::PrivateRefs;
 use super::publisher::Publisher;
 use super::readers::Readers;
 use super::reftable::{PrivateStore, ShownStack, Transactions};
+use super::restorer::Restorer;
 use super::router::GitRouter;
+use super::values::GitValues;
 use crate::error::{Context, Result};
 use crate::policy::Settings;
 use crate::repo::includes::Outside;
@@ -38,6 +40,8 @@ pub struct GitParts {
     pub sweepers: Arc<Sweepers>,
     pub made: Arc<MadeWorktrees>,
     pub transactions: Arc<Transactions>,
+    pub values: GitValues,
+    pub restorer: Restorer,
 }
 
 impl GitParts {
@@ -81,8 +85,18 @@ impl GitParts {
 
         let config =
             ConfigFile::new(repo, worktree, (settings.dot_git, outside), layer, branches.clone(), locks.clone());
-        let generated =
-            (packed.clone(), Arc::new(config), Arc::new(ExcludeFile::new(repo, layer, inherited, made.clone())));
+        let config = Arc::new(config);
+        let values = GitValues::new(repo, worktree, layer.clone(), shared_refs.clone());
+        let restorer = Restorer {
+            repo: repo.clone(),
+            worktree: worktree.clone(),
+            layer: layer.clone(),
+            branches: branches.clone(),
+            refs: refs.clone(),
+            anchors: anchors.clone(),
+            config: config.clone(),
+        };
+        let generated = (packed.clone(), config, Arc::new(ExcludeFile::new(repo, layer, inherited, made.clone())));
         let sweepers = Arc::<Sweepers>::default();
         let readers =
             Arc::new(Readers::new(packed.clone(), refs.clone(), folded.clone(), sweepers.clone(), stack.clone()));
@@ -92,7 +106,20 @@ impl GitParts {
         let records = (anchors, branches.clone(), refs.clone(), locks.clone(), readers.clone());
         let bookkeeper =
             Arc::new(Bookkeeper::new(repo, worktree, layer.clone(), records, generated, (folded, store, made.clone())));
-        Ok(Self { router, bookkeeper, branches, refs, locks, packed, readers, sweepers, made, transactions })
+        Ok(Self {
+            router,
+            bookkeeper,
+            branches,
+            refs,
+            locks,
+            packed,
+            readers,
+            sweepers,
+            made,
+            transactions,
+            values,
+            restorer,
+        })
     }
 }
 

@@ -153,7 +153,7 @@ impl FakeKernel {
         if let Some(&known) = self.caches.lock().names.get(&(dir, name.into())) {
             return Ok(known);
         }
-        Ok(match self.fs.folders.lookup((dir, name))? {
+        Ok(match self.fs.folders.lookup(self.caller, (dir, name))? {
             Lookup::Found(entry) => Some(self.take_entry((dir, name), &entry)),
             Lookup::Absent(lifetime) => {
                 self.remember((dir, name), None, lifetime);
@@ -220,7 +220,9 @@ impl FakeKernel {
     }
 
     fn write(&self, (node, handle): Open, text: &str, at: u64) -> io::Result<()> {
-        self.request(node, |stale| self.fs.files.write(handle, stale, |file| file.write_all_at(text.as_bytes(), at)))?;
+        self.request(node, |stale| {
+            self.fs.files.write(handle, at, stale, |file| file.write_all_at(text.as_bytes(), at))
+        })?;
         self.changed(node, Part::Content);
         Ok(())
     }
@@ -287,7 +289,9 @@ impl FakeKernel {
                 self.write(open, text, self.fs.files.file(open.1)?.metadata()?.len())
             }),
             Call::Truncate(size) => self.closing(self.open(node()?, OFlags::WRONLY)?, |(node, handle)| {
-                self.request(node, |stale| self.fs.files.write(handle, stale, |file| file.set_len(*size as u64)))?;
+                self.request(node, |stale| {
+                    self.fs.files.write(handle, *size as u64, stale, |file| file.set_len(*size as u64))
+                })?;
                 self.set(node, Some(handle), Attributes::default())
             }),
             Call::Chmod(mode) => {

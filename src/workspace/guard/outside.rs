@@ -30,7 +30,8 @@ impl OutsideCommand {
         let peer = rustix::net::sockopt::socket_peercred(asker).context(step)?.pid;
         let helper = guard.if_on_duty(|duty| duty.mounts.helper().pid());
         let is_sandboxed = !helper.is_some_and(|helper| process::are_confined_alike(peer, helper));
-        asker::describe(&mut command, &self.environment, is_sandboxed);
+        let step_of_asker = tree.tracker().and_then(|tracker| tracker.step_of(peer.as_raw_pid() as u32));
+        asker::describe(&mut command, &self.environment, is_sandboxed, step_of_asker);
         command.env(ASKED_BY, tree.worker()).env(ASKED_FROM, self.dir);
         let mut child = raw::with_umask(raw::detach(&mut command), guard.umask()).spawn().context(step)?;
         drop(command);

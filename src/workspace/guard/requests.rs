@@ -16,7 +16,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub fn answer(guard: &Guard, socket: &UnixStream) -> io::Result<()> {
     let send = |reply: Result<Reply>| message::send(socket, &reply, &[]);
-    if rustix::net::sockopt::socket_peercred(socket)?.uid != geteuid() {
+    let peer = rustix::net::sockopt::socket_peercred(socket)?;
+    if peer.uid != geteuid() {
         return send(Err(Error::new("this workspace belongs to another user")));
     }
     socket.set_nonblocking(false)?;
@@ -32,7 +33,12 @@ pub fn answer(guard: &Guard, socket: &UnixStream) -> io::Result<()> {
         Request::Ask { args, dir, environment } => {
             return send(OutsideCommand { args, dir, environment, streams: fds }.run(guard, socket));
         }
-        Request::Join(_) => fs.catch_up(),
+        Request::Join(ref join) => {
+            let run = fs.tree().tracker().zip(join.command.clone());
+            run.into_iter().for_each(|(tracker, command)| tracker.note_run(peer.pid.as_raw_pid() as u32, command));
+            fs.catch_up();
+        }
+        Request::Settle(ref cut) => fs.tree().tracker().iter().for_each(|tracker| tracker.settle(cut)),
         Request::Reload => fs.reload(),
         _ => {}
     }
@@ -47,6 +53,7 @@ fn answer_on_duty(
     let done = match request {
         Request::Join(join) => guard.admit(duty, join, fds),
         Request::Discard { area, path } => guard.server().fs().discard(*area, path.as_ref()),
+        Request::SetValues(new) => guard.server().fs().set_values(new),
         Request::ServeAt => {
             fds.into_iter().try_for_each(|device| guard.server().serve_at(device)).context("cannot serve the mount")
         }

@@ -3,6 +3,7 @@
 use super::state::{Duty, Guard, Start};
 use crate::audit::checkouts;
 use crate::error::{Context, Error, Result};
+use crate::history::Store;
 use crate::policy::{self, DotGit, Settings};
 use crate::repo::format;
 use crate::repo::{Place, Worktree};
@@ -72,6 +73,8 @@ pub fn start(
         }
     }
     mounts.helper().run(&Step::AnswerFor(worktree, device))?;
+    let repo = server.tree().repo().clone();
+    let _ = std::thread::Builder::new().spawn(move || Store::delete_orphans(&repo));
     let duty = Duty { mounts, members, namespaces: fds.collect(), stays: false, _layer: lock };
     Ok((Guard::new(server, Start { socket, device, umask, policy, warnings }, news, duty), listener, session))
 }

@@ -126,11 +126,15 @@ impl Guard {
             warnings: self.start.warnings.clone(),
             device: self.start.device,
             policy: self.start.policy.clone(),
+            escapes: Some(tree.log().escapes()),
+            removed: tree.log().removed(),
         }
     }
 
     /// Hands the worktree over to the next guard. The namespace goes with the last process in it.
     fn retire(&self, duty: Duty) {
+        // While the socket is there, a command that wants the history waits for this.
+        self.server.tree().tracker().iter().for_each(|tracker| tracker.seal_all());
         let _ = self.start.socket.unlink();
         self.server.tree().finish();
         let _ = duty.mounts.helper().run(&Step::Dismiss);

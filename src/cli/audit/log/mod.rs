@@ -2,15 +2,14 @@
 
 mod format;
 mod lines;
-mod moment;
 mod summary;
 mod table;
 
 use crate::audit::checkouts::Checkouts;
 use crate::audit::filter::{Filter, PathFilter};
-use crate::audit::fold::GRACE;
+use crate::audit::fold::{Escapes, GRACE};
 use crate::audit::reader::{Reader, Skipped};
-use crate::audit::{self, Event};
+use crate::audit::{self, Event, moment};
 use crate::cli::describe;
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
@@ -28,7 +27,8 @@ const FOLLOW_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 
 /// Show who wrote what, and where it landed
 ///
-/// Events come oldest first. The table shows a temporary file and its rename as one write.
+/// Events come oldest first. The table shows a temporary file and its rename as one write, and all the removals
+/// among one step's escapes as one row.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   treeguard log src/app.py                     who touched this file
@@ -80,7 +80,7 @@ pub struct Log {
 struct Seen {
     events: u64,
     selected: u64,
-    alarms: u64,
+    alarms: Escapes,
     /// Of the workers that were asked for.
     absent_workers: Vec<String>,
     /// Why nothing more is printed.
@@ -104,8 +104,8 @@ impl Log {
         if seen.selected == 0 && !self.json && !self.export {
             output::note(if seen.events == 0 && !self.alarms { "the log is empty" } else { "no event matches" });
         }
-        if self.exit_code && seen.alarms > 0 {
-            return Err(Error::refusal(format!("{} raised an alarm", count(seen.alarms, "escape"))));
+        if self.exit_code && seen.alarms.count() > 0 {
+            return Err(Error::refusal(format!("{} raised an alarm", count(seen.alarms.count(), "escape"))));
         }
         if self.exit_code && skipped.latest_alarm.is_some_and(|time| self.since.is_none_or(|since| time >= since)) {
             return Err(Error::new("a line that cannot be read may be an escape").hint(format!(
@@ -164,7 +164,7 @@ impl Log {
             let cutoff = Timestamp::now() - GRACE;
             let last = !self.follow
                 || self.until.is_some_and(|until| until < cutoff)
-                || (self.exit_code && seen.alarms > 0)
+                || (self.exit_code && seen.alarms.count() > 0)
                 || seen.write_error.is_some();
             let (mut checkouts, before) = (None, reader.skipped);
             let visit = |event: &Event, line: &str| {
@@ -196,7 +196,9 @@ impl Seen {
     fn count(&mut self, event: &Event, selected: bool) {
         self.events += 1;
         self.selected += u64::from(selected);
-        self.alarms += u64::from(selected && event.raises_alarm());
+        if selected && event.raises_alarm() {
+            self.alarms.add(event);
+        }
         self.absent_workers.retain(|worker| *worker != event.worker);
     }
 

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use std::io::{self, BufWriter, Stdout, Write};
 use unicode_width::UnicodeWidthStr;
 
-const HEADER: [&str; 6] = ["TIME", "WORKER", "PROCESS", "DECISION", "OP", "PATH"];
+const HEADER: [&str; 7] = ["TIME", "WORKER", "STEP", "PROCESS", "DECISION", "OP", "PATH"];
 /// One longer name juts out, rather than push all later rows aside.
 const WIDEST_COLUMN: usize = 32;
 
@@ -21,7 +21,7 @@ pub struct Table {
     out: BufWriter<Stdout>,
     folder: Folder<Row>,
     /// Of all columns but the last.
-    widths: [usize; 5],
+    widths: [usize; 6],
     coloured: bool,
     /// The second of the latest row, and its text. `None` until the header is printed.
     clock: Option<(i64, String)>,
@@ -34,9 +34,9 @@ struct Row {
     decision: Decision,
     op: Op,
     alarm: bool,
-    /// The worker, the process and the paths, which end at `ends` and at its end.
+    /// The worker, the step, the process and the paths, which end at `ends` and at its end.
     text: String,
-    ends: [usize; 2],
+    ends: [usize; 3],
 }
 
 impl Table {
@@ -44,7 +44,7 @@ impl Table {
         Self {
             out: BufWriter::with_capacity(128 << 10, io::stdout()),
             folder: Folder::default(),
-            widths: [describe::local_time(Timestamp::now()).len(), 6, 7, "redirected".len(), "symlink".len()],
+            widths: [describe::local_time(Timestamp::now()).len(), 6, 4, 7, "redirected".len(), "symlink".len()],
             coloured: AutoStream::choice(&io::stdout()) != ColorChoice::Never,
             clock: None,
             spare: Vec::new(),
@@ -62,9 +62,9 @@ impl Table {
                     (row.time.as_second(), describe::local_time(row.time))
                 }
             };
-            let [worker, process, paths] = row.cells();
+            let [worker, step, process, paths] = row.cells();
             let style = if row.alarm { describe::colour(row.decision).on_default() } else { Style::new() };
-            self.print([&clock.1, worker, process, row.decision.name(), row.op.name(), paths], style)?;
+            self.print([&clock.1, worker, step, process, row.decision.name(), row.op.name(), paths], style)?;
             self.clock = Some(clock);
             row.text.clear();
             self.spare.push(row.text);
@@ -72,14 +72,14 @@ impl Table {
         Ok(())
     }
 
-    fn print(&mut self, cells: [&str; 6], style: Style) -> io::Result<()> {
+    fn print(&mut self, cells: [&str; 7], style: Style) -> io::Result<()> {
         let style = Some(style).filter(|style| self.coloured && !style.is_plain());
         style.map(|style| style.write_to(&mut self.out)).transpose()?;
         for (cell, column) in cells.into_iter().zip(self.widths) {
             self.out.write_all(cell.as_bytes())?;
             self.out.write_all(&[b' '; WIDEST_COLUMN + 2][..column.saturating_sub(width(cell)) + 2])?;
         }
-        self.out.write_all(cells[5].as_bytes())?;
+        self.out.write_all(cells[6].as_bytes())?;
         style.map(|style| style.write_reset_to(&mut self.out)).transpose()?;
         self.out.write_all(b"\n")
     }
@@ -89,7 +89,7 @@ impl Format for Table {
     fn event(&mut self, event: &Event, _: &str, selected: bool, checkouts: &Checkouts) -> io::Result<()> {
         self.folder.push(event, selected, |event| {
             let row = Row::new(event, checkouts, self.spare.pop().unwrap_or_default());
-            for (column, cell) in self.widths[1..3].iter_mut().zip(row.cells()) {
+            for (column, cell) in self.widths[1..4].iter_mut().zip(row.cells()) {
                 *column = width(cell).clamp(*column, WIDEST_COLUMN);
             }
             row
@@ -105,7 +105,8 @@ impl Format for Table {
 
 impl Row {
     fn new(event: &Event, checkouts: &Checkouts, mut text: String) -> Self {
-        let ends = [&event.worker, &event.process].map(|name| {
+        let step = event.step.map(|step| step.to_string()).unwrap_or_default();
+        let ends = [&*event.worker, &step, &event.process].map(|name| {
             text.push_str(&output::safe(if name.is_empty() { "-" } else { name }));
             text.len()
         });
@@ -113,9 +114,9 @@ impl Row {
         Self { time: event.time, decision: event.decision, op: event.op, alarm: event.raises_alarm(), text, ends }
     }
 
-    fn cells(&self) -> [&str; 3] {
-        let [worker, process] = self.ends;
-        [&self.text[..worker], &self.text[worker..process], &self.text[process..]]
+    fn cells(&self) -> [&str; 4] {
+        let [worker, step, process] = self.ends;
+        [&self.text[..worker], &self.text[worker..step], &self.text[step..process], &self.text[process..]]
     }
 }
 

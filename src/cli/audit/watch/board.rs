@@ -22,7 +22,7 @@ pub struct Board {
     pub repository: String,
     /// `None` until the first has come.
     pub survey: Option<Survey>,
-    /// How many alarms the log holds.
+    /// How many rows the log's alarms make.
     pub total: u64,
     /// Those that raised an alarm, newest first.
     pub escapes: VecDeque<Escape>,
@@ -64,6 +64,7 @@ impl Board {
         let Self { reader, folder, total, escapes, scrolled, .. } = self;
         let mut release = |folder: &mut Folder<Escape>, cutoff| {
             while let Some(escape) = folder.pop(cutoff) {
+                *total += 1;
                 escapes.truncate(MOST_ESCAPES - 1);
                 escapes.push_front(escape);
                 // What is being read stays in its place.
@@ -72,7 +73,6 @@ impl Board {
         };
         let mut checkouts = None;
         let read = reader.catch_up(|event, _| {
-            *total += 1;
             folder.push(event, true, |event| Escape::new(event, checkouts.get_or_insert_with(|| Checkouts::of(repo))));
             release(folder, Timestamp::MIN);
             Ok(())

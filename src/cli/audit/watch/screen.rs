@@ -67,7 +67,7 @@ fn workers(board: &Board, narrow: bool) -> Pane {
                 _ => "idle".dim(),
             },
             if worker.problems.is_empty() { worker.changed.len().to_string().into() } else { "?".red() },
-            if worker.escapes > 0 { worker.escapes.to_string().yellow() } else { "0".dim() },
+            if worker.distinct_escapes > 0 { worker.distinct_escapes.to_string().yellow() } else { "0".dim() },
         ];
         row.extend((!narrow).then(|| text(worker.branch.as_deref().unwrap_or("-"))));
         row

@@ -1,0 +1,108 @@
+use super::wording;
+use crate::audit::moment;
+use crate::cli::{Context, output};
+use crate::error::Result;
+use crate::fleet::Fleet;
+use crate::fleet::history::{self, Chronicle, Undoing, Undone};
+use crate::history::Effect;
+use crate::history::undo::Selection;
+use crate::interrupt;
+use crate::words::{count, quoted};
+use crate::workspace::asker;
+use jiff::Timestamp;
+use std::path::PathBuf;
+
+const COMMAND_WIDTH: usize = 80;
+
+/// Take back a worker's last step: its files, ignored ones too, and the index, HEAD, its branches and its stash
+///
+/// An undo is a step itself, so it can be undone. It refuses, with status 1 and no change, where it would replace a
+/// later change.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:
+  treeguard undo
+  treeguard undo fix-login --since 10m --dry-run
+  treeguard undo --step 12 -- src/app.py")]
+pub struct Undo {
+    /// The worker: its name, its branch or its path [default: this worktree's]
+    name: Option<String>,
+    /// Take back this step, by its number in `history`
+    #[arg(long, value_name = "N", group = "steps")]
+    step: Option<u64>,
+    /// Take back every step that began from this time on: 10m, "2 hours ago", 9:30
+    #[arg(long, value_name = "TIME", value_parser = moment::parse, group = "steps")]
+    since: Option<Timestamp>,
+    /// Take back the agent's work on your last prompt; this needs `setup`
+    #[arg(long, group = "steps")]
+    turn: bool,
+    /// List what it would do, and change nothing
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+    /// Replace later changes too, and pass over files that are not kept. What it replaces is kept
+    #[arg(long)]
+    force: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    /// Take back only these files or folders, and leave git's own state alone
+    #[arg(last = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+impl Undo {
+    pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
+        let worker = context.worker(fleet, self.name.as_deref())?;
+        asker::must_be_asked_by(&worker.worktree)?;
+        let chronicle = Chronicle::open(fleet, &worker)?;
+        let paths = context.paths_in(fleet, &worker, &self.paths)?;
+        let selection = Selection::by(self.step, self.since, self.turn)?;
+        let order = Undoing { selection, paths, dry_run: self.dry_run, force: self.force, caller: asker::step() };
+        interrupt::defer()?;
+        let told = history::undo(&chronicle, &order).and_then(|undone| match self.json {
+            true => output::json(&undone),
+            false => tell(&undone, self.name.as_deref()),
+        });
+        interrupt::honour();
+        told.map(|()| 0)
+    }
+}
+
+fn tell(undone: &Undone, name: Option<&str>) -> Result<()> {
+    let steps = match &undone.undone[..] {
+        [only] => format!("step {}, `{}`", only.step, wording::command(&only.command, COMMAND_WIDTH)),
+        [first, .., last] => format!("{}, from {} to {}", count(undone.undone.len(), "step"), first.step, last.step),
+        [] => "those steps".into(),
+    };
+    if undone.changes.is_empty() {
+        output::note(format!("there is nothing to take back of {steps}"));
+    } else if undone.dry_run {
+        output::note(format!("this would undo {steps}"));
+        for file in &undone.changes.files {
+            let verb = match file.change {
+                Effect::Added => "bring back",
+                Effect::Changed => "set back  ",
+                Effect::Removed => "remove    ",
+            };
+            output::line(format_args!("{verb}  {}", output::safe_path(&file.path)))?;
+        }
+        undone
+            .changes
+            .git
+            .iter()
+            .try_for_each(|name| output::line(format_args!("set back    {}", output::safe_path(name))))?;
+    } else {
+        let parts = wording::changes(&undone.changes, ["brought back", "set back", "removed"]);
+        output::note(format!("undid {steps}\n{}", parts.join("\n")));
+    }
+    if !undone.overwritten.is_empty() {
+        output::warning(format!("this replaces later changes to {}", wording::names(undone.overwritten.iter())));
+    }
+    if !undone.not_kept.is_empty() {
+        output::warning(format!("not kept, and so left as it is: {}", wording::names(undone.not_kept.iter())));
+    }
+    if let Some(step) = undone.step {
+        let name = name.map(|name| format!(" {}", quoted(name))).unwrap_or_default();
+        output::note(format!("to reverse this: treeguard undo{name} --step {step}"));
+    }
+    Ok(())
+}

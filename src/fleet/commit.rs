@@ -1,0 +1,43 @@
+//! Commits all of a worker's files, with a pause in which the caller checks what was staged.
+//!
+//! It is guarded, since the repository's filters and hooks are programs that the worker may have changed. Both git
+//! commands run under one shell, so that they are one step of the worker's history.
+
+use super::Worker;
+use crate::error::{Context, Result};
+use crate::workspace::STEP_NAME;
+use std::io::{Read, Write};
+use std::process::{Child, Stdio};
+
+const SCRIPT: &str =
+    r#"git add --all >&2 </dev/null && echo && read -r _ && git commit --quiet --message="$0" >&2 </dev/null"#;
+
+/// Dropping it commits nothing.
+pub struct Commit(Child);
+
+impl Commit {
+    /// Git's output goes to `sink`.
+    pub fn start(worker: &Worker, message: &str, sink: Stdio) -> Result<Self> {
+        let mut command = worker.guarded(["sh", "-c", SCRIPT, message]);
+        command.env(STEP_NAME, "treeguard merge --commit").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(sink);
+        command.spawn().map(Self).context("cannot run git")
+    }
+
+    pub fn has_staged(&mut self) -> bool {
+        self.0.stdout.as_mut().is_some_and(|output| output.read_exact(&mut [0]).is_ok())
+    }
+
+    /// Returns whether the commit was made.
+    pub fn finish(mut self) -> Result<bool> {
+        crate::interrupt::check()?;
+        // A shell that has ended takes no input, and its status says why.
+        let _ = self.0.stdin.take().map(|mut input| input.write_all(b"\n"));
+        Ok(self.0.wait().context("cannot run git")?.success())
+    }
+}
+
+impl Drop for Commit {
+    fn drop(&mut self) {
+        let _ = self.0.wait();
+    }
+}

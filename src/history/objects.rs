@@ -1,0 +1,166 @@
+//! The git objects that only a step's old refs and index reach. They are kept as a pack beside its files, out of the
+//! way of `git gc`, so that the history needs no refs of its own.
+
+use super::site::History;
+use super::state::{Area, Blob, Key, State};
+use super::step::{Change, Step};
+use crate::error::{Context, Error, Result};
+use crate::repo::{Git, ObjectId, RefName, refs};
+use crate::sys::{RootedPath, files, optional};
+use rustix::fs::OFlags;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+/// The pack's number among a step's kept files.
+const PACK: u32 = 0;
+/// The files of a git folder that name commits, of which an unfinished merge or rebase has need.
+const NAMING_COMMITS: [&str; 5] = ["HEAD", "MERGE_HEAD", "MERGE_AUTOSTASH", "autostash", "orig-head"];
+/// A pack's header and checksum.
+const EMPTY_PACK: usize = 12 + 32;
+
+fn git_in(git_dir: &Path) -> Git {
+    let git = Git::at(git_dir).args(["--git-dir=.", "-c", "core.fsmonitor=false"]);
+    git.env("GIT_NO_LAZY_FETCH", "1").shielded()
+}
+
+pub(super) fn git(history: &History) -> Git {
+    git_in(&history.worktree.admin)
+}
+
+/// The entries of `file`, which is or was the index at `key`: `TAG MODE OBJECT STAGE\tPATH`, each ending in NUL.
+fn entries(history: &History, key: &Key, file: &RootedPath) -> Result<Vec<u8>> {
+    let git_dir = history.path(key).path().with_file_name("");
+    git_in(&git_dir).env("GIT_INDEX_FILE", file.path()).args(["ls-files", "--stage", "--sparse", "-v", "-z"]).run()
+}
+
+pub(super) fn hash_of_entries(history: &History, key: &Key, file: &RootedPath) -> Option<u64> {
+    // Git takes an index that is not there for an empty one.
+    entries(history, key, file).ok().filter(|_| file.exists()).map(|list| files::stable_hash(&list))
+}
+
+fn ids_in(text: &[u8]) -> impl Iterator<Item = ObjectId> {
+    // A reflog's line starts with two, and its message may name any.
+    let words = text.split(|&byte| byte == b'\n').flat_map(|line| line.split(|&byte| byte == b' ').take(2));
+    words.filter_map(ObjectId::parse).filter(|id| !id.is_null())
+}
+
+/// The objects that a ref's value and reflog name.
+pub(super) fn named_by(state: &State) -> Vec<ObjectId> {
+    let State::Value(parts) = state else { return Vec::new() };
+    parts.iter().flat_map(|part| ids_in(part.bytes())).collect()
+}
+
+fn old_commits(history: &History, change: &Change) -> Vec<ObjectId> {
+    let is_own = change.key.path().starts_with(history.worktree.admin_name()) && change.key.path().iter().count() <= 3;
+    let names_commits = NAMING_COMMITS.iter().any(|name| change.key.path().ends_with(name));
+    match (change.key.area(), change.before.file().and_then(|file| file.blob)) {
+        (Area::Ref, _) => named_by(&change.before),
+        (Area::GitDir, Some(blob)) if is_own && names_commits => {
+            ids_in(&history.store.blob(blob).read().unwrap_or_default()).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The commit that `HEAD` stood for, by a function that gives each ref's state.
+fn head(state_of: impl Fn(&Key) -> State) -> Option<ObjectId> {
+    let value = |name: &[u8]| match state_of(&Key::of_ref(&RefName::new(name))) {
+        State::Value(parts) => parts.into_iter().next(),
+        _ => None,
+    };
+    let head = value(b"HEAD")?;
+    ObjectId::parse(head.bytes().strip_prefix(b"ref: ").map_or(Some(head.clone()), value)?.bytes())
+}
+
+pub(super) fn head_before(history: &History, changes: &[Change]) -> Option<ObjectId> {
+    head(|key| changes.iter().find(|it| it.key == *key).map_or_else(|| history.look(key), |it| it.before.clone()))
+}
+
+/// What an index has staged on top of a commit.
+fn staged(history: &History, index: Blob, base: Option<&ObjectId>) -> Result<Vec<ObjectId>> {
+    let git = git(history).env("GIT_INDEX_FILE", history.store.blob(index).path());
+    let (listed, column) = match base {
+        Some(base) => {
+            (git.args(["diff-index", "--cached", "--no-renames", "--no-abbrev"]).arg(base).arg("--").line()?, 3)
+        }
+        None => (git.args(["ls-files", "--stage"]).line()?, 1),
+    };
+    // A submodule's commit lies in another repository.
+    let rows = listed.lines().map(|row| Vec::from_iter(row.split(' ').take(4))).filter(|row| !row.contains(&"160000"));
+    Ok(rows.filter_map(|row| ObjectId::parse(row.get(column)?)).filter(|id| !id.is_null()).collect())
+}
+
+/// Returns the pack, with its size, if the step needs one.
+pub(super) fn pack(history: &History, number: u64, changes: &[Change]) -> Result<Option<(Blob, u64)>> {
+    let mut wanted: BTreeSet<_> = changes.iter().flat_map(|change| old_commits(history, change)).collect();
+    let own_index = history.own_index();
+    for index in changes.iter().filter(|it| it.key == own_index).filter_map(|it| it.before.file()?.blob) {
+        wanted.extend(staged(history, index, head_before(history, changes).as_ref())?);
+    }
+    let refs = changes.iter().filter(|change| change.key.area() == Area::Ref);
+    let mut reached: BTreeSet<_> = refs.flat_map(|change| named_by(&change.after)).collect();
+    reached.extend(head(|key| history.look(key)));
+    let mains = refs::head_branch(&history.repo.common).map(|branch| history.look(&Key::of_ref(&branch)));
+    reached.extend(mains.iter().flat_map(named_by));
+    if wanted.is_subset(&reached) {
+        return Ok(None);
+    }
+    let list = |ids: &BTreeSet<ObjectId>| String::from_iter(ids.iter().map(|id| format!("{id}\n")));
+    let (blob, step) = (Blob(number, PACK), "cannot write a pack");
+    history.store.kept_by(number).make_dirs(0o700).context(step)?;
+    let file = history.store.blob(blob).open(OFlags::CREATE | OFlags::TRUNC | OFlags::WRONLY, 0o600).context(step)?;
+    let git = git(history).args(["pack-objects", "--revs", "--stdout", "-q", "--window=0", "--missing=allow-promisor"]);
+    let mut command = git.input(format!("{}--not\n{}", list(&wanted), list(&reached)).as_bytes())?.into_command();
+    let output = command.stdout(file).output().context(step)?;
+    if !output.status.success() {
+        return Err(Git::failure(&output));
+    }
+    let size = history.store.blob(blob).stat().context(step)?.size;
+    Ok((size > EMPTY_PACK as u64).then_some((blob, size)))
+}
+
+/// Makes sure that the repository has all that these states name, from the steps' packs where it must.
+pub(super) fn bring_back(history: &History, steps: &[Step], refs: &[&State], index: Option<&RootedPath>) -> Result<()> {
+    let tips = String::from_iter(refs.iter().flat_map(|state| named_by(state)).map(|id| format!("{id}\n")));
+    let blobs = index.map(|index| missable_blobs(history, index)).transpose()?.unwrap_or_default();
+    let is_whole = || {
+        let walk = ["rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all"];
+        Result::Ok(git(history).args(walk).input([&*tips, &blobs].concat().as_bytes())?.output()?.status.success())
+    };
+    if (tips.is_empty() && blobs.is_empty()) || is_whole()? {
+        return Ok(());
+    }
+    // A pack lacks what the refs still reached after its step, which a later step's may hold.
+    for step in steps {
+        let pack = optional(history.store.blob(Blob(step.number, PACK)).open_to_read(OFlags::empty()));
+        if let Some(pack) = pack.context("cannot read the history")? {
+            git(history)
+                .args(["unpack-objects", "-q"])
+                .into_command()
+                .stdin(pack)
+                .output()
+                .context("cannot run git")?;
+        }
+    }
+    if is_whole()? {
+        return Ok(());
+    }
+    Err(Error::refusal("git no longer has all the commits and staged files of that time, so nothing was changed")
+        .hint("name the files after `--` to take back those alone"))
+}
+
+/// The blobs of an old index that the present one lacks, a line for each.
+fn missable_blobs(history: &History, old: &RootedPath) -> Result<String> {
+    let key = history.own_index();
+    let blobs = |list: Vec<u8>| {
+        let rows = list.split(|&byte| byte == 0).map(|row| Vec::from_iter(row.split(|&byte| byte == b' ').take(3)));
+        BTreeSet::from_iter(
+            rows.filter(|row| row.get(1) != Some(&&b"160000"[..])).filter_map(|row| ObjectId::parse(row.get(2)?)),
+        )
+    };
+    // The present index may be the very thing that the step damaged.
+    let now = blobs(entries(history, &key, &history.path(&key)).unwrap_or_default());
+    let then = blobs(entries(history, &key, old)?);
+    let is_partial = crate::repo::format::is_partial(&history.repo);
+    Ok(then.difference(&now).filter(|_| !is_partial).map(|id| format!("{id}\n")).collect())
+}

@@ -1,0 +1,110 @@
+//! What steps changed in the worktree's files, as a patch. The two trees exist only in memory.
+
+use super::content::Content;
+use super::state::{Area, State};
+use super::step::Step;
+use crate::error::{Context, Result};
+use crate::sys::files;
+use git2::{Diff, DiffFormat, DiffOptions, DiffStatsFormat, Index, IndexEntry, IndexTime, Odb, Repository};
+use std::path::{Path, PathBuf};
+
+const LARGEST_FILE: u64 = 16 << 20;
+const STAT_WIDTH: usize = 80;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Text,
+    /// With the content of binary files, as `git apply` needs it.
+    Binary,
+    Stat,
+}
+
+#[derive(Default)]
+pub struct Patch {
+    pub text: Vec<u8>,
+    /// Each changed file, with its added and deleted lines unless it is binary.
+    pub files: Vec<(PathBuf, Option<(u64, u64)>)>,
+    /// Files that are too large, or whose content is not kept.
+    pub left_out: Vec<PathBuf>,
+}
+
+impl Patch {
+    pub fn of(content: &Content, steps: &[&Step], paths: &[PathBuf], form: Form) -> Result<Self> {
+        Self::make(content, steps, paths, form).context("cannot make the patch")
+    }
+
+    fn make(
+        content: &Content, steps: &[&Step], paths: &[PathBuf], form: Form,
+    ) -> std::result::Result<Self, git2::Error> {
+        let odb = Odb::new()?;
+        odb.add_new_mempack_backend(1)?;
+        let (repo, mut sides, mut patch) =
+            (Repository::from_odb(odb)?, [Index::new()?, Index::new()?], Self::default());
+        for (key, chain) in Step::chains(steps, paths).into_iter().filter(|(key, _)| key.area() == Area::Worktree) {
+            let (Some(first), Some(last)) = (chain.first(), chain.last()) else { continue };
+            let [Some(old), Some(new)] = [&first.before, &last.after].map(|state| as_blob(content, state)) else {
+                patch.left_out.push(key.path().to_owned());
+                continue;
+            };
+            for (side, (mode, bytes)) in sides.iter_mut().zip([old, new]).filter_map(|(side, it)| Some((side, it?))) {
+                // Git has no place for a path within a `.git`.
+                let entry = entry(key.path(), mode, repo.blob(&bytes)?);
+                if side.add(&entry).is_err() && patch.left_out.last().is_none_or(|last| last != key.path()) {
+                    patch.left_out.push(key.path().to_owned());
+                }
+            }
+        }
+        let mut options = DiffOptions::new();
+        let mut diff =
+            repo.diff_index_to_index(&sides[0], &sides[1], Some(options.show_binary(form == Form::Binary)))?;
+        diff.find_similar(Some(git2::DiffFindOptions::new().renames(true).exact_match_only(true)))?;
+        patch.describe(&diff, form).map(|()| patch)
+    }
+
+    fn describe(&mut self, diff: &Diff, form: Form) -> std::result::Result<(), git2::Error> {
+        for (at, delta) in diff.deltas().enumerate() {
+            let patch = git2::Patch::from_diff(diff, at)?.filter(|patch| !patch.delta().flags().is_binary());
+            let lines = patch.map(|patch| patch.line_stats()).transpose()?;
+            let path = files::path(delta.new_file().path_bytes().unwrap_or_default()).to_owned();
+            self.files.push((path, lines.map(|(_, added, deleted)| (added as u64, deleted as u64))));
+        }
+        if form == Form::Stat {
+            self.text = diff.stats()?.to_buf(DiffStatsFormat::FULL, STAT_WIDTH)?.to_vec();
+            return Ok(());
+        }
+        diff.print(DiffFormat::Patch, |_, _, line| {
+            self.text.extend(matches!(line.origin(), '+' | '-' | ' ').then_some(line.origin() as u8));
+            self.text.extend(line.content());
+            true
+        })
+    }
+}
+
+/// Git's mode and the content, if git would have an entry for it. The outer `None` means that it cannot be shown.
+fn as_blob(content: &Content, state: &State) -> Option<Option<(u32, Vec<u8>)>> {
+    Some(match state {
+        State::File(file) if file.stamp.size() > LARGEST_FILE => return None,
+        State::File(file) => Some((if file.mode & 0o100 == 0 { 0o100644 } else { 0o100755 }, content.read(file)?)),
+        State::Link(target) => Some((0o120000, target.bytes().to_vec())),
+        State::Unknown => return None,
+        _ => None,
+    })
+}
+
+fn entry(path: &Path, mode: u32, id: git2::Oid) -> IndexEntry {
+    let (time, path) = (IndexTime::new(0, 0), files::bytes(path).to_vec());
+    IndexEntry {
+        ctime: time,
+        mtime: time,
+        dev: 0,
+        ino: 0,
+        mode,
+        uid: 0,
+        gid: 0,
+        file_size: 0,
+        id,
+        flags: 0,
+        flags_extended: 0,
+        path,
+    }
+}

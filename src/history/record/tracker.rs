@@ -1,0 +1,326 @@
+//! Gives each command that writes a step, and seals that when the command returns or falls silent.
+//!
+//! Each command, and each step of a burst, has a thread that sleeps until then. So an idle guard has none.
+
+use super::draft::Draft;
+use super::origin::{Ancestor, Origin, Processes, Role};
+use super::seal::seal;
+use crate::concurrency::Cache;
+use crate::history::site::History;
+use crate::history::step::{Kind, Step};
+use crate::sys::process::{self, Lineage, Process};
+use parking_lot::{Condvar, Mutex};
+use rustc_hash::FxHashMap;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use std::collections::BTreeMap;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+/// An agent's or a shell's own writes end a step with a pause of this length. A model takes longer to answer.
+const BURST_PAUSE: Duration = Duration::from_millis(100);
+/// The same while a file that it made is still open, since that may be a save that waits for the disk.
+const SAVE_PAUSE: Duration = Duration::from_secs(5);
+/// Each step of a server copies the files that it changes in place, so its steps are long.
+const BACKGROUND_PAUSE: Duration = Duration::from_secs(10);
+const LONGEST_BURST: Duration = Duration::from_secs(600);
+/// Each holds a descriptor or two.
+const MOST_PROCESSES: usize = 32;
+
+pub struct Tracker {
+    history: Arc<History>,
+    /// The `treeguard run` processes, each with its start and its command line.
+    runs: Mutex<FxHashMap<u32, (u64, String)>>,
+    authors: Mutex<FxHashMap<(Role, u32), Weak<Author>>>,
+    /// By process, with the name that it had: one that starts another program may become an agent.
+    known: Cache<u32, (Arc<Process>, String, Arc<Author>)>,
+    open: Mutex<BTreeMap<u64, Arc<OpenStep>>>,
+}
+
+/// All the processes of one command.
+pub struct Author {
+    origin: Mutex<Origin>,
+    /// The top processes that have yet to end, for a command.
+    members: Mutex<Vec<(u32, Arc<OwnedFd>)>>,
+    step: Mutex<Weak<OpenStep>>,
+}
+
+struct OpenStep {
+    number: u64,
+    author: Arc<Author>,
+    /// `None` for a command, which ends with its processes.
+    pause: Option<Duration>,
+    gate: Mutex<Gate>,
+    changed: Condvar,
+    /// `None` once it is sealed. It stays locked while that is done.
+    draft: Mutex<Option<Draft>>,
+    /// Shared with each file that it made and that is still open.
+    saves: Arc<()>,
+}
+
+struct Gate {
+    visits: u32,
+    is_closed: bool,
+    last_visit: Instant,
+}
+
+/// A change that is under way. Its step is not sealed before this is dropped.
+pub struct Visit(Arc<OpenStep>);
+
+impl std::fmt::Debug for Author {
+    fn fmt(&self, to: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.origin.lock().fmt(to)
+    }
+}
+
+impl Visit {
+    pub fn number(&self) -> u64 {
+        self.0.number
+    }
+
+    pub fn with<T: Default>(&self, work: impl FnOnce(&mut Draft) -> T) -> T {
+        self.0.draft.lock().as_mut().map(work).unwrap_or_default()
+    }
+
+    /// To be held while a new file is open.
+    pub fn begin_save(&self) -> Arc<()> {
+        self.0.saves.clone()
+    }
+}
+
+impl Drop for Visit {
+    fn drop(&mut self) {
+        let mut gate = self.0.gate.lock();
+        (gate.visits, gate.last_visit) = (gate.visits - 1, Instant::now());
+        if gate.is_closed {
+            self.0.changed.notify_all();
+        }
+    }
+}
+
+impl Author {
+    /// A visit to its step, if it has one that is open.
+    pub fn visit_open_step(&self) -> Option<Visit> {
+        self.step.lock().upgrade().and_then(OpenStep::visit)
+    }
+
+    fn has_returned(&self) -> bool {
+        let has_ended =
+            |pidfd: &OwnedFd| poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1);
+        let mut members = self.members.lock();
+        members.retain(|(_, pidfd)| !has_ended(pidfd));
+        members.is_empty()
+    }
+}
+
+impl OpenStep {
+    fn visit(self: Arc<Self>) -> Option<Visit> {
+        let mut gate = self.gate.lock();
+        (!gate.is_closed).then(|| gate.visits += 1)?;
+        drop(gate);
+        Some(Visit(self))
+    }
+
+    fn close(&self) {
+        self.gate.lock().is_closed = true;
+        self.changed.notify_all();
+    }
+
+    fn await_silence(&self, pause: Duration) {
+        let (mut gate, began) = (self.gate.lock(), Instant::now());
+        while !gate.is_closed && began.elapsed() < LONGEST_BURST {
+            let is_saving = Arc::strong_count(&self.saves) > 1;
+            let silence = if gate.visits > 0 { Duration::ZERO } else { gate.last_visit.elapsed() };
+            if silence >= if is_saving { pause.max(SAVE_PAUSE) } else { pause } {
+                break;
+            }
+            self.changed.wait_for(&mut gate, pause.checked_sub(silence).unwrap_or(pause));
+        }
+    }
+}
+
+impl Processes for Tracker {
+    fn get(&self, pid: u32) -> Option<Ancestor> {
+        (pid > 0).then(|| Ancestor::read(pid)).flatten()
+    }
+
+    fn reads_a_terminal(&self, pid: u32) -> bool {
+        process::reads_a_terminal(pid)
+    }
+
+    fn run_by(&self, lineage: &Lineage) -> Option<String> {
+        self.runs.lock().get(&lineage.pid).filter(|(ticks, _)| *ticks == lineage.ticks).map(|(_, line)| line.clone())
+    }
+}
+
+impl Tracker {
+    pub fn new(history: Arc<History>) -> Arc<Self> {
+        let known = Cache::new(MOST_PROCESSES);
+        Arc::new(Self { history, runs: Mutex::default(), authors: Mutex::default(), known, open: Mutex::default() })
+    }
+
+    pub fn history(&self) -> &Arc<History> {
+        &self.history
+    }
+
+    /// Called for a `treeguard run` that joins.
+    pub fn note_run(&self, pid: u32, command: String) {
+        let is_alive = |pid: u32| std::path::Path::new(&format!("/proc/{pid}")).exists();
+        let (lineage, mut runs) = (Lineage::of(pid), self.runs.lock());
+        runs.retain(|&pid, _| is_alive(pid));
+        runs.extend(lineage.map(|lineage| (pid, (lineage.ticks, command))));
+    }
+
+    /// `None` stands for a process that has gone.
+    pub fn author(self: &Arc<Self>, process: Option<(&Arc<Process>, &str)>) -> Arc<Author> {
+        let Some((process, name)) = process else { return self.author_of(None) };
+        let is_it = |(known, its_name, _): &(Arc<Process>, String, _)| {
+            its_name == name && (Arc::ptr_eq(known, process) || known.name().is_some())
+        };
+        if let Some((.., author)) = self.known.get(&process.pid).filter(is_it) {
+            return author;
+        }
+        let author = self.author_of(Origin::of(process.pid, &**self));
+        self.known.insert(process.pid, (process.clone(), name.to_owned(), author.clone()));
+        author
+    }
+
+    fn author_of(self: &Arc<Self>, origin: Option<Origin>) -> Arc<Author> {
+        let command = Some("a process that has ended".into());
+        let origin = origin.unwrap_or(Origin { role: Role::Orphan, pid: 0, job: 0, command, agent_since: None });
+        let (key, pid, mut authors) = ((origin.role, origin.job), origin.pid, self.authors.lock());
+        let known = authors.get(&key).and_then(Weak::upgrade).filter(|it| key.0 != Role::Command || !it.has_returned());
+        let is_new = known.is_none();
+        let author = known.unwrap_or_else(|| {
+            authors.retain(|_, author| author.strong_count() > 0);
+            Arc::new(Author { origin: origin.into(), members: Mutex::default(), step: Mutex::default() })
+        });
+        authors.insert(key, Arc::downgrade(&author));
+        if key.0 == Role::Command && !author.members.lock().iter().any(|(member, _)| *member == pid) {
+            let pidfd = Pid::from_raw(pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+            author.members.lock().extend(pidfd.map(|pidfd| (pid, Arc::new(pidfd))));
+        }
+        if is_new && key.0 == Role::Command {
+            let author = author.clone();
+            self.spawn(move |tracker| tracker.await_return(&author));
+        }
+        author
+    }
+
+    /// Without a thread, the step is sealed by the next command that asks for the history.
+    fn spawn(self: &Arc<Self>, work: impl FnOnce(&Self) + Send + 'static) {
+        let tracker = self.clone();
+        let _ = std::thread::Builder::new().name("step".into()).spawn(move || work(&tracker));
+    }
+
+    fn await_return(&self, author: &Author) {
+        while !author.has_returned() {
+            let member = author.members.lock().first().map(|(_, pidfd)| pidfd.clone());
+            member.iter().for_each(|pidfd| _ = poll(&mut [PollFd::new(pidfd, PollFlags::IN)], None));
+        }
+        let step = author.step.lock().upgrade();
+        step.filter(|step| step.pause.is_none()).iter().for_each(|step| self.seal(step));
+    }
+
+    /// Opens a step for the author if it has none. `None` if there is no room for one.
+    pub fn visit(self: &Arc<Self>, author: &Arc<Author>) -> Option<Visit> {
+        let learnt = self.learn_command(author);
+        let mut current = author.step.lock();
+        if let Some(visit) = current.upgrade().and_then(OpenStep::visit) {
+            learnt.into_iter().for_each(|command| visit.with(|draft| draft.set_command(command)));
+            return Some(visit);
+        }
+        let origin = author.origin.lock().clone();
+        let (kind, pause) = match origin.role {
+            Role::Command if !author.has_returned() => (Kind::Command, None),
+            Role::Agent => (Kind::Edit, Some(BURST_PAUSE)),
+            Role::Shell => (Kind::Command, Some(BURST_PAUSE)),
+            Role::Command | Role::Orphan => (Kind::Background, Some(BACKGROUND_PAUSE)),
+        };
+        // An agent that was started later has not heard that prompt.
+        let since = origin.agent_since.filter(|_| kind != Kind::Background);
+        let prompt = since.and_then(|since| self.history.store.prompt().filter(|prompt| prompt.time >= since));
+        let step = Step {
+            prompt,
+            by_agent: since.is_some(),
+            ..Step::new(kind, origin.command.unwrap_or_else(|| "a subshell".into()))
+        };
+        let draft = Draft::begin(self.history.clone(), step);
+        let draft = draft.inspect_err(|error| tracing::info!("cannot begin a step: {error}")).ok()?;
+        let step = Arc::new(OpenStep {
+            number: draft.number(),
+            author: author.clone(),
+            pause,
+            gate: Mutex::new(Gate { visits: 1, is_closed: false, last_visit: Instant::now() }),
+            changed: Condvar::new(),
+            draft: Mutex::new(Some(draft)),
+            saves: Arc::default(),
+        });
+        *current = Arc::downgrade(&step);
+        let mut open = self.open.lock();
+        // What the agent writes after this command is another edit than what it wrote before.
+        let bursts = open.values().filter(|it| it.pause == Some(BURST_PAUSE) && Arc::strong_count(&it.saves) == 1);
+        bursts.filter(|_| pause.is_none()).for_each(|burst| burst.close());
+        open.insert(step.number, step.clone());
+        if let Some(pause) = pause {
+            let step = step.clone();
+            self.spawn(move |tracker| {
+                step.await_silence(pause);
+                tracker.seal(&step);
+            });
+        }
+        Some(Visit(step))
+    }
+
+    /// Returns the command line, if it has just become known.
+    fn learn_command(&self, author: &Author) -> Option<String> {
+        let pid = Some(author.origin.lock()).filter(|origin| origin.command.is_none())?.pid;
+        let command = Ancestor::read(pid).filter(|_| !author.has_returned())?.command()?;
+        author.origin.lock().command = Some(command.clone());
+        Some(command)
+    }
+
+    /// Returns when the step is sealed, whichever thread does it.
+    fn seal(&self, step: &OpenStep) {
+        step.close();
+        step.changed.wait_while(&mut step.gate.lock(), |gate| gate.visits > 0);
+        let mut draft = step.draft.lock();
+        if let Some(Err(error)) = draft.take().map(seal) {
+            tracing::warn!("cannot add step {} to the history: {error}", step.number);
+        }
+        self.open.lock().remove(&step.number);
+    }
+
+    fn open_steps(&self) -> Vec<Arc<OpenStep>> {
+        self.open.lock().values().cloned().collect()
+    }
+
+    /// Seals the steps that have ended, each burst of an agent or a shell, and those with these numbers.
+    pub fn settle(&self, cut: &[u64]) {
+        for step in self.open_steps() {
+            let has_ended = step.pause.map_or_else(|| step.author.has_returned(), |pause| pause == BURST_PAUSE);
+            if has_ended || cut.contains(&step.number) || step.gate.lock().is_closed {
+                self.seal(&step);
+            }
+        }
+    }
+
+    pub fn seal_all(&self) {
+        self.open_steps().iter().for_each(|step| self.seal(step));
+    }
+
+    /// The open step of the command that this process belongs to.
+    pub fn step_of(&self, pid: u32) -> Option<u64> {
+        let origin = Origin::of(pid, self)?;
+        let author = self.authors.lock().get(&(origin.role, origin.job))?.upgrade()?;
+        author.visit_open_step().map(|visit| visit.number())
+    }
+
+    /// For a full disk. Returns whether anything was freed.
+    pub fn give_way(&self) -> bool {
+        let from_drafts =
+            || self.open_steps().iter().any(|step| step.draft.lock().as_mut().is_some_and(Draft::give_way));
+        self.history.budget.give_way(&self.history.store).unwrap_or(false) || from_drafts()
+    }
+}

@@ -1,0 +1,179 @@
+//! What a path or a ref was at one moment.
+
+use super::text::Text;
+use crate::repo::RefName;
+use crate::sys::stat::timespec;
+use crate::sys::{Stat, files};
+use serde::{Deserialize, Serialize};
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Area {
+    Worktree,
+    /// The git folder of this worktree, or of one that the worker made. The path starts with that folder's name.
+    GitDir,
+    Ref,
+    /// One setting of the worker's git config.
+    Config,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key(pub Area, pub Text);
+
+impl Key {
+    pub fn new(area: Area, path: &Path) -> Self {
+        Self(area, path.into())
+    }
+
+    pub fn of_ref(name: &RefName) -> Self {
+        Self::new(Area::Ref, name.as_path())
+    }
+
+    pub fn area(&self) -> Area {
+        self.0
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.1
+    }
+
+    /// Otherwise it is one of git's values, which have no file of their own.
+    pub fn is_on_disk(&self) -> bool {
+        matches!(self.0, Area::Worktree | Area::GitDir)
+    }
+
+    pub fn join(&self, rel: impl AsRef<Path>) -> Self {
+        Self::new(self.0, &files::join(&self.1, rel.as_ref()))
+    }
+
+    /// `None` at the area's top.
+    pub fn parent(&self) -> Option<Self> {
+        self.1
+            .parent()
+            .filter(|dir| self.is_on_disk() && !files::bytes(dir).is_empty())
+            .map(|dir| Self::new(self.0, dir))
+    }
+
+    /// Whether it is git's index: the worktree's, a submodule's, or that of a repository within the worktree.
+    pub fn is_index(&self) -> bool {
+        self.1.ends_with(if self.0 == Area::GitDir { "index" } else { ".git/index" }) && self.is_on_disk()
+    }
+
+    /// As a person would name it: `src/a.py`, `.git/index`, `refs/stash`, `config user.name`.
+    pub fn shown(&self) -> PathBuf {
+        match self.0 {
+            Area::Worktree | Area::Ref => self.1.to_path_buf(),
+            Area::GitDir => Path::new(".git").iter().chain(self.1.iter().skip(1)).collect(),
+            Area::Config => files::path(&[b"config ", self.1.bytes()].concat()).to_owned(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum State {
+    /// Also for a socket or a device, which cannot be made again.
+    Absent,
+    File(FileState),
+    Dir {
+        mode: u32,
+        id: u64,
+        /// It holds dependencies or a cache. It can be moved back, but what is in it is not on record.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        opaque: bool,
+    },
+    Link(Text),
+    Pipe {
+        mode: u32,
+    },
+    /// A ref's value, with its reflog if it is private; or the values of a setting.
+    Value(Vec<Text>),
+    /// It could not be read.
+    Unknown,
+}
+
+/// Tells one content of one file from the next, without reading it: the file's ID, its size and its time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Stamp(pub u64, pub u64, pub i64);
+
+/// A kept file: the number of its step, and its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Blob(pub u64, pub u32);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileState {
+    pub stamp: Stamp,
+    pub mode: u32,
+    pub links: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub blob: Option<Blob>,
+    /// Its content is the start of that later one. So a file that was moved or appended to needs no copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within: Option<Stamp>,
+    /// For an index, a hash of its entries. A mere refresh leaves that as it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entries: Option<u64>,
+}
+
+impl Stamp {
+    pub fn of(stat: &Stat) -> Self {
+        let time = timespec(stat.mtime);
+        Self(id_of(stat), stat.size, time.tv_sec.saturating_mul(1_000_000_000).saturating_add(time.tv_nsec as i64))
+    }
+
+    pub fn id(self) -> u64 {
+        self.0
+    }
+
+    pub fn size(self) -> u64 {
+        self.1
+    }
+
+    /// Its time of modification, in nanoseconds.
+    pub fn time(self) -> i64 {
+        self.2
+    }
+}
+
+/// The same for all names of a file, and after a restart of the machine, when a disk's number may change.
+pub fn id_of(stat: &Stat) -> u64 {
+    stat.identity.inode ^ stat.identity.birth.rotate_left(32)
+}
+
+impl State {
+    /// `None` for a symlink, whose target must be read.
+    pub fn of(stat: Option<&Stat>) -> Option<Self> {
+        let Some(stat @ &Stat { mode, links, .. }) = stat else { return Some(Self::Absent) };
+        Some(match stat.kind {
+            rustix::fs::FileType::RegularFile => {
+                Self::File(FileState { stamp: Stamp::of(stat), mode, links, blob: None, within: None, entries: None })
+            }
+            rustix::fs::FileType::Directory => Self::Dir { mode, id: id_of(stat), opaque: false },
+            rustix::fs::FileType::Fifo => Self::Pipe { mode },
+            rustix::fs::FileType::Symlink => return None,
+            _ => Self::Absent,
+        })
+    }
+
+    pub fn file(&self) -> Option<&FileState> {
+        if let Self::File(file) = self { Some(file) } else { None }
+    }
+
+    pub fn file_mut(&mut self) -> Option<&mut FileState> {
+        if let Self::File(file) = self { Some(file) } else { None }
+    }
+
+    pub fn is_dir(&self) -> bool {
+        matches!(self, Self::Dir { .. })
+    }
+
+    /// Whether nothing has changed from one to the other, as far as can be told without reading a file.
+    pub fn looks_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::File(one), Self::File(other)) => (one.stamp, one.mode) == (other.stamp, other.mode),
+            (Self::Dir { mode, .. }, Self::Dir { mode: other, .. }) => mode == other,
+            _ => self == other && *self != Self::Unknown,
+        }
+    }
+}

@@ -1,0 +1,301 @@
+//! Tells the history of each change that passes the door: which step it belongs to, and which paths and refs it touches.
+
+use crate::history::record::{Author, Draft, Threat, Tracker, Visit};
+use crate::history::{Area, History, Key, State};
+use crate::policy::{Change, GitPart, Zone};
+use crate::repo::RefName;
+use crate::sys::{Errno, Stat, is};
+use crate::view::git::GitValues;
+use crate::view::overlay::AreaMap;
+use crate::view::route::{Located, Route};
+use smallvec::SmallVec;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Git's notes to itself, of which the latest is as good as any.
+const OF_NO_ACCOUNT: [&str; 2] = ["COMMIT_EDITMSG", "FETCH_HEAD"];
+
+pub struct Historian {
+    tracker: Arc<Tracker>,
+    values: GitValues,
+    areas: Arc<AreaMap>,
+}
+
+/// What a change to a path means to the history.
+enum Subject {
+    File(Key),
+    Ref(Key),
+    /// Git holds a ref's lock for all that it does to it, also through `packed-refs` or a reflog.
+    RefLock(Key),
+    /// One file holds many values, so they are compared before and after.
+    Values(fn(&GitValues) -> io::Result<BTreeMap<Key, State>>),
+    /// It is not on record, and the step says so.
+    NotKept(PathBuf),
+    Nothing,
+}
+
+type Snapshot = (fn(&GitValues) -> io::Result<BTreeMap<Key, State>>, BTreeMap<Key, State>);
+
+/// A change that has been announced. Dropping it reports what became of it.
+pub struct Pending<'a> {
+    historian: &'a Historian,
+    author: Arc<Author>,
+    visit: Visit,
+    keys: SmallVec<[Key; 2]>,
+    snapshot: Option<Snapshot>,
+    /// Where folders are moving to, and the IDs of the caches that move with them.
+    arrivals: Vec<Key>,
+    caches: Vec<u64>,
+    is_a_file: bool,
+}
+
+/// A file on record that is open for writing.
+pub struct Writing {
+    author: Arc<Author>,
+    _save: Option<Arc<()>>,
+}
+
+impl Historian {
+    pub fn new(tracker: Arc<Tracker>, values: GitValues, areas: Arc<AreaMap>) -> Self {
+        Self { tracker, values, areas }
+    }
+
+    pub fn tracker(&self) -> &Arc<Tracker> {
+        &self.tracker
+    }
+
+    fn history(&self) -> &History {
+        self.tracker.history()
+    }
+
+    fn subject(&self, at: &Located, change: Change) -> Subject {
+        let route = &at.route;
+        match route.zone {
+            zone if zone.lands_in_worktree() => Subject::File(Key::new(Area::Worktree, &route.rel)),
+            Zone::Git(part) => self.subject_in_git(part, route, change),
+            Zone::PrivateFolder => {
+                let within = self.areas.current().locate(&at.path).map_or(0, |(.., rel)| rel.iter().count());
+                Subject::NotKept(at.path.ancestors().nth(within).unwrap_or(&at.path).into())
+            }
+            Zone::Linked => Subject::NotKept(route.rel.iter().take(1).collect()),
+            _ => Subject::Nothing,
+        }
+    }
+
+    fn subject_in_git(&self, part: GitPart, route: &Route, change: Change) -> Subject {
+        let (rel, name) = (&*route.rel, RefName::of_file(&route.rel));
+        let top = |names: usize| Path::new(".git").iter().chain(rel.iter().take(names)).collect();
+        let is_a_ref = name.is_well_formed() && !matches!(change, Change::MakeDir | Change::RemoveDir);
+        match part {
+            GitPart::Branch | GitPart::Stash | GitPart::OtherRef if is_a_ref => match route.is_lock() {
+                true if !rel.starts_with("logs") => Subject::RefLock(Key::of_ref(&name)),
+                _ => Subject::Ref(Key::of_ref(&name)),
+            },
+            _ if route.is_lock() || OF_NO_ACCOUNT.iter().any(|name| rel == *name) => Subject::Nothing,
+            GitPart::OwnHead if rel == "HEAD" => Subject::Ref(Key::of_ref(&name)),
+            GitPart::OwnHead => Subject::Values(GitValues::own_refs),
+            // A reflog goes on, with a line for the undo.
+            GitPart::Own if rel.starts_with("logs") || rel.starts_with("reftable") => Subject::Nothing,
+            GitPart::Own => {
+                Subject::File(Key::new(Area::GitDir, &Path::new(self.history().worktree.admin_name()).join(rel)))
+            }
+            GitPart::Made => Subject::File(Key::new(Area::GitDir, &rel.iter().skip(1).collect::<PathBuf>())),
+            GitPart::MadeFolder | GitPart::MadeLink => Subject::NotKept(top(2)),
+            GitPart::Config if change == Change::MoveIn => Subject::Values(GitValues::settings),
+            GitPart::Overlaid if rel.starts_with("logs") || rel.starts_with("rr-cache") => Subject::Nothing,
+            GitPart::Config | GitPart::Exclude | GitPart::Overlaid => Subject::NotKept(top(1)),
+            _ => Subject::Nothing,
+        }
+    }
+
+    /// Whether a change that has no event needs a step all the same.
+    pub fn cares_for(&self, at: &Located, change: Change) -> bool {
+        !matches!(self.subject(at, change), Subject::Nothing)
+    }
+
+    pub fn begin(&self, author: &Arc<Author>) -> Option<Pending<'_>> {
+        let (visit, author) = (self.tracker.visit(author)?, author.clone());
+        let (keys, arrivals, caches) = Default::default();
+        Some(Pending { historian: self, author, visit, keys, snapshot: None, arrivals, caches, is_a_file: false })
+    }
+
+    /// Runs a write from `offset` on. If the disk is full, the history makes room for it.
+    pub fn write<T>(
+        &self, writing: Option<&Writing>, file: &File, offset: u64, mut write: impl FnMut() -> io::Result<T>,
+    ) -> io::Result<T> {
+        let visit = writing.and_then(|writing| self.tracker.visit(&writing.author));
+        let key = visit.as_ref().and_then(|visit| visit.with(|draft| draft.before_write(file, offset)));
+        let done = loop {
+            match write() {
+                Err(error) if Stat::of(file).is_ok_and(|stat| self.gives_way(&error, stat.identity.device)) => {}
+                done => break done,
+            }
+        };
+        visit.zip(key).into_iter().for_each(|(visit, key)| visit.with(|draft| draft.after_write(&key, file)));
+        done
+    }
+
+    /// Returns whether room was made for what failed on that device.
+    fn gives_way(&self, error: &io::Error, device: u64) -> bool {
+        (is(error, Errno::NOSPC) || is(error, Errno::DQUOT))
+            && Stat::of_path(&self.history().repo.common).is_ok_and(|stat| stat.identity.device == device)
+            && self.tracker.give_way()
+    }
+}
+
+impl Writing {
+    pub fn closed(&self, file: &File) {
+        self.author.visit_open_step().iter().for_each(|visit| visit.with(|draft| draft.closed(file)));
+    }
+}
+
+impl Pending<'_> {
+    pub fn step(&self) -> u64 {
+        self.visit.number()
+    }
+
+    pub fn note_escape(&self) {
+        self.visit.with(Draft::note_escape);
+    }
+
+    pub fn announce(&mut self, at: &Located, change: Change, threat: Threat) {
+        match self.historian.subject(at, change) {
+            Subject::File(key) => self.announce_file(key, at, change, threat),
+            Subject::Ref(key) => self.announce_ref(key),
+            Subject::RefLock(key) => match change {
+                Change::Create => drop(self.visit.with(|draft| Some(draft.before(&key, None, Threat::None)))),
+                Change::Remove | Change::MoveOut => self.keys.push(key),
+                _ => {}
+            },
+            Subject::Values(read) => self.snapshot = read(&self.historian.values).ok().map(|before| (read, before)),
+            Subject::NotKept(folder) => self.visit.with(|draft| draft.pass_over(&folder)),
+            Subject::Nothing => {}
+        }
+    }
+
+    pub fn announce_ref(&mut self, key: Key) {
+        self.visit.with(|draft| drop(draft.before(&key, None, Threat::None)));
+        self.keys.push(key);
+    }
+
+    fn announce_file(&mut self, key: Key, at: &Located, change: Change, threat: Threat) {
+        let (history, keys) = (self.historian.history(), &mut self.keys);
+        self.is_a_file = self.visit.with(|draft| {
+            let is_a_cache = |draft: &mut Draft| match change {
+                Change::MakeDir | Change::RemoveDir => draft.has_a_caches_name(&key) && draft.is_cache(&key),
+                _ => false,
+            };
+            if !draft.records(&key) {
+                return false;
+            } else if is_a_cache(draft) {
+                draft.pass_over(key.path());
+                return false;
+            }
+            // By main's path, a change first makes the folders that only main has.
+            let above = std::iter::successors(key.parent().filter(|_| at.route.lower.is_some()), Key::parent);
+            for dir in above.take_while(|dir| history.look(dir) == State::Absent) {
+                draft.before(&dir, None, Threat::None);
+                keys.push(dir);
+            }
+            let seen = at.route.lower.is_none().then(|| State::of(at.stat.as_ref())).flatten();
+            // A file with other names is first parted from them, and its old self then leaves the worktree.
+            let is_shared = at.stat.is_some_and(|stat| stat.is_file() && stat.links > 1) && change != Change::MoveOut;
+            draft.before(&key, seen, if threat == Threat::None && is_shared { Threat::Overwrite } else { threat });
+            if key.path().ends_with(".gitignore") {
+                draft.look_again_for_caches();
+            }
+            keys.push(key);
+            true
+        });
+    }
+
+    /// `replaced` is what becomes of the destination's old content.
+    pub fn announce_move(&mut self, from: &Located, to: &Located, replaced: Threat) {
+        let key =
+            |at, change| if let Subject::File(key) = self.historian.subject(at, change) { Some(key) } else { None };
+        let (source, destination) = (key(from, Change::MoveOut), key(to, Change::MoveIn));
+        self.announce(to, Change::MoveIn, replaced);
+        let destination = destination.filter(|_| self.is_a_file);
+        self.arrivals.extend(destination.clone().filter(|_| from.is_dir()));
+        let Some(source) = source else { return self.announce(from, Change::MoveOut, Threat::None) };
+        let (history, keys, caches) = (self.historian.history(), &mut self.keys, &mut self.caches);
+        self.visit.with(|draft| {
+            let mut moving = vec![(source, destination)];
+            while let Some((source, destination)) = moving.pop() {
+                if !draft.records(&source) {
+                    continue;
+                }
+                let destination = destination.filter(|key| draft.records(key));
+                let state =
+                    draft.before(&source, None, if destination.is_some() { Threat::None } else { Threat::Overwrite });
+                match state {
+                    State::Dir { id, .. } if draft.is_cache(&source) => {
+                        draft.make_opaque(&source);
+                        caches.push(id);
+                        destination.is_none().then(|| draft.pass_over(source.path()));
+                    }
+                    State::Dir { .. } => {
+                        let inside = |name| (source.join(&name), destination.as_ref().map(|dir| dir.join(&name)));
+                        moving.extend(history.names_in(&source).into_iter().map(inside));
+                    }
+                    _ => {}
+                }
+                keys.push(source);
+            }
+        });
+    }
+
+    /// Called once a rename has worked. All that lies in a folder that it moved is new at its path.
+    pub fn moved(&mut self) {
+        let (history, keys, caches) = (self.historian.history(), &mut self.keys, &self.caches);
+        let mut folders = std::mem::take(&mut self.arrivals);
+        if folders.is_empty() {
+            return;
+        }
+        self.visit.with(|draft| {
+            while let Some(key) = folders.pop() {
+                let State::Dir { id, .. } = history.look(&key) else { continue };
+                if caches.contains(&id) {
+                    draft.before(&key, None, Threat::None);
+                    draft.after(&key, None);
+                    draft.make_opaque(&key);
+                    continue;
+                }
+                for inner in history.names_in(&key).iter().map(|name| key.join(name)) {
+                    if draft.records(&inner) {
+                        draft.before_arrival(&inner);
+                        keys.push(inner.clone());
+                        folders.push(inner);
+                    }
+                }
+            }
+            draft.look_again_for_caches();
+        });
+    }
+
+    /// For a change that opens the file.
+    pub fn writing(&self, is_new: bool) -> Option<Writing> {
+        self.is_a_file.then(|| Writing { author: self.author.clone(), _save: is_new.then(|| self.visit.begin_save()) })
+    }
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        let compared =
+            self.snapshot.take().and_then(|(read, before)| Some((before, read(&self.historian.values).ok()?)));
+        if self.keys.is_empty() && compared.is_none() {
+            return;
+        }
+        self.visit.with(|draft| {
+            self.keys.iter().for_each(|key| draft.after(key, None));
+            let Some((before, after)) = compared else { return };
+            for key in before.keys().chain(after.keys().filter(|key| !before.contains_key(key))) {
+                let [old, new] = [&before, &after].map(|values| values.get(key).cloned().unwrap_or(State::Absent));
+                (old != new).then(|| draft.note_change(key, old, new));
+            }
+        });
+    }
+}
