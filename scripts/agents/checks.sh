@@ -103,6 +103,37 @@ check_tell_gemini() { tells gemini; }
 # As its user would, this accepts the new hook at a terminal.
 check_tell_codex() { tells codex --mode terminal --answer Trust=2 --arg=--no-daemon; }
 
+# The history.
+
+# undoes AGENT ARGUMENT...: each tool call is one step, with or without the hooks, and a destructive one is undone.
+undoes() {
+  local destroy='git reset -q --hard; git clean -qfdx' before=0
+  work() {
+    drive "$1" "$WT" --write "$WT/one=1" --write "$WT/two=2" --shell 'echo hour >>README.md; mkdir d; touch d/e' \
+      --shell "$destroy" "${GUARD[@]}"
+    treeguard history w1 --json | tee /dev/stderr | jq ".[$before:]" >"$T/steps"
+    same "$(jq -c '[.[].changes | map(.path)]' "$T/steps")" '[["one"],["two"],["README.md","d/e"],["README.md","d/e","one","two"]]'
+    same "$(jq -r '.[-1].command' "$T/steps")" "$destroy"
+    treeguard undo w1
+    same "$(cd "$WT" && cat one two README.md | tr -d '\n')" 12readmehour
+    git -C "$WT" reset -q --hard && git -C "$WT" clean -qfd
+  }
+  work "$1"
+  treeguard setup "$1"
+  [ $# = 1 ] || drive "$1" "$WT" "${@:2}"
+  before=5 && work "$1"
+  same "$(told 'destroyed work that git does not have')" 1
+  same "$(jq '[.[].prompt | strings] | length' "$T/steps")" 4
+  drive "$1" "$WT" --write "$WT/three=3" --shell 'rm README.md' "${GUARD[@]}"
+  treeguard undo w1 --turn
+  same "$(git -C "$WT" status --porcelain)" ''
+  untouched
+}
+
+check_undo_claude() { undoes claude; }
+check_undo_gemini() { undoes gemini; }
+check_undo_codex() { undoes codex --mode terminal --answer Trust=2 --arg=--no-daemon; }
+
 # Claude Code's own worktrees.
 
 # own_worktree PATTERN ARGUMENT...: the arguments lead into a worktree of that name.

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 # Runs beside the work, inside the guard where there is one, so that no start-up is timed.
+# It goes by an agent's name, so that each script is a step of the history.
 STOPWATCH = """
 import subprocess, sys, time
 for line in sys.stdin:
@@ -76,7 +77,9 @@ class Arm:
     def time(self, script: str) -> float:
         if self.shell is None:
             wrapper = ["treeguard", "run", "--quiet", "--"] if self.guard else []
-            command = [*wrapper, sys.executable, "-c", STOPWATCH]
+            program = Path(os.environ["HOME"], "aider")
+            program.write_text(STOPWATCH)
+            command = [*wrapper, sys.executable, str(program)]
             pipe = subprocess.PIPE
             self.shell = subprocess.Popen(command, cwd=self.directory, stdin=pipe, stdout=pipe, text=True)
         assert self.shell.stdin and self.shell.stdout

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import costs
+import history
 import report
 import work
 from arms import NAMES, make_repository, open_arm, run, unmount_all
@@ -37,8 +38,10 @@ def main() -> None:
         run(scratch, "git", "config", "--global", key, value)
     atexit.register(unmount_all, scratch)
     works = [each for each in work.ALL if wanted(each.name)]
+    # With `history`, the other words pick the work of that part alone.
+    with_history, works = works or work.ALL, [] if "history" in options.only else works
 
-    if works or any(map(wanted, ("start", "requests", "ready"))):
+    if works or any(map(wanted, ("start", "requests", "ready", "history"))):
         make_repository(options.cache, checkout)
         files = run(checkout, "git", "ls-files").splitlines()
         with tarfile.open(archive, "w") as tar:
@@ -64,6 +67,8 @@ def main() -> None:
                 costs.start(arms["plain"], arms["treeguard"].worktree, options.rounds)
             if wanted("requests"):
                 costs.requests(arms["treeguard"].worktree, works or work.ALL)
+        if wanted("history"):
+            history.measure(checkout, with_history, options.rounds)
         if wanted("ready"):
             costs.ready(checkout)
     if wanted("inherit 50,000"):

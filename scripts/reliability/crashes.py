@@ -1,4 +1,4 @@
-"""Sends SIGKILL at a random moment of a copy-up, a rename, a commit, a stash or a rewrite of packed-refs.
+"""Sends SIGKILL at a random moment of a copy-up, a rename, a commit, a stash, a rewrite of packed-refs or an undo.
 
 After each kill: no lock is left, the other checkouts can work, the next run works and finds every write that was
 acknowledged and no half of one, the log has the escapes, main is unchanged, and git fsck is clean.
@@ -21,13 +21,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+import crash_undo
 import crash_work
 from crash_work import KINDS, OPERATIONS
 from world import PATIENCE, World, differences, output, run, write
 
 VICTIMS = ["guard", "wrapper", "process group", "guard and group"]
 LOCKS_GO_WITHIN = 5
-CASES = list(itertools.product(KINDS, VICTIMS))
+CASES = [*itertools.product(KINDS, VICTIMS), *itertools.product(["undo"], crash_undo.VICTIMS)]
 FILES = {".gitignore": ".worktrees\n.env.*\nnode_modules\n", "work": "", "notes/.keep": "", "node_modules/.keep": ""}
 
 
@@ -127,6 +128,16 @@ class Trial:
             (self.world.main / name).unlink()
         return done < OPERATIONS
 
+    def undo_round(self, victim: str, chance: random.Random) -> bool:
+        before = self.world.state_of_main()
+        midway, fault = crash_undo.crash(self.world, self.worktree, victim, chance)
+        require(fault, "the history")
+        require(differences(before, self.world.state_of_main()), "main changed")
+        require(self.world.locks(), "locks are left")
+        require(self.world.fsck(), "git fsck")
+        output("treeguard", "run", "--", "sh", "-ec", "git stash drop; git reset --hard HEAD~; rm -r undo", cwd=self.worktree)
+        return midway
+
     def tear_the_log(self) -> None:
         """A kill cannot cut one short write in two, but a power cut can, so this does it by hand."""
         main, before = self.world.main, self.world.events("--alarms")
@@ -147,7 +158,7 @@ def live_through(cases: list[tuple[str, str]], seed: float) -> list[Outcome]:
     trial = Trial(Path(tempfile.mkdtemp(dir=".")).resolve(), nested=chance.random() < 0.5)
     for number, (kind, victim) in enumerate(cases, 1):
         try:
-            midway = trial.round(kind, victim, number, chance)
+            midway = trial.undo_round(victim, chance) if kind == "undo" else trial.round(kind, victim, number, chance)
             if number == len(cases):
                 trial.tear_the_log()
         except (Fault, RuntimeError, subprocess.TimeoutExpired) as fault:
@@ -165,22 +176,24 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=500, help="how many kills (default: 500)")
     parser.add_argument("--seed", type=int, default=1, help="decides their order and delays (default: 1)")
     parser.add_argument("--jobs", type=int, default=2, help="repositories to work on at once (default: 2)")
-    parser.add_argument("--work", choices=KINDS, help="only this kind of work")
-    parser.add_argument("--victim", choices=VICTIMS, help="kill only this")
+    parser.add_argument("--work", choices=[*KINDS, "undo"], help="only this kind of work")
+    parser.add_argument("--victim", choices=VICTIMS + crash_undo.VICTIMS, help="kill only this")
     options = parser.parse_args()
     if options.rounds < 1 or options.jobs < 1:
         parser.error("it takes at least one round and one job")
 
     chance, start = random.Random(options.seed), time.monotonic()
-    cases = [(options.work or kind, options.victim or victim) for kind, victim in CASES]
+    cases = [case for case in CASES if options.work in (None, case[0]) and options.victim in (None, case[1])]
+    if not cases:
+        parser.error("that victim has no part in that work")
     plans = [chance.sample(cases, len(cases))[: options.rounds - past] for past in range(0, options.rounds, len(cases))]
     with ThreadPoolExecutor(options.jobs) as pool:
         outcomes = list(itertools.chain(*pool.map(live_through, plans, [chance.random() for _ in plans])))
 
-    print(f"{'':18}{'kills':>6}{'midway':>8}")
-    for name in [*KINDS, *VICTIMS]:
+    print(f"{'':20}{'kills':>6}{'midway':>8}")
+    for name in dict.fromkeys([*KINDS, "undo", *VICTIMS, *crash_undo.VICTIMS]):
         midway = [outcome.midway for outcome in outcomes if name in (outcome.kind, outcome.victim)]
-        print(f"{name:18}{len(midway):6}{sum(midway):8}")
+        print(f"{name:20}{len(midway):6}{sum(midway):8}")
     faults = sum(outcome.fault for outcome in outcomes)
     print(f"{len(outcomes)} rounds in {(time.monotonic() - start) / 60:.1f} minutes, {faults} with a fault")
     return int(faults > 0)

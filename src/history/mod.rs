@@ -29,5 +29,5 @@ pub use content::Content;
 pub use site::{History, Values};
 pub use state::{Area, Key, State};
 pub use step::{Effect, Kind, Step};
-pub use store::{Damage, Store};
+pub use store::{Budget, Damage, Store};
 pub use text::Text;

@@ -124,8 +124,11 @@ pub(super) fn bring_back(history: &History, steps: &[Step], refs: &[&State], ind
     let tips = String::from_iter(refs.iter().flat_map(|state| named_by(state)).map(|id| format!("{id}\n")));
     let blobs = index.map(|index| missable_blobs(history, index)).transpose()?.unwrap_or_default();
     let is_whole = || {
+        let found = git(history).args(["cat-file", "--batch-check=found"]).input([&*tips, &blobs].concat().as_bytes())?;
+        // This takes a missing tip for none, but finds what is missing beneath one.
         let walk = ["rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all"];
-        Result::Ok(git(history).args(walk).input([&*tips, &blobs].concat().as_bytes())?.output()?.status.success())
+        let walk = git(history).args(walk).input(tips.as_bytes())?;
+        Result::Ok(found.line()?.lines().all(|line| line == "found") && walk.output()?.status.success())
     };
     if (tips.is_empty() && blobs.is_empty()) || is_whole()? {
         return Ok(());

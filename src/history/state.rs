@@ -60,6 +60,14 @@ impl Key {
         self.1.ends_with(if self.0 == Area::GitDir { "index" } else { ".git/index" }) && self.is_on_disk()
     }
 
+    /// Whether git merely notes it in passing. A change of that alone is no step's work, and no reason to refuse an undo.
+    pub fn is_incidental(&self) -> bool {
+        self.0 != Area::Worktree
+            && ["ORIG_HEAD", "AUTO_MERGE", "MERGE_RR"]
+                .iter()
+                .any(|name| self.1.file_name().is_some_and(|it| it == *name))
+    }
+
     /// As a person would name it: `src/a.py`, `.git/index`, `refs/stash`, `config user.name`.
     pub fn shown(&self) -> PathBuf {
         match self.0 {

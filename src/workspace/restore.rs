@@ -110,8 +110,9 @@ impl SavedFile {
     pub fn restore(&self, version: &Version) -> Result<()> {
         let put_back = || self.put_back(version).context(format_args!("cannot restore {}", self.path().display()));
         let command = format!("treeguard restore {}", quoted(&self.rel));
+        // A policy that cannot be read must not stand between a person and their work.
         Timeline::open(&self.repo, &self.worktree)
-            .and_then(|timeline| timeline.record(&command, [self.key()], put_back))
+            .map_or_else(|_| put_back(), |timeline| timeline.record(&command, [self.key()], put_back))
             .map_err(|error| error.hint("nothing was changed; `treeguard restore --print` gives the content"))?;
         audit::record_own_write(&self.repo, &last_worker(&self.worktree), Op::Write, &self.path())?;
         Control::of(&self.worktree).reload()

@@ -64,7 +64,10 @@ impl Timeline {
             return work();
         }
         let draft = Draft::begin(self.history.clone(), Step::new(Kind::Command, command.into()));
-        let mut draft = draft.context("cannot write the history")?;
+        let Ok(mut draft) = draft.inspect_err(|error| tracing::warn!("cannot add this step to the history: {error}"))
+        else {
+            return work();
+        };
         let mut keys =
             BTreeSet::from_iter(keys.into_iter().flat_map(|key| std::iter::successors(Some(key), Key::parent)));
         keys.retain(|key| draft.records(key));

@@ -113,10 +113,10 @@ fn the_table_and_the_summary_read_well() {
     a_day(&f);
     let log = |args: &[&str]| f.treeguard(["log"]).args(args).env("TZ", "UTC").ok();
     let table = "\
-TIME                 WORKER  PROCESS  DECISION    OP       PATH
-2026-01-16 10:02:00  w1      sh       redirected  write    main:issues/a.md -> w1:issues/a.md
-2026-01-16 10:04:00  w2      sh       blocked     write    w1:docs/README.md (some-rule)
-2026-01-16 10:05:00  w2      sh       redirected  write    main:__pycache__/a.pyc (routine)";
+TIME                 WORKER  STEP  PROCESS  DECISION    OP       PATH
+2026-01-16 10:02:00  w1      -     sh       redirected  write    main:issues/a.md -> w1:issues/a.md
+2026-01-16 10:04:00  w2      -     sh       blocked     write    w1:docs/README.md (some-rule)
+2026-01-16 10:05:00  w2      -     sh       redirected  write    main:__pycache__/a.pyc (routine)";
     assert_eq!(log(&["--escapes"]), table);
     let summary = "\
 WORKER  ALLOWED  PRIVATE  REDIRECTED  BLOCKED  ALARMS  LAST

@@ -20,6 +20,7 @@ mod git_config;
 mod git_refs;
 mod git_root;
 mod git_slips;
+mod history;
 mod inherited;
 mod locks;
 mod log_queries;

@@ -38,9 +38,7 @@ pub fn changes(changes: &Changes, verbs: [&str; 3]) -> Vec<String> {
         let prefixes = [".git", "refs/heads", "refs"];
         prefixes.iter().find_map(|prefix| name.strip_prefix(prefix).ok()).unwrap_or(name).to_owned()
     };
-    let git = Vec::from_iter(
-        changes.git.iter().filter(|name| !name.ends_with("ORIG_HEAD") && !name.ends_with("AUTO_MERGE")).map(short),
-    );
+    let git = Vec::from_iter(changes.git.iter().map(short));
     let git = (!git.is_empty()).then(|| format!("git: {}", names(git.iter())));
     [Effect::Added, Effect::Changed, Effect::Removed].into_iter().zip(verbs).filter_map(of_effect).chain(git).collect()
 }

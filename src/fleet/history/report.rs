@@ -47,7 +47,7 @@ impl Changes {
     /// The keys must be in their order.
     pub fn of<'a>(effects: impl Iterator<Item = (&'a Key, Effect)>) -> Self {
         let mut changes = Self::default();
-        for (key, change) in effects {
+        for (key, change) in effects.filter(|(key, _)| !key.is_incidental()) {
             let path = key.shown();
             if key.area() != Area::Worktree {
                 // One name stands for a rebase's many files, and for a submodule's.

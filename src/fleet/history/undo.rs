@@ -5,7 +5,7 @@ use super::report::Changes;
 use crate::error::{Error, Result};
 use crate::fleet::describe;
 use crate::history::undo::{Conflicts, Plan, Selection};
-use crate::history::{Key, Step};
+use crate::history::{Key, Kind, Step};
 use crate::words::count;
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -51,6 +51,9 @@ pub fn undo(chronicle: &Chronicle, order: &Undoing) -> Result<Undone> {
     let steps = settled_steps(chronicle, order)?;
     let chosen = order.selection.of(&steps, paths, order.caller)?;
     paths.is_empty().then(|| must_leave_worktrees_alone(&chosen)).transpose()?;
+    if order.selection == Selection::Last && paths.is_empty() {
+        mention_passed_over(chronicle, &steps, chosen[0].number);
+    }
     let plan = Plan::new(timeline.history(), &chronicle.content(&steps, &chosen), &chosen, paths, Conflicts::Report)?;
     let (overwritten, lost) = (shown(&plan.conflicts), shown(&plan.lost));
     if !order.force {
@@ -104,6 +107,17 @@ fn settled_steps(chronicle: &Chronicle, order: &Undoing) -> Result<Vec<Step>> {
         steps = chronicle.timeline.steps(0, &running)?.0;
         steps.retain(|step| step.number <= newest || !step.is_running);
         cut.extend(running);
+    }
+}
+
+/// The person may have meant the very last command, such as `rm -r node_modules`.
+fn mention_passed_over(chronicle: &Chronicle, steps: &[Step], chosen: u64) {
+    let later = steps.iter().filter(|step| step.number > chosen && step.kind == Kind::Command && !step.is_running);
+    if let Some((step, folder)) = later.rev().find_map(|step| Some((step.number, step.not_kept.first()?))) {
+        chronicle.fleet.user().note(&format!(
+            "step {step} is passed over, since it changed only what is not kept, such as {}",
+            folder.display()
+        ));
     }
 }
 

@@ -9,7 +9,7 @@ use super::keep::{self, Kept, LARGEST_COPY, Threat};
 use crate::history::site::History;
 use crate::history::state::{Blob, Key, Stamp, State, id_of};
 use crate::history::step::{Change, Kind, Step};
-use crate::history::store::shortfall;
+use crate::history::store::Disk;
 use crate::history::text::Text;
 use crate::sys::{Errno, Stat, fail, files};
 use jiff::Timestamp;
@@ -247,10 +247,16 @@ impl Draft {
         self.entries.get_mut(&id).and_then(|it| it.change.before.file_mut()).into_iter().for_each(|it| it.blob = blob);
     }
 
+    /// On a disk that is nearly full, `rm` must free space.
+    pub(super) fn has_room(&self, size: u64) -> bool {
+        let disk = Disk::of(&self.journal);
+        disk.lacking == 0 || self.kept.bytes.saturating_add(size) <= disk.reserve
+    }
+
     fn keep_one(&mut self, id: u32, file: &File, stamp: Stamp, threat: Threat) -> io::Result<Blob> {
         let (stat, store, budget) = (Stat::of(file)?, &self.history.store, self.history.budget.bytes);
         let must_keep = matches!(self.step.kind, Kind::Undo | Kind::Aborted);
-        if id_of(&stat) != stamp.id() || (!must_keep && (stamp.size() > budget || shortfall(&self.journal) > 0)) {
+        if id_of(&stat) != stamp.id() || (!must_keep && (stamp.size() > budget || !self.has_room(stamp.size()))) {
             return fail(Errno::NOSPC);
         }
         // Git never changes an index in place. If anything does change a linked file, its time tells.
@@ -388,7 +394,7 @@ impl Draft {
     /// Called when a file that the step wrote is closed.
     pub fn closed(&mut self, file: &File) {
         let (most, largest) = EARLY_COPIES;
-        if self.early_copies >= most || self.step.kind == Kind::Background || shortfall(&self.journal) > 0 {
+        if self.early_copies >= most || self.step.kind == Kind::Background || !self.has_room(largest) {
             return;
         }
         let stamp_now = || Stat::of(file).ok().map(|stat| Stamp::of(&stat));
@@ -404,7 +410,8 @@ impl Draft {
     /// For a full disk: drops the larger half of what it has kept. Returns whether there was anything.
     pub fn give_way(&mut self) -> bool {
         self.kept.files.sort_unstable_by_key(|(_, size)| *size);
-        let (mut left, mut has_freed) = (self.kept.files.iter().map(|(_, size)| size).sum::<u64>().div_ceil(2), false);
+        let total = self.kept.files.iter().map(|(_, size)| size).sum::<u64>();
+        let (mut left, mut has_freed) = (total.saturating_sub(Disk::of(&self.journal).reserve.max(total / 2)), false);
         while left > 0
             && let Some((blob, size)) = self.kept.files.pop()
         {

@@ -10,6 +10,8 @@ use std::io;
 /// A larger file is kept from a change in place only where the disk can clone it.
 pub const LARGEST_COPY: u64 = 256 << 20;
 
+pub const BLOCK: u64 = 4096;
+
 /// What is about to become of a file's content.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Threat {
@@ -27,11 +29,13 @@ pub struct Kept {
     dir: Option<RootedPath>,
     /// Each file in it, with its size.
     pub files: Vec<(Blob, u64)>,
+    /// What it has ever held.
+    pub bytes: u64,
 }
 
 impl Kept {
     pub fn new(number: u64) -> Self {
-        Self { number, dir: None, files: Vec::new() }
+        Self { number, dir: None, files: Vec::new(), bytes: 0 }
     }
 
     fn place(&mut self, store: &Store, id: u32) -> io::Result<RootedPath> {
@@ -44,6 +48,7 @@ impl Kept {
     }
 
     fn note(&mut self, id: u32, size: u64) -> Blob {
+        self.bytes = self.bytes.saturating_add(size.next_multiple_of(BLOCK));
         self.files.push((Blob(self.number, id), size));
         Blob(self.number, id)
     }

@@ -1,10 +1,10 @@
 //! Ends a draft: works out its net changes, keeps what is needed of them, and adds the step to the store.
 
 use super::draft::Draft;
+use super::keep::BLOCK;
 use crate::history::objects;
 use crate::history::state::{Area, Blob, FileState, Key, Stamp, State};
 use crate::history::step::{Change, Kind, Step};
-use crate::history::store::shortfall;
 use crate::sys::{Stat, files, optional};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{Mode, OFlags};
@@ -13,9 +13,6 @@ use std::io;
 /// So many files of up to this size are copied, so that a person's later edit takes nothing from the history. The
 /// content of any other is looked for where the step left it.
 const COPIES: (usize, u64) = (500, 1 << 20);
-/// What git notes in passing. A step that wrote nothing else has changed nothing.
-const INCIDENTAL: [&str; 3] = ["ORIG_HEAD", "AUTO_MERGE", "MERGE_RR"];
-const BLOCK: u64 = 4096;
 
 /// Returns the step, unless it is not worth a row.
 pub fn seal(mut draft: Draft) -> io::Result<Option<Step>> {
@@ -31,7 +28,7 @@ pub fn seal(mut draft: Draft) -> io::Result<Option<Step>> {
     let mut sealer = Sealer { draft, copies_left, moved_to: moves(&changes) };
     changes.iter_mut().for_each(|change| sealer.settle(change));
     let Sealer { draft, .. } = sealer;
-    if changes.iter().all(|it| it.same || (it.key.area() != Area::Worktree && is_incidental(&it.key))) {
+    if changes.iter().all(|it| it.same || it.key.is_incidental()) {
         changes.iter_mut().for_each(|change| change.same = true);
     }
     // An index needs no record of its new stamp, since it is known by its entries.
@@ -59,10 +56,6 @@ pub fn seal(mut draft: Draft) -> io::Result<Option<Step>> {
     history.store.draft(number).unlink()?;
     drop(draft.journal);
     Ok(is_worth_a_row.then_some(step))
-}
-
-fn is_incidental(key: &Key) -> bool {
-    INCIDENTAL.iter().any(|name| key.path().ends_with(name))
 }
 
 /// Each content that is still owed is looked for within what its file has become.
@@ -165,7 +158,7 @@ impl Sealer {
     /// Copies the content `wanted` from the start of the file at `key`, if that is still as the step `left` it.
     fn copy(&mut self, key: &Key, left: Stamp, wanted: Stamp) -> Option<Blob> {
         let history = self.draft.history.clone();
-        if self.copies_left == 0 || !(1..=COPIES.1).contains(&wanted.size()) || shortfall(&self.draft.journal) > 0 {
+        if self.copies_left == 0 || !(1..=COPIES.1).contains(&wanted.size()) || !self.draft.has_room(wanted.size()) {
             return None;
         }
         self.copies_left -= 1;

@@ -16,7 +16,8 @@ use std::os::unix::fs::FileExt;
 
 /// Steps go this long after their time is up, so that the list is rewritten seldom.
 const GRACE: SignedDuration = SignedDuration::from_hours(1);
-/// A disk is nearly full with less than this free, or with less than a fiftieth of a small one.
+/// A disk is nearly full with less than this free, or with less than a fiftieth of a small one. The history then shrinks
+/// to that size and no further, so that one runaway write does not cost all of it.
 const RESERVE: u64 = 256 << 20;
 
 #[derive(Debug, Clone, Copy)]
@@ -82,9 +83,9 @@ impl Budget {
         if !Usage::read(lock).is_some_and(fits) {
             self.trim(store, lock, self.bytes)?;
         }
-        let lacking = shortfall(lock);
-        if let Some(Usage(bytes, _)) = Usage::read(lock).filter(|_| lacking > 0) {
-            self.trim(store, lock, bytes.saturating_sub(lacking))?;
+        let Disk { reserve, lacking } = Disk::of(lock);
+        if let Some(Usage(bytes, _)) = Usage::read(lock).filter(|usage| lacking > 0 && usage.0 > reserve) {
+            self.trim(store, lock, bytes.saturating_sub(lacking).max(reserve))?;
         }
         Ok(())
     }
@@ -96,8 +97,9 @@ impl Budget {
 
     fn halve(self, store: &Store, lock: &File) -> io::Result<bool> {
         let mut limit = Usage::read(lock).map_or(self.bytes, |usage| usage.0);
-        while limit > 0 {
-            limit /= 2;
+        let reserve = Disk::of(lock).reserve;
+        while limit > reserve {
+            limit = reserve.max(limit / 2);
             if self.trim(store, lock, limit)? {
                 return Ok(true);
             }
@@ -172,12 +174,17 @@ fn rewrite_without(store: &Store, spent: &BTreeSet<u64>) -> io::Result<()> {
     store.path("steps.next").rename(&store.path(STEPS), RenameFlags::empty())
 }
 
-/// How many bytes the disk of this file lacks to be more than nearly full.
-pub fn shortfall(file: &File) -> u64 {
-    let lacking = |disk: rustix::fs::StatVfs| {
-        RESERVE
-            .min(disk.f_blocks.saturating_mul(disk.f_frsize) / 50)
-            .saturating_sub(disk.f_bavail.saturating_mul(disk.f_frsize))
-    };
-    rustix::fs::fstatvfs(file).map_or(0, lacking)
+#[derive(Default)]
+pub struct Disk {
+    pub reserve: u64,
+    /// How many bytes it lacks to be more than nearly full.
+    pub lacking: u64,
+}
+
+impl Disk {
+    pub fn of(file: &File) -> Self {
+        let Ok(disk) = rustix::fs::fstatvfs(file) else { return Self::default() };
+        let reserve = RESERVE.min(disk.f_blocks.saturating_mul(disk.f_frsize) / 50);
+        Self { reserve, lacking: reserve.saturating_sub(disk.f_bavail.saturating_mul(disk.f_frsize)) }
+    }
 }

@@ -12,5 +12,5 @@ mod budget;
 mod folder;
 pub mod lines;
 
-pub use budget::{Budget, shortfall};
+pub use budget::{Budget, Disk};
 pub use folder::{Damage, Store};

@@ -84,7 +84,7 @@ impl Plan {
         let is_unbroken = chain.windows(2).all(|pair| content.are_alike(&pair[0].after, &pair[1].before));
         // A folder goes only if it is empty, so its mode is nothing to lose.
         let is_mere_folder = now.is_dir() && last.after.is_dir() && first.before == State::Absent;
-        if !is_mere_folder && !(is_unbroken && content.is_now(&last.after, key, &now)) {
+        if !(is_mere_folder || key.is_incidental() || (is_unbroken && content.is_now(&last.after, key, &now))) {
             if conflicts == Conflicts::LeaveAlone {
                 return;
             }

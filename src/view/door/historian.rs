@@ -74,6 +74,13 @@ impl Historian {
     fn subject(&self, at: &Located, change: Change) -> Subject {
         let route = &at.route;
         match route.zone {
+            // Only a file's times matter, since they tell its contents apart.
+            _ if matches!(change, Change::Touch | Change::Edit)
+                && at.stat.is_some_and(|stat| !stat.is_file())
+                && at.in_upper =>
+            {
+                Subject::Nothing
+            }
             zone if zone.lands_in_worktree() => Subject::File(Key::new(Area::Worktree, &route.rel)),
             Zone::Git(part) => self.subject_in_git(part, route, change),
             Zone::PrivateFolder => {
@@ -185,7 +192,8 @@ impl Pending<'_> {
         let (history, keys) = (self.historian.history(), &mut self.keys);
         self.is_a_file = self.visit.with(|draft| {
             let is_a_cache = |draft: &mut Draft| match change {
-                Change::MakeDir | Change::RemoveDir => draft.has_a_caches_name(&key) && draft.is_cache(&key),
+                Change::MakeDir => draft.has_a_caches_name(&key) && draft.is_cache(&key),
+                Change::RemoveDir => draft.is_cache(&key),
                 _ => false,
             };
             if !draft.records(&key) {

@@ -3,7 +3,7 @@
 use super::state::{Duty, Guard, Start};
 use crate::audit::checkouts;
 use crate::error::{Context, Error, Result};
-use crate::history::Store;
+use crate::history::{Budget, Store};
 use crate::policy::{self, DotGit, Settings};
 use crate::repo::format;
 use crate::repo::{Place, Worktree};
@@ -38,7 +38,11 @@ pub fn start(
     let mut settings = Settings::load(&repo, &request.options)?;
     settings.resolve_dot_git(request.prefers_gitfile);
     let worker = request.options.id.clone().or(request.fallback_id).unwrap_or_else(|| worktree.folder_name());
-    note_start(&worktree, &worker)?;
+    // The disk may be full of this very worker's history.
+    note_start(&worktree, &worker).or_else(|_| {
+        let _ = Store::of(&repo, &worktree).and_then(|store| Budget::of(&settings).enforce(&store));
+        note_start(&worktree, &worker)
+    })?;
 
     let tree = Tree::open(repo, worktree.clone(), settings, worker, &lock)?;
     if request.options.dot_git == Some(DotGit::Directory) && tree.settings().dot_git != DotGit::Directory {

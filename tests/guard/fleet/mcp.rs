@@ -34,8 +34,9 @@ fn refusals_reach_the_orchestrator_with_their_cause() {
 }
 
 #[test]
-fn inside_a_guard_the_server_only_reads() {
+fn inside_a_guard_the_server_only_reads_and_undoes_the_workers_own_steps() {
     let f = Fixture::nested();
+    f.guarded("rm README.md");
     f.sh(r#"commit "$OTHER" file 1"#);
     f.contained(f.treeguard(["run", "--"]).args(client(&f, "inside"))).ok();
 }

@@ -29,7 +29,7 @@ class Orchestrator:
 
     async def life(self) -> None:
         tools = {tool.name: tool for tool in (await self.session.list_tools()).tools}
-        assert set(tools) == {"create", "start", "status", "screen", "diff", "sync", "merge", "remove", "log"}, tools
+        assert set(tools) == set("create start status screen diff history undo sync merge remove log".split()), tools
         assert all(tool.description for tool in tools.values())
 
         await asyncio.gather(*(self.call("create", name=name, command=["agent"]) for name in NAMES[1:]))
@@ -66,6 +66,12 @@ class Orchestrator:
         assert [worker["running"] for worker in (await self.call("status"))["workers"]] == [True, False]
         assert "+1" in (await self.call("diff", name="w2"))["patch"]
         await self.call("log")
+        [step] = (await self.call("history", paths=["README.md"]))["steps"]
+        assert step["changes"] == [{"change": "removed", "path": "README.md"}], step
+        await self.fails("undo", "only its own", name="w2")
+        await self.fails("undo", "one of them", step=1, turn=True)
+        assert (await self.call("undo", dry_run=True))["step"] is None and not os.path.exists("README.md")
+        assert (await self.call("undo"))["undone"][0]["step"] == step["step"] and os.path.exists("README.md")
         for tool in ["merge", "remove", "sync", "create"]:
             await self.fails(tool, "inside its guard", name="w2")
         await self.fails("start", "inside its guard", name="w2", command=["true"])

@@ -1,0 +1,171 @@
+//! What comes back of the worktree's files, and what is never replaced unasked.
+
+use crate::support::{Fixture, assert_absent, in_both_layouts, read, write};
+
+#[test]
+fn each_kind_of_change_to_files_is_undone_by_either_path() {
+    in_both_layouts(|f| {
+        f.in_main("mkdir only-main; echo mains >only-main/file");
+        f.guarded(
+            r#"mkdir -p tool/{empty,locked} data; echo run >tool/run; chmod 750 tool/run; ln -s run tool/link; mkfifo tool/pipe
+            echo x | tee tool/locked/file "tool/$(printf 'odd\377\n"')" >tool/unreadable; chmod 555 tool/locked; chmod 200 tool/unreadable
+            seq 300000 >data/large; : >tool/nothing"#,
+        );
+        for script in [
+            "chmod -R u+rwx tool; rm -r tool data; echo file >tool",
+            "echo more >>README.md; echo more >>data/large; truncate -s 3 docs/guide.md",
+            "echo x | dd of=data/large bs=1 seek=7 conv=notrunc status=none; chmod 600 data/large",
+            "mv data/large moved; echo more >>moved; mv docs manual; echo over >manual/guide.md; mkdir docs",
+            "mv docs a; mv issues docs; mv a issues; mv README.md docs/BUG-1.md",
+            "rm tool/link; mkdir tool/link; echo x >tool/link/file; ln -sf elsewhere README.md; chmod 700 src",
+            r#"sed -i s/guide/manual/ "$MAIN/docs/guide.md"; echo more >>"$MAIN/only-main/file"; rm -r "$MAIN/data""#,
+            r#"mv "$MAIN/only-main" "$MAIN/taken""#,
+            "cp -p README.md /dev/null; touch -r README.md \"$T/time\"; echo README >README.md; touch -r \"$T/time\" README.md",
+        ] {
+            f.is_undone(script);
+        }
+    });
+}
+
+#[test]
+fn a_removed_file_that_is_still_open_or_has_another_name_comes_back_as_it_was() {
+    let f = Fixture::nested();
+    f.guarded("echo one >open; echo two >linked; ln linked other");
+    f.guarded("exec 3>>open; rm open linked; echo late >&3");
+    f.plain("echo person >other");
+    f.treeguard(["undo"]).ok();
+    assert_eq!(f.plain("cat open linked other | xargs"), "one two person");
+
+    let outside = f.shell("exec 3<>open; echo ready; await removed; echo late >&3").spawn().until_it_prints("ready");
+    f.guarded("rm open");
+    f.release("removed");
+    outside.wait().ok();
+    f.treeguard(["undo"]).ok();
+    assert_eq!(read(f.wt.join("open")), "one");
+}
+
+#[test]
+fn an_edit_through_one_hard_link_is_undone_for_all() {
+    let f = Fixture::nested();
+    f.guarded("echo one >a; ln a b");
+    f.is_undone("echo two >>a");
+    assert_eq!(f.plain("stat -c %h a"), "2");
+}
+
+#[test]
+fn a_source_file_comes_back_newer_than_what_was_built_from_it() {
+    let f = Fixture::nested();
+    f.guarded("mkdir data; echo out >data/out; touch -d 2001-01-01 README.md data/out");
+    f.guarded("echo changed | tee README.md >data/out");
+    f.plain("touch -d '1 minute ago' \"$T/built\"; treeguard undo; [ README.md -nt \"$T/built\" ]; [ data/out -ot \"$T/built\" ]");
+}
+
+#[test]
+fn a_later_edit_stops_an_undo_and_force_keeps_it() {
+    let f = Fixture::nested();
+    f.guarded("echo agent | tee -a README.md >other");
+    f.plain("echo person >>README.md");
+    for flags in [&["undo"][..], &["undo", "--dry-run"]] {
+        f.treeguard(flags).run().exits(1).says("README.md").says("--force");
+    }
+    assert_eq!(f.plain("cat README.md other | xargs"), "readme agent person agent");
+    f.treeguard(["undo", "--force"]).run().exits(0).says("later changes to README.md");
+    assert_eq!(f.plain("cat README.md; ls other 2>/dev/null || true"), "readme");
+    f.treeguard(["undo"]).ok();
+    assert_eq!(f.plain("cat README.md other | xargs"), "readme agent person agent");
+}
+
+#[test]
+fn an_edit_that_a_step_wrote_over_is_not_lost_to_its_undo() {
+    let f = Fixture::nested();
+    let agent =
+        f.guard(&[], "echo first >note; echo ready; await edit; echo second >note").spawn().until_it_prints("ready");
+    write(f.wt.join("note"), "the person's\n");
+    f.release("edit");
+    agent.wait().ok();
+    f.treeguard(["undo"]).run().exits(1).says("note");
+    assert_eq!(f.treeguard(["restore", "note", "--print"]).ok(), "the person's");
+}
+
+#[test]
+fn an_earlier_step_is_undone_only_where_no_later_one_builds_on_it() {
+    let f = Fixture::nested();
+    f.guarded("echo 1 | tee a b >c");
+    let first = f.last_step();
+    f.guarded("echo 2 >>a; touch b; cp c d; mv d c");
+    f.treeguard(["undo", "--step", &first]).run().exits(1).says("to:\n  a\n");
+    f.treeguard(["undo", "--step", &first, "--", "b", "c"]).ok();
+    assert_eq!(f.plain("cat a; ls b c 2>/dev/null || true"), "1\n2");
+}
+
+#[test]
+fn a_folder_that_holds_someone_elses_file_stays() {
+    let f = Fixture::nested();
+    f.guarded("mkdir -p new/inner; echo agent >new/inner/agents");
+    write(f.wt.join("new/inner/mine"), "mine");
+    f.treeguard(["undo"]).run().exits(0).says("new stays");
+    assert_eq!(f.plain("find new -type f"), "new/inner/mine");
+
+    f.guarded("rm README.md; mkdir README.md");
+    write(f.wt.join("README.md/mine"), "mine");
+    f.treeguard(["undo"]).run().exits(1).says("README.md/mine");
+    f.plain("treeguard undo --force; same $(<README.md) readme; treeguard undo; same $(<README.md/mine) mine");
+}
+
+#[test]
+fn dependencies_and_caches_are_not_kept_but_move_back_with_their_folder() {
+    let f = Fixture::nested();
+    f.plain("mkdir -p src/node_modules/pad target vendor; echo x | tee src/node_modules/pad/a target/{CACHEDIR.TAG,out} >vendor/mine");
+    f.is_undone("mv src lib; mv target old-target");
+    f.guarded("rm -r src/node_modules target vendor");
+    let step = f.steps().pop().unwrap();
+    assert_eq!(step["not_kept"], serde_json::json!(["src/node_modules", "target"]));
+    f.treeguard(["undo"]).run().exits(0).says("not kept, and so left as it is: src/node_modules, target");
+    assert_eq!(read(f.wt.join("vendor/mine")), "x");
+    assert_absent(f.wt.join("target"));
+}
+
+#[test]
+fn a_steps_patch_outlasts_later_edits_and_git_applies_it() {
+    let f = Fixture::nested();
+    f.guarded(
+        r"echo agent >>README.md; printf '\0\1' >binary; rm docs/guide.md; mv issues/BUG-1.md bug; chmod +x src/app/*",
+    );
+    let (step, tree) = (f.last_step(), "git add -A; git write-tree");
+    let expected = f.plain(tree);
+    f.plain("git reset -q --hard");
+    f.plain(&format!(
+        "treeguard diff --step {step} | git apply; treeguard diff --step {step} --stat | grep -q '5 files changed'"
+    ));
+    assert_eq!(f.plain(tree), expected);
+    f.treeguard(["history", "--patch", "--", "README.md"]).run().exits(0).prints("+agent");
+    let since = f.treeguard(["diff", "--since", "1h", "--json", "--", "docs"]).json();
+    assert_eq!(since["files"], serde_json::json!([{"path": "docs/guide.md", "added": 0, "deleted": 1}]));
+}
+
+#[test]
+fn a_worker_sees_an_undo_at_once_and_can_undo_only_its_own_steps() {
+    let f = Fixture::nested();
+    f.second_worker().guarded("echo theirs >note");
+    f.guarded("rm README.md");
+    f.guarded(
+        r#"fails cat README.md "$MAIN/README.md"; echo own >own; treeguard undo; cat README.md "$MAIN/README.md" own"#,
+    );
+    f.turned_down("treeguard undo w2", "only its own steps").exits(1);
+}
+
+#[test]
+fn under_native_a_copy_or_a_move_onto_itself_loses_nothing() {
+    let f = Fixture::nested();
+    f.guarded_with(
+        &["--native"],
+        r#"for name in cp mv install python; do echo $name >$name; done; ls -l "$MAIN" >/dev/null
+        for tool in cp mv install; do $tool "$MAIN/$tool" $tool || true; done
+        python3 -c 'import shutil, sys; shutil.copy(sys.argv[1], "python")' "$MAIN/python"
+        truncate -s 65M large; fails mv "$MAIN/large" large; [ -s large ]"#,
+    );
+    let restored =
+        "for name in cp mv install python; do [ -s $name ] || treeguard restore $name; cat $name; done | xargs";
+    assert_eq!(f.plain(restored), "cp mv install python");
+    f.treeguard(["history"]).run().exits(0).says("--native");
+}
