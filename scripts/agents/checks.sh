@@ -111,7 +111,7 @@ undoes() {
   work() {
     drive "$1" "$WT" --write "$WT/one=1" --write "$WT/two=2" --shell 'echo hour >>README.md; mkdir d; touch d/e' \
       --shell "$destroy" "${GUARD[@]}"
-    treeguard history w1 --json | tee /dev/stderr | jq ".[$before:]" >"$T/steps"
+    treeguard history w1 --json | jq ".[$before:]" >"$T/steps"
     same "$(jq -c '[.[].changes | map(.path)]' "$T/steps")" '[["one"],["two"],["README.md","d/e"],["README.md","d/e","one","two"]]'
     same "$(jq -r '.[-1].command' "$T/steps")" "$destroy"
     treeguard undo w1

@@ -20,7 +20,9 @@ use std::time::{Duration, Instant};
 
 /// An agent's or a shell's own writes end a step with a pause of this length. A model takes longer to answer.
 const BURST_PAUSE: Duration = Duration::from_millis(100);
-/// The same while a file that it made is still open, since that may be a save that waits for the disk.
+/// After this long, a file that an agent begins once it has finished another is a new edit. One patch takes less.
+const EDIT_PAUSE: Duration = Duration::from_millis(10);
+/// As `BURST_PAUSE`, while a file that it made is still open, since that may be a save that waits for the disk.
 const SAVE_PAUSE: Duration = Duration::from_secs(5);
 /// Each step of a server copies the files that it changes in place, so its steps are long.
 const BACKGROUND_PAUSE: Duration = Duration::from_secs(10);
@@ -63,6 +65,7 @@ struct Gate {
     visits: u32,
     is_closed: bool,
     last_visit: Instant,
+    has_finished_a_file: bool,
 }
 
 /// A change that is under way. Its step is not sealed before this is dropped.
@@ -81,6 +84,10 @@ impl Visit {
 
     pub fn with<T: Default>(&self, work: impl FnOnce(&mut Draft) -> T) -> T {
         self.0.draft.lock().as_mut().map(work).unwrap_or_default()
+    }
+
+    pub fn note_finished_file(&self) {
+        self.0.gate.lock().has_finished_a_file = true;
     }
 
     /// To be held while a new file is open.
@@ -103,6 +110,15 @@ impl Author {
     /// A visit to its step, if it has one that is open.
     pub fn visit_open_step(&self) -> Option<Visit> {
         self.step.lock().upgrade().and_then(OpenStep::visit)
+    }
+
+    /// Called before it makes or opens a file to write.
+    pub fn note_beginning_a_file(&self) {
+        let Some(step) = self.step.lock().upgrade().filter(|step| step.pause == Some(BURST_PAUSE)) else { return };
+        let is_done = |gate: &Gate| gate.has_finished_a_file && gate.visits == 0 && gate.last_visit.elapsed() >= EDIT_PAUSE;
+        if Arc::strong_count(&step.saves) == 1 && is_done(&step.gate.lock()) {
+            step.close();
+        }
     }
 
     fn has_returned(&self) -> bool {
@@ -252,7 +268,7 @@ impl Tracker {
             number: draft.number(),
             author: author.clone(),
             pause,
-            gate: Mutex::new(Gate { visits: 1, is_closed: false, last_visit: Instant::now() }),
+            gate: Mutex::new(Gate { visits: 1, is_closed: false, last_visit: Instant::now(), has_finished_a_file: false }),
             changed: Condvar::new(),
             draft: Mutex::new(Some(draft)),
             saves: Arc::default(),

@@ -51,10 +51,11 @@ fn without_preamble(script: &str) -> String {
         let (_, rest) = script.rsplit_once(" && pwd -P >| ")?.0.split_once(" && eval ")?;
         shlex::Shlex::new(rest).next()
     };
-    // Gemini CLI: `shopt -u …; {\nCOMMAND\n}; __code=$?; …`.
+    // Gemini CLI: `shopt -u …; (\ntrap 'jobs -p …' EXIT\nCOMMAND\n); __code=$?; …`.
     let grouped = || {
         let group = script.rsplit_once("__code=$?")?.0.trim_end().trim_end_matches(';').strip_suffix(['}', ')'])?;
-        Some(group.split_once(['{', '('])?.1.trim().trim_end_matches(';').to_owned())
+        let inner = group.split_once(['{', '('])?.1.trim().trim_end_matches(';');
+        Some(inner.split_once("' EXIT\n").filter(|(trap, _)| trap.starts_with("trap 'jobs -p")).map_or(inner, |(_, rest)| rest).to_owned())
     };
     evaluated().or_else(grouped).unwrap_or_else(|| script.to_owned())
 }
@@ -67,6 +68,7 @@ fn a_command_is_shown_as_it_was_given() {
         (&["/bin/bash", "-lc", "make && make test"], "make && make test"),
         (&["bash", "build.sh", "-c", "x"], "bash build.sh -c x"),
         (&["bash", "-c", "-l", claude], r#"echo "a b" >c"#),
+        (&["bash", "-c", "shopt -u a; (\ntrap 'jobs -p > f' EXIT\n(cd a; ls)\n); __code=$?; exit $__code"], "(cd a; ls)"),
         (&["bwrap", "--bind", "/", "/", "--", "sh", "-c", "ls"], "ls"),
     ] {
         assert_eq!(command_line(words), line);

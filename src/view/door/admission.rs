@@ -57,6 +57,9 @@ impl Door {
     ) -> io::Result<Permit<'a>> {
         let mut ruling = self.pass(self.rule(caller, op, at, change, None))?;
         self.recorder.before(&ruling, at, change)?;
+        if matches!(op, Op::Create | Op::Write | Op::Mkdir) {
+            ruling.author.iter().for_each(|author| author.note_beginning_a_file());
+        }
         let mut pending = self.recorder.begin(&mut ruling, &[(at, change)]);
         pending.iter_mut().for_each(|pending| pending.announce(at, change, threat));
         Ok(Permit { recorder: &self.recorder, ruling, at, change, pending })

@@ -155,7 +155,10 @@ impl Historian {
 
 impl Writing {
     pub fn closed(&self, file: &File) {
-        self.author.visit_open_step().iter().for_each(|visit| visit.with(|draft| draft.closed(file)));
+        if let Some(visit) = self.author.visit_open_step() {
+            visit.note_finished_file();
+            visit.with(|draft| draft.closed(file));
+        }
     }
 }
 
