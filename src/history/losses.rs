@@ -18,7 +18,7 @@ pub fn of(history: &History, content: &Content, step: &Step) -> Result<Vec<PathB
     let in_worktree = || step.real_changes().filter(|change| change.key.area() == Area::Worktree);
     let refs = step.real_changes().filter(|change| change.key.area() == Area::Ref);
     // A checkout replaces what its old commit has, and a new stash has what it took, in its third parent if untracked.
-    let mut commits = Vec::from_iter(objects::head_before(history, &step.changes).map(|id| id.to_string()));
+    let mut commits = Vec::from_iter(objects::head_before(history, &step.changes).commit_id().map(|id| id.to_string()));
     let tips = refs.clone().filter_map(|change| objects::named_by(&change.after).into_iter().next());
     commits
         .extend(tips.take(4).flat_map(|id| [id.to_string(), format!("{id}^3")]).chain(["HEAD".into(), String::new()]));

@@ -14,6 +14,7 @@
 //! | `step`, `state` | the records |
 
 mod content;
+mod head;
 pub mod losses;
 mod objects;
 pub mod patch;

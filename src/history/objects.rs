@@ -1,11 +1,12 @@
 //! The git objects that only a step's old refs and index reach. They are kept as a pack beside its files, out of the
 //! way of `git gc`, so that the history needs no refs of its own.
 
+use super::head::Head;
 use super::site::History;
 use super::state::{Area, Blob, Key, State};
 use super::step::{Change, Step};
 use crate::error::{Context, Error, Result};
-use crate::repo::{Git, ObjectId, RefName, refs};
+use crate::repo::{Git, ObjectId, refs};
 use crate::sys::{RootedPath, files, optional};
 use rustix::fs::OFlags;
 use std::collections::BTreeSet;
@@ -62,18 +63,8 @@ fn old_commits(history: &History, change: &Change) -> Vec<ObjectId> {
     }
 }
 
-/// The commit that `HEAD` stood for, by a function that gives each ref's state.
-fn head(state_of: impl Fn(&Key) -> State) -> Option<ObjectId> {
-    let value = |name: &[u8]| match state_of(&Key::of_ref(&RefName::new(name))) {
-        State::Value(parts) => parts.into_iter().next(),
-        _ => None,
-    };
-    let head = value(b"HEAD")?;
-    ObjectId::parse(head.bytes().strip_prefix(b"ref: ").map_or(Some(head.clone()), value)?.bytes())
-}
-
-pub(super) fn head_before(history: &History, changes: &[Change]) -> Option<ObjectId> {
-    head(|key| changes.iter().find(|it| it.key == *key).map_or_else(|| history.look(key), |it| it.before.clone()))
+pub(super) fn head_before(history: &History, changes: &[Change]) -> Head {
+    Head::by(|key| changes.iter().find(|it| it.key == *key).map_or_else(|| history.look(key), |it| it.before.clone()))
 }
 
 /// What an index has staged on top of a commit.
@@ -95,11 +86,11 @@ pub(super) fn pack(history: &History, number: u64, changes: &[Change]) -> Result
     let mut wanted: BTreeSet<_> = changes.iter().flat_map(|change| old_commits(history, change)).collect();
     let own_index = history.own_index();
     for index in changes.iter().filter(|it| it.key == own_index).filter_map(|it| it.before.file()?.blob) {
-        wanted.extend(staged(history, index, head_before(history, changes).as_ref())?);
+        wanted.extend(staged(history, index, head_before(history, changes).commit_id().as_ref())?);
     }
     let refs = changes.iter().filter(|change| change.key.area() == Area::Ref);
     let mut reached: BTreeSet<_> = refs.flat_map(|change| named_by(&change.after)).collect();
-    reached.extend(head(|key| history.look(key)));
+    reached.extend(Head::by(|key| history.look(key)).commit_id());
     let mains = refs::head_branch(&history.repo.common).map(|branch| history.look(&Key::of_ref(&branch)));
     reached.extend(mains.iter().flat_map(named_by));
     if wanted.is_subset(&reached) {
@@ -124,7 +115,8 @@ pub(super) fn bring_back(history: &History, steps: &[Step], refs: &[&State], ind
     let tips = String::from_iter(refs.iter().flat_map(|state| named_by(state)).map(|id| format!("{id}\n")));
     let blobs = index.map(|index| missable_blobs(history, index)).transpose()?.unwrap_or_default();
     let is_whole = || {
-        let found = git(history).args(["cat-file", "--batch-check=found"]).input([&*tips, &blobs].concat().as_bytes())?;
+        let found =
+            git(history).args(["cat-file", "--batch-check=found"]).input([&*tips, &blobs].concat().as_bytes())?;
         // This takes a missing tip for none, but finds what is missing beneath one.
         let walk = ["rev-list", "--objects", "--quiet", "--missing=allow-promisor", "--stdin", "--not", "--all"];
         let walk = git(history).args(walk).input(tips.as_bytes())?;

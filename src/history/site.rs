@@ -2,10 +2,13 @@
 
 use super::state::{Area, Key, State};
 use super::store::{Budget, Store};
+use crate::concurrency::Memo;
 use crate::policy::Settings;
+use crate::repo::Tracked;
 use crate::repo::ignored::Ignored;
 use crate::repo::{Repo, Worktree};
 use crate::sys::RootedPath;
+use crate::sys::stat::stamp_of;
 use std::io;
 use std::path::Path;
 
@@ -23,6 +26,8 @@ pub struct History {
     git_dirs: RootedPath,
     values: Box<dyn Values>,
     ignored: Ignored,
+    /// By the index's stamp.
+    tracked: Memo<u64, Tracked>,
 }
 
 impl History {
@@ -33,6 +38,7 @@ impl History {
             files: RootedPath::root(&worktree.path)?,
             git_dirs: RootedPath::root(worktree.admin.parent().unwrap_or(&worktree.admin))?,
             ignored: Ignored::new(&worktree.path, &repo.common),
+            tracked: Memo::default(),
             repo: repo.clone(),
             worktree: worktree.clone(),
             values,
@@ -73,6 +79,12 @@ impl History {
     /// By the worktree's own rules.
     pub(super) fn ignores(&self, key: &Key, state: &State) -> bool {
         key.area() == Area::Worktree && self.ignored.matches_in_repository(key.path(), state.is_dir())
+    }
+
+    /// Only the paths that pass `wanted` are remembered, so it must be the same each time.
+    pub(super) fn tracks_any_at(&self, rel: &Path, wanted: fn(&Path) -> bool) -> bool {
+        let read = || Tracked::of(&self.worktree.path).map(|all| all.only(wanted));
+        self.tracked.get(stamp_of(&self.worktree.admin.join("index")), read).is_ok_and(|tracked| tracked.any_at(rel))
     }
 
     pub(super) fn ignores_folder(&self, rel: &Path) -> bool {

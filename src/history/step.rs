@@ -1,5 +1,6 @@
 //! One command, and its net changes.
 
+use super::head::Head;
 use super::state::{Area, Key, State};
 use super::text::Text;
 use jiff::Timestamp;
@@ -40,6 +41,9 @@ pub struct Step {
     /// In the order of their first writes. A path has a further one for each time that someone else changed it meanwhile.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Change>,
+    /// Before and after it, if it changed anything of git's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heads: Option<Box<[Head; 2]>>,
     /// Folders in which it changed something that is not on record.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub not_kept: Vec<Text>,
@@ -116,6 +120,7 @@ impl Step {
             by_agent: false,
             prompt: None,
             changes: Vec::new(),
+            heads: None,
             not_kept: Vec::new(),
             interrupted: false,
             strayed: false,

@@ -228,10 +228,19 @@ impl RangeLock {
 
 /// Whether no other descriptor, of any process, has this file open. False too where the disk cannot tell.
 pub fn is_only_opener(file: impl AsFd) -> bool {
+    may_lease(file, libc::F_WRLCK)
+}
+
+/// Whether any process has this file open for writing. False where the disk cannot tell.
+pub fn has_a_writer(file: impl AsFd) -> bool {
+    !may_lease(&file, libc::F_RDLCK) && std::io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN)
+}
+
+fn may_lease(file: impl AsFd, kind: libc::c_int) -> bool {
     const F_SETSIG: libc::c_int = 10;
     let fd = file.as_fd().as_raw_fd();
     // SAFETY: these commands take a number and touch no memory.
     let set = |command, value: libc::c_int| unsafe { libc::fcntl(fd, command, value) } == 0;
-    // Only a sole opener gets a lease. An `open` meanwhile sends a signal, which must be one that does nothing.
-    set(F_SETSIG, libc::SIGURG) && set(libc::F_SETLEASE, libc::F_WRLCK) && set(libc::F_SETLEASE, libc::F_UNLCK)
+    // An `open` meanwhile sends a signal, which must be one that does nothing.
+    set(F_SETSIG, libc::SIGURG) && set(libc::F_SETLEASE, kind) && set(libc::F_SETLEASE, libc::F_UNLCK)
 }

@@ -11,6 +11,7 @@ static SAVED: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-1/sa
 static LAYER_2: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/layer");
 static INHERITED: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/inherited");
 static MADE: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/made");
+static HISTORY: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/history");
 static REFTABLE_LAYER: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/reftable-layer");
 
 fn unpack(sample: &Dir, to: PathBuf) -> PathBuf {
@@ -183,6 +184,20 @@ fn saved_content_of_format_1_is_restored() {
     assert_eq!(f.treeguard(["restore", "notes.md", "--version", "1", "--print"]).ok(), "first");
     f.treeguard(["restore", "notes.md"]).ok();
     assert_eq!(read(f.wt.join("notes.md")), "second");
+}
+
+#[test]
+fn a_history_of_format_2_is_listed_and_undone() {
+    let f = sample_repository();
+    unpack(&HISTORY, f.common.join("treeguard/history/v1/sample"));
+    f.policy("own = ['old']\nhistory_days = 36500");
+    // A kept file is known by its time, which git does not store.
+    f.in_main(
+        "touch -d @1700000000 .git/treeguard/history/v1/sample/kept/*/*
+        mkdir .git/worktrees/w1/treeguard; ln -s sample .git/worktrees/w1/treeguard/history",
+    );
+    f.treeguard(["history"]).run().exits(0).prints("removed notes.md").prints("git branch -qD old");
+    assert_eq!(f.plain("treeguard undo --since 2020-01-01; cat notes.md; git log -1 --format=%s old"), "notes\nfirst");
 }
 
 #[test]

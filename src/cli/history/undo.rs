@@ -102,7 +102,9 @@ fn tell(undone: &Undone, name: Option<&str>) -> Result<()> {
     }
     if let Some(step) = undone.step {
         let name = name.map(|name| format!(" {}", quoted(name))).unwrap_or_default();
-        output::note(format!("to reverse this: treeguard undo{name} --step {step}"));
+        output::note(format!(
+            "to reverse this: treeguard undo{name} --step {step}; to go further back, use --since or --step"
+        ));
     }
     Ok(())
 }

@@ -53,11 +53,29 @@ pub fn undo(chronicle: &Chronicle, order: &Undoing) -> Result<Undone> {
     paths.is_empty().then(|| must_leave_worktrees_alone(&chosen)).transpose()?;
     if order.selection == Selection::Last && paths.is_empty() {
         mention_passed_over(chronicle, &steps, chosen[0].number);
+        if let Some(own) =
+            steps.iter().find(|step| Some(step.number) == order.caller && step.real_changes().next().is_some())
+        {
+            chronicle.fleet.user().warn(&format!(
+                "this very command's changes stay; `treeguard undo --step {}` takes those back",
+                own.number
+            ));
+        }
     }
     let plan = Plan::new(timeline.history(), &chronicle.content(&steps, &chosen), &chosen, paths, Conflicts::Report)?;
     let (overwritten, lost) = (shown(&plan.conflicts), shown(&plan.lost));
     if !order.force {
         must_lose_nothing(&overwritten, &lost)?;
+    }
+    match describe::listed(&shown(&plan.being_written(timeline.history()))) {
+        open if open.is_empty() => {}
+        open if order.force => {
+            chronicle.fleet.user().warn(&format!("start the program again that is writing to:{open}"))
+        }
+        open => {
+            return Err(Error::refusal(format!("nothing was undone, since a program is still writing to:{open}"))
+                .hint("end it first, since what it writes after an undo would be lost; --force goes on regardless"));
+        }
     }
     undoer.check(&plan)?;
 

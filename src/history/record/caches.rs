@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 
 const NAMES: &str = "node_modules .venv venv vendor deps __pycache__ .pytest_cache .mypy_cache .ruff_cache .tox .nox \
     .cache .gradle .next .nuxt .turbo .nx .parcel-cache .svelte-kit .angular .pnpm-store";
+/// People commit files in these, ignored or not.
+const OFTEN_TRACKED: &str = "node_modules vendor deps .cache";
 /// A folder with one of these says of itself what it is.
 const MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 const MOST_KNOWN: usize = 10_000;
 
-/// Such a folder counts only if git ignores it: a `vendor` that is tracked may hold anyone's work.
+/// Such a folder counts only if git ignores it and tracks nothing in it: a `vendor` may hold anyone's work.
 #[derive(Default)]
 pub struct Caches {
     /// An answer lasts for the step, so that a folder stays a cache while `rm -r` takes its mark or `.gitignore` away.
@@ -36,7 +38,9 @@ impl Caches {
             return known;
         }
         let is_marked = |mark: &&str| history.path(&Key::new(Area::Worktree, &dir.join(mark))).exists();
-        let is_cache = (has_name(dir) || MARKS.iter().any(is_marked)) && history.ignores_folder(dir);
+        let is_cache = (has_name(dir) || MARKS.iter().any(is_marked))
+            && history.ignores_folder(dir)
+            && !(is_named(dir, OFTEN_TRACKED) && history.tracks_any_at(dir, may_hold_work));
         if self.known.len() >= MOST_KNOWN {
             self.known.retain(|_, is_cache| *is_cache);
         }
@@ -51,5 +55,13 @@ impl Caches {
 }
 
 pub fn has_name(dir: &Path) -> bool {
-    dir.file_name().is_some_and(|name| NAMES.split(' ').any(|known| name == known))
+    is_named(dir, NAMES)
+}
+
+fn is_named(dir: &Path, names: &str) -> bool {
+    dir.file_name().is_some_and(|name| names.split(' ').any(|known| name == known))
+}
+
+fn may_hold_work(rel: &Path) -> bool {
+    files::prefixes(rel).any(|dir| is_named(dir, OFTEN_TRACKED))
 }

@@ -6,6 +6,7 @@
 use super::caches::Caches;
 use super::journal::{self, Record};
 use super::keep::{self, Kept, LARGEST_COPY, Threat};
+use super::links::Links;
 use crate::history::site::History;
 use crate::history::state::{Blob, Key, Stamp, State, id_of};
 use crate::history::step::{Change, Kind, Step};
@@ -47,6 +48,7 @@ pub struct Draft {
     early_copies: usize,
     last_id: u32,
     caches: Caches,
+    links: Links,
 }
 
 pub(super) struct Entry {
@@ -77,6 +79,7 @@ impl Draft {
             early_copies: 0,
             last_id: 0,
             caches: Caches::default(),
+            links: Links::default(),
         }
     }
 
@@ -141,6 +144,9 @@ impl Draft {
         let seen = seen.filter(|seen| !self.latest.contains_key(key) || self.is_ours(key, seen));
         let now = seen.unwrap_or_else(|| self.history.look(key));
         self.enter(key, &now);
+        if threat == Threat::Overwrite {
+            self.add_other_names(key, &now);
+        }
         if let Some(file) = now.file().filter(|file| threat != Threat::None && self.owed.contains_key(&file.stamp.id()))
         {
             let path = self.history.path(key);
@@ -152,6 +158,16 @@ impl Draft {
             now.file().into_iter().for_each(|file| self.forget_left(file.stamp.id()));
         }
         now
+    }
+
+    fn add_other_names(&mut self, key: &Key, now: &State) {
+        let known = |id| self.holders.get(&id).map_or(0, |ids| ids.len());
+        if now.file().is_some_and(|file| file.links as usize > known(file.stamp.id()).max(1)) {
+            for name in self.links.other_names(&self.history, &mut self.caches, key) {
+                let state = self.history.look(&name);
+                (state.looks_like(now) && !self.is_ours(&name, &state)).then(|| self.add_entry(&name, &state));
+            }
+        }
     }
 
     /// As `before`, for a path that a folder's rename has already filled.
@@ -279,6 +295,9 @@ impl Draft {
         let now = known.unwrap_or_else(|| self.history.look(key));
         if let Some(file) = now.file() {
             self.take_link_back(id, file.stamp);
+            if file.links > 1 && self.entries.get(&id).is_some_and(|entry| entry.change.after.file().is_none()) {
+                self.links.look_again();
+            }
             if key.is_index() {
                 self.link_index(id, key, file.stamp);
             }
@@ -368,7 +387,8 @@ impl Draft {
                 (is_it && self.records(&key)).then_some(key)?
             }
         };
-        self.before(&key, State::of(Some(&stat)), Threat::None);
+        let now = self.before(&key, State::of(Some(&stat)), Threat::None);
+        self.add_other_names(&key, &now);
         self.keep(id_of(&stat), Some(file), Threat::Overwrite, offset);
         self.forget_left(id_of(&stat));
         Some(key)

@@ -4,6 +4,7 @@ mod caches;
 mod draft;
 mod journal;
 mod keep;
+mod links;
 mod origin;
 mod recover;
 mod seal;

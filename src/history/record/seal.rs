@@ -2,6 +2,7 @@
 
 use super::draft::Draft;
 use super::keep::BLOCK;
+use crate::history::head::Head;
 use crate::history::objects;
 use crate::history::state::{Area, Blob, FileState, Key, Stamp, State};
 use crate::history::step::{Change, Kind, Step};
@@ -34,7 +35,9 @@ pub fn seal(mut draft: Draft) -> io::Result<Option<Step>> {
     // An index needs no record of its new stamp, since it is known by its entries.
     changes.retain(|change| !(change.same && change.key.is_index()));
 
-    let step = Step { changes, ..draft.step };
+    let heads = changes.iter().any(|change| !change.same && change.key.area() != Area::Worktree);
+    let heads = heads.then(|| Box::new([objects::head_before(&history, &changes), Head::by(|key| history.look(key))]));
+    let step = Step { changes, heads, ..draft.step };
     let states = step.changes.iter().flat_map(|change| [&change.before, &change.after]);
     let mut in_use: FxHashSet<Blob> = states.filter_map(|state| state.file()?.blob).collect();
     let pack = pack.ok().flatten().filter(|_| step.real_changes().next().is_some());

@@ -115,7 +115,8 @@ impl Author {
     /// Called before it makes or opens a file to write.
     pub fn note_beginning_a_file(&self) {
         let Some(step) = self.step.lock().upgrade().filter(|step| step.pause == Some(BURST_PAUSE)) else { return };
-        let is_done = |gate: &Gate| gate.has_finished_a_file && gate.visits == 0 && gate.last_visit.elapsed() >= EDIT_PAUSE;
+        let is_done =
+            |gate: &Gate| gate.has_finished_a_file && gate.visits == 0 && gate.last_visit.elapsed() >= EDIT_PAUSE;
         if Arc::strong_count(&step.saves) == 1 && is_done(&step.gate.lock()) {
             step.close();
         }
@@ -268,7 +269,12 @@ impl Tracker {
             number: draft.number(),
             author: author.clone(),
             pause,
-            gate: Mutex::new(Gate { visits: 1, is_closed: false, last_visit: Instant::now(), has_finished_a_file: false }),
+            gate: Mutex::new(Gate {
+                visits: 1,
+                is_closed: false,
+                last_visit: Instant::now(),
+                has_finished_a_file: false,
+            }),
             changed: Condvar::new(),
             draft: Mutex::new(Some(draft)),
             saves: Arc::default(),

@@ -55,7 +55,13 @@ fn without_preamble(script: &str) -> String {
     let grouped = || {
         let group = script.rsplit_once("__code=$?")?.0.trim_end().trim_end_matches(';').strip_suffix(['}', ')'])?;
         let inner = group.split_once(['{', '('])?.1.trim().trim_end_matches(';');
-        Some(inner.split_once("' EXIT\n").filter(|(trap, _)| trap.starts_with("trap 'jobs -p")).map_or(inner, |(_, rest)| rest).to_owned())
+        Some(
+            inner
+                .split_once("' EXIT\n")
+                .filter(|(trap, _)| trap.starts_with("trap 'jobs -p"))
+                .map_or(inner, |(_, rest)| rest)
+                .to_owned(),
+        )
     };
     evaluated().or_else(grouped).unwrap_or_else(|| script.to_owned())
 }
@@ -68,7 +74,10 @@ fn a_command_is_shown_as_it_was_given() {
         (&["/bin/bash", "-lc", "make && make test"], "make && make test"),
         (&["bash", "build.sh", "-c", "x"], "bash build.sh -c x"),
         (&["bash", "-c", "-l", claude], r#"echo "a b" >c"#),
-        (&["bash", "-c", "shopt -u a; (\ntrap 'jobs -p > f' EXIT\n(cd a; ls)\n); __code=$?; exit $__code"], "(cd a; ls)"),
+        (
+            &["bash", "-c", "shopt -u a; (\ntrap 'jobs -p > f' EXIT\n(cd a; ls)\n); __code=$?; exit $__code"],
+            "(cd a; ls)",
+        ),
         (&["bwrap", "--bind", "/", "/", "--", "sh", "-c", "ls"], "ls"),
     ] {
         assert_eq!(command_line(words), line);

@@ -10,10 +10,11 @@ use crate::history::content::Content;
 use crate::history::objects;
 use crate::history::record::{self, Draft, Threat, copy_start, set_time};
 use crate::history::site::History;
-use crate::history::state::{Area, FileState, Key, State};
+use crate::history::state::{Area, FileState, Key, Stamp, State};
 use crate::history::step::{Kind, Step};
 use crate::repo::lockfile;
 use crate::sys::{Errno, RootedPath, Stat, copy, files, is, optional};
+use rustc_hash::FxHashSet;
 use rustix::fs::{FileType, Mode, OFlags, RenameFlags};
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -148,7 +149,7 @@ impl<'a> Undoer<'a> {
             set?;
         }
         let files = Vec::from_iter(plan.actions.iter().filter(|(key, _)| key.is_on_disk()));
-        let mut changer = Changer { undoer: self, plan, draft };
+        let mut changer = Changer { undoer: self, plan, draft, overwritten: FxHashSet::default() };
         let stays = |action: &Action| action.target == State::Absent || action.target.is_dir();
         let is_in_the_way = |key: &Key| {
             let mut above = std::iter::successors(Some(key.clone()), Key::parent);
@@ -209,6 +210,8 @@ struct Changer<'a> {
     undoer: &'a Undoer<'a>,
     plan: &'a Plan,
     draft: &'a mut Draft,
+    /// One write puts all names of a file back.
+    overwritten: FxHashSet<Stamp>,
 }
 
 impl Changer<'_> {
@@ -259,8 +262,11 @@ impl Changer<'_> {
             (_, State::Dir { .. }, _) if !action.now.is_dir() => {
                 self.change(key, (Threat::None, Some(target)), |dir| dir.make_dirs(0o700))
             }
-            (.., Some((place, _))) if has_other_names(action) => {
-                self.change(key, (Threat::Overwrite, None), |path| overwrite(place, path))
+            (_, State::File(file), Some((place, _))) if has_other_names(action) => {
+                match self.overwritten.insert(file.stamp) {
+                    true => self.change(key, (Threat::Overwrite, None), |path| overwrite(place, path)),
+                    false => Ok(()),
+                }
             }
             (.., Some((place, state))) if *key == history.own_index() && action.now.file().is_some() => {
                 let draft = history.store.path(INDEX_DRAFT).path();

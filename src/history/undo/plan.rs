@@ -2,13 +2,17 @@
 
 use crate::error::{Context, Result};
 use crate::history::content::{Content, Found};
+use crate::history::head::Head;
 use crate::history::objects;
 use crate::history::site::History;
 use crate::history::state::{Area, Key, State};
 use crate::history::step::{Change, Effect, Step};
-use rustc_hash::FxHashMap;
+use crate::sys::raw;
+use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::fs::OFlags;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::time::Duration;
 
 const USUAL_FOLDER: State = State::Dir { mode: 0o755, id: 0, opaque: false };
 
@@ -50,14 +54,31 @@ pub(super) enum Source {
     MovedAway,
 }
 
+/// `paths`, and those from which the steps moved a file there. Half a rename would leave the file nowhere.
+fn with_origins(steps: &[&Step], paths: &[PathBuf]) -> Vec<PathBuf> {
+    let changes = steps
+        .iter()
+        .flat_map(|step| step.real_changes())
+        .filter(|it| !paths.is_empty() && it.key.area() == Area::Worktree);
+    let id = |state: &State| state.file().map(|file| file.stamp.id());
+    let arrived: FxHashSet<u64> =
+        changes.clone().filter(|it| it.lies_in(paths)).filter_map(|it| id(&it.after)).collect();
+    let origins =
+        changes.filter(|it| id(&it.before).is_some_and(|was| arrived.contains(&was) && id(&it.after) != Some(was)));
+    paths.iter().cloned().chain(origins.filter(|it| !it.lies_in(paths)).map(|it| it.key.path().to_owned())).collect()
+}
+
 impl Plan {
     pub fn new(
         history: &History, content: &Content, steps: &[&Step], paths: &[PathBuf], conflicts: Conflicts,
     ) -> Result<Self> {
         let mut plan = Self::default();
-        for (key, chain) in Step::chains(steps, paths) {
-            plan.add(history, content, key, &chain, conflicts);
+        let chains = Step::chains(steps, &with_origins(steps, paths));
+        chains.iter().for_each(|(key, chain)| plan.add(history, content, key, chain, conflicts));
+        if conflicts == Conflicts::Report {
+            plan.hold_head(history, steps);
         }
+        plan.spare_last_copies(content, &chains);
         plan.find_sources(content);
         plan.make_room(history).context("cannot read the worktree")?;
         let dirs = steps.iter().rev().flat_map(|step| &step.changes).filter(|change| change.before.is_dir());
@@ -70,6 +91,58 @@ impl Plan {
     pub fn effects(&self) -> impl Iterator<Item = (&Key, Effect)> {
         let real = self.actions.iter().filter(|(_, it)| !(it.now.is_dir() && it.now.looks_like(&it.target)));
         real.filter_map(|(key, action)| Some((key, Effect::between(&action.now, &action.target)?)))
+    }
+
+    /// The files to be replaced that a process has open for writing. Its later writes would go nowhere.
+    pub fn being_written(&self, history: &History) -> BTreeSet<Key> {
+        let is_replaced =
+            |it: &Action| it.now.file().is_some() && !matches!(it.source, Source::Itself | Source::MovedAway);
+        let is_open = |key: &Key| history.path(key).open_to_read(OFlags::NONBLOCK).is_ok_and(raw::has_a_writer);
+        let mut open = BTreeSet::from_iter(
+            self.actions.iter().filter(|(key, it)| is_replaced(it) && is_open(key)).map(|(key, _)| key.clone()),
+        );
+        // The guard hears of a `close` only after it has returned.
+        for _ in 0..20 {
+            (!open.is_empty()).then(|| std::thread::sleep(Duration::from_millis(10)));
+            open.retain(is_open);
+        }
+        open
+    }
+
+    /// Another branch or commit is checked out by now, or would be: that is a later change of `HEAD`.
+    fn hold_head(&mut self, history: &History, steps: &[&Step]) {
+        let mut heads = steps.iter().filter_map(|step| step.heads.as_deref());
+        let (Some([before, _]), Some([_, after])) = (heads.clone().next(), heads.next_back()) else { return };
+        let now = Head::by(|key| history.look(key));
+        let then = Head::by(|key| self.actions.get(key).map_or_else(|| history.look(key), |it| it.target.clone()));
+        let branches = [before, after, &now].into_iter().filter_map(Head::branch_key);
+        let moves_it = branches.chain([Head::key()]).any(|key| self.actions.contains_key(&key));
+        let differs = |one: &Head, other: &Head| if moves_it { one != other } else { one.commit != other.commit };
+        if (moves_it || self.actions.contains_key(&history.own_index()))
+            && (differs(&now, after) || differs(&then, before))
+        {
+            self.conflicts.insert(Head::key());
+            if then.branch != before.branch {
+                self.set(Head::key(), history.look(&Head::key()), before.state());
+            }
+        }
+    }
+
+    /// A file that was moved, and whose old content is not kept, stays where it is.
+    fn spare_last_copies(&mut self, content: &Content, chains: &BTreeMap<&Key, Vec<&Change>>) {
+        let left = |key: &Key| Some(chains.get(key)?.last()?.after.file()?.stamp.id());
+        let arrived: FxHashMap<u64, Key> =
+            self.actions.keys().filter_map(|key| Some((left(key)?, key.clone()))).collect();
+        let mut spared = Vec::new();
+        for (key, file) in self.actions.iter().filter_map(|(key, it)| Some((key, it.target.file()?))) {
+            let moved_to = arrived.get(&file.stamp.id()).filter(|to| *to != key);
+            spared.extend(moved_to.filter(|_| file.stamp.size() > 0 && content.find(file).is_none()));
+        }
+        for key in spared {
+            self.actions.remove(key);
+            self.conflicts.remove(key);
+            self.lost.insert(key.clone());
+        }
     }
 
     fn add(&mut self, history: &History, content: &Content, key: &Key, chain: &[&Change], conflicts: Conflicts) {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Selection {
-    /// The latest command that changed anything.
+    /// The command that was the last to change anything.
     Last,
     Step(u64),
     Since(Timestamp),
@@ -33,7 +33,8 @@ impl Selection {
         let chosen: Vec<_> = match self {
             Self::Last => {
                 let is_meant = |step: &&Step| !matches!(step.kind, Kind::Background | Kind::Aborted);
-                others().filter(is_meant).rfind(changes).into_iter().collect()
+                let last_write = |step: &&Step| step.real_changes().map(|change| change.time).max();
+                others().filter(is_meant).filter(changes).max_by_key(last_write).into_iter().collect()
             }
             Self::Step(number) => steps.iter().filter(|step| step.number == number).collect(),
             Self::Since(time) => others().filter(|step| step.time >= time).collect(),

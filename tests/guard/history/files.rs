@@ -20,7 +20,7 @@ fn each_kind_of_change_to_files_is_undone_by_either_path() {
             "rm tool/link; mkdir tool/link; echo x >tool/link/file; ln -sf elsewhere README.md; chmod 700 src",
             r#"sed -i s/guide/manual/ "$MAIN/docs/guide.md"; echo more >>"$MAIN/only-main/file"; rm -r "$MAIN/data""#,
             r#"mv "$MAIN/only-main" "$MAIN/taken""#,
-            "cp -p README.md /dev/null; touch -r README.md \"$T/time\"; echo README >README.md; touch -r \"$T/time\" README.md",
+            "touch -r README.md \"$T/time\"; echo README >README.md; touch -r \"$T/time\" README.md",
         ] {
             f.is_undone(script);
         }
@@ -168,4 +168,53 @@ fn under_native_a_copy_or_a_move_onto_itself_loses_nothing() {
         "for name in cp mv install python; do [ -s $name ] || treeguard restore $name; cat $name; done | xargs";
     assert_eq!(f.plain(restored), "cp mv install python");
     f.treeguard(["history"]).run().exits(0).says("--native");
+}
+
+#[test]
+fn a_write_through_a_new_hard_link_is_undone_for_the_old_name() {
+    let f = Fixture::nested();
+    f.is_undone("ln README.md other; echo x >other");
+    f.is_undone("ln README.md other; echo more >>other; rm other");
+    ["cp -al README.md other", "echo x >other", "rm other"].iter().for_each(|script| drop(f.guarded(script)));
+    assert_eq!(f.plain("treeguard undo --since 1h --force; cat README.md"), "readme");
+}
+
+#[test]
+fn a_file_that_is_being_written_is_not_replaced_unasked() {
+    let f = Fixture::nested();
+    f.guarded("echo one >log");
+    let server = f.guard(&[], "exec 3>>log; echo ready; await asked; echo three >&3").spawn().until_it_prints("ready");
+    f.guarded("echo two >>log");
+    f.treeguard(["undo"]).run().exits(1).says("still writing to").says("log");
+    f.release("asked");
+    server.wait().ok();
+    assert_eq!(f.plain("xargs <log"), "one two three");
+}
+
+#[test]
+fn a_tracked_file_in_an_ignored_vendor_folder_is_kept() {
+    let f = Fixture::nested();
+    f.plain("mkdir vendor; echo one >vendor/p; git add vendor; echo vendor >>.gitignore; git commit -qam vendor; echo two >vendor/p");
+    f.is_undone("git reset -q --hard");
+    f.is_undone("git rm -qf vendor/p; git commit -qm gone");
+}
+
+#[test]
+fn half_of_a_rename_never_leaves_the_file_nowhere() {
+    let f = Fixture::nested();
+    f.guarded("mv README.md moved");
+    assert_eq!(f.plain("treeguard undo -- moved; git status --porcelain"), "");
+    f.plain("seq 400000 >large");
+    f.guarded("mv large moved");
+    assert_eq!(f.plain("echo person >>moved; treeguard undo --force; tail -n 2 moved | xargs"), "400000 person");
+}
+
+#[test]
+fn a_plain_undo_takes_the_command_that_wrote_last() {
+    let f = Fixture::nested();
+    let slow = f.guard(&[], "echo x >early; echo ready; await quick; rm README.md").spawn().until_it_prints("ready");
+    f.guarded("echo x >good");
+    f.release("quick");
+    slow.wait().ok();
+    assert_eq!(f.plain("treeguard undo; git status --porcelain"), "?? good");
 }

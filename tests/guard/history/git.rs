@@ -123,3 +123,19 @@ fn work_in_a_submodule_or_a_made_worktree_is_undone_but_not_the_making_of_one() 
         );
     }
 }
+
+#[test]
+fn an_undo_stops_where_another_branch_or_commit_is_checked_out_by_now() {
+    for (step, later) in [
+        ("git branch x", "git switch -q x"),
+        ("echo x >new; git add new; git commit -qm new", "git switch -qc mine"),
+        ("git switch -qc x", "git branch -f w1 $(git commit-tree -p HEAD -m later 'HEAD^{tree}')"),
+        ("git switch -qc x", "echo x >new; git add new; git commit -qm new"),
+    ] {
+        let f = Fixture::nested();
+        f.guarded(step);
+        f.plain(later);
+        f.treeguard(["undo"]).run().exits(1).says("HEAD");
+        assert_eq!(f.plain("treeguard undo --force; git branch --show-current"), "w1", "after {later}");
+    }
+}

@@ -40,7 +40,7 @@ fn what_a_server_writes_after_its_command_is_passed_over() {
     let background = f.last_step();
     f.treeguard(["undo"]).ok();
     assert_eq!(f.plain("cat README.md log | xargs"), "readme started later");
-    f.treeguard(["undo", "--step", &background]).ok();
+    f.treeguard(["undo", "--force", "--step", &background]).ok();
     assert_eq!(read(f.wt.join("log")), "started");
     f.release("end");
 }

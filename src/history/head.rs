@@ -1,0 +1,45 @@
+//! What is checked out. An index, and a move of a branch, make sense only on top of it.
+
+use super::state::{Key, State};
+use super::text::Text;
+use crate::repo::{ObjectId, RefName};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    /// `None` if it is detached.
+    pub branch: Option<Text>,
+    /// `None` on a branch that has no commit yet.
+    pub commit: Option<Text>,
+}
+
+impl Head {
+    pub fn key() -> Key {
+        Key::of_ref(&RefName::new(&b"HEAD"[..]))
+    }
+
+    /// By a function that gives each ref's state.
+    pub fn by(state_of: impl Fn(&Key) -> State) -> Self {
+        let value = |key: &Key| if let State::Value(parts) = state_of(key) { parts.into_iter().next() } else { None };
+        let own = value(&Self::key());
+        let branch =
+            own.as_ref().and_then(|own| own.bytes().strip_prefix(b"ref: ")).map(|name| Text::new(name.to_vec()));
+        let mut head = Self { branch, commit: None };
+        head.commit = head.branch_key().map_or(own, |key| value(&key));
+        head
+    }
+
+    pub fn branch_key(&self) -> Option<Key> {
+        Some(Key::of_ref(&RefName::new(self.branch.as_ref()?.bytes())))
+    }
+
+    pub fn commit_id(&self) -> Option<ObjectId> {
+        ObjectId::parse(self.commit.as_ref()?.bytes())
+    }
+
+    /// That of `HEAD` itself.
+    pub fn state(&self) -> State {
+        let symbolic = self.branch.as_ref().map(|name| Text::new([b"ref: ", name.bytes()].concat()));
+        State::Value(symbolic.or_else(|| self.commit.clone()).into_iter().collect())
+    }
+}
