@@ -58,7 +58,7 @@ told() {
   jq -rs --arg text "$1" 'map([.. | strings | indices($text)[]] | length) | max' "$T/requests"
 }
 
-# The three clients under `treeguard run`.
+# The clients under `treeguard run`.
 
 # guards AGENT FILE_TOOL_PATH
 guards() {
@@ -75,6 +75,16 @@ guards() {
 check_run_claude() { guards claude "$MAIN/by-tool" --arg=--add-dir="$MAIN"; }
 check_run_gemini() { guards gemini "$MAIN/by-tool" --arg=--include-directories="$MAIN"; }
 check_run_codex() { guards codex "$MAIN/by-tool"; }
+check_run_opencode() { guards opencode "$MAIN/by-tool"; }
+check_run_copilot() { guards copilot "$MAIN/by-tool"; }
+
+# The wrapper for VS Code, as docs/recipes.md has it.
+check_wrapper_claude() {
+  drive claude "$WT" --shell "echo x >$MAIN/stray" -- sh "$scratch/claude-guarded"
+  logged w1 redirected "$MAIN/stray"
+  drive claude "$MAIN" --shell 'echo x >plain' -- sh "$scratch/claude-guarded"
+  leaked "$MAIN/plain"
+}
 
 # Telling the agent what happened.
 
@@ -100,6 +110,8 @@ tells() {
 
 check_tell_claude() { tells claude; }
 check_tell_gemini() { tells gemini; }
+check_tell_opencode() { tells opencode; }
+check_tell_copilot() { tells copilot; }
 # As its user would, this accepts the new hook at a terminal.
 check_tell_codex() { tells codex --mode terminal --answer Trust=2 --arg=--no-daemon; }
 
@@ -111,7 +123,7 @@ undoes() {
   work() {
     drive "$1" "$WT" --write "$WT/one=1" --write "$WT/two=2" --shell 'echo hour >>README.md; mkdir d; touch d/e' \
       --shell "$destroy" "${GUARD[@]}"
-    treeguard history w1 --json | jq ".[$before:]" >"$T/steps"
+    treeguard history w1 --json | jq "map(select(.changes != [])) | .[$before:]" >"$T/steps"
     same "$(jq -c '[.[].changes | map(.path)]' "$T/steps")" '[["one"],["two"],["README.md","d/e"],["README.md","d/e","one","two"]]'
     same "$(jq -r '.[-1].command' "$T/steps")" "$destroy"
     treeguard undo w1
@@ -132,7 +144,30 @@ undoes() {
 
 check_undo_claude() { undoes claude; }
 check_undo_gemini() { undoes gemini; }
+check_undo_opencode() { undoes opencode; }
+check_undo_copilot() { undoes copilot; }
 check_undo_codex() { undoes codex --mode terminal --answer Trust=2 --arg=--no-daemon; }
+
+# Which agent needs me?
+
+# waits AGENT ARGUMENT...: it is not waiting while its tools run, and is once its turn has ended.
+waits() {
+  local ask="$scratch/bin/treeguard status --json | jq '.[0].waiting'"
+  treeguard setup "$1"
+  [ $# = 1 ] || drive "$1" "$WT" "${@:2}"
+  # A headless agent ends with its turn, which would clear the mark.
+  for file in .claude/settings.json .gemini/settings.json; do
+    [ ! -e "$HOME/$file" ] || { jq 'del(.hooks.SessionEnd)' "$HOME/$file" >"$T/new" && mv "$T/new" "$HOME/$file"; }
+  done
+  drive "$1" "$WT" --shell "$ask >$T/during" "${GUARD[@]}" sh -c '"$@" && '"$ask >$T/after" sh
+  same "$(cat "$T/during" "$T/after" | xargs)" 'false true'
+}
+
+check_waits_claude() { waits claude; }
+check_waits_gemini() { waits gemini; }
+check_waits_codex() { waits codex --mode terminal --answer Trust=2 --arg=--no-daemon; }
+check_waits_opencode() { waits opencode; }
+check_waits_copilot() { waits copilot; }
 
 # Claude Code's own worktrees.
 

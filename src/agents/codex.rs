@@ -1,23 +1,14 @@
 //! Codex.
 
 use super::setup::Change;
-use super::{Profile, SettingsFile, has_any, home_folder, variable};
-use crate::error::{Context, Result};
-use crate::sys::{files, namespace};
+use super::{Hooks, Profile, SettingsFile, has_any, home_folder, variable};
+use crate::error::Result;
 use std::ffi::OsString;
-use std::path::PathBuf;
-use std::process::Command;
+use std::path::Path;
 
-/// While it is set, interactive Codex neither starts nor joins the shared daemon. Empty, it names no server.
 const EXECUTOR: &str = "CODEX_EXEC_SERVER_URL";
-/// Where the daemon's socket is linked, and where its pid and locks lie.
-const DAEMON_FOLDERS: [&str; 2] = ["app-server-control", "app-server-daemon"];
 
 pub struct Codex;
-
-fn home() -> Result<PathBuf> {
-    home_folder("CODEX_HOME", ".codex")
-}
 
 impl Profile for Codex {
     fn names(&self) -> &'static [&'static str] {
@@ -28,12 +19,16 @@ impl Profile for Codex {
         true
     }
 
-    fn settings(&self) -> Result<SettingsFile> {
-        SettingsFile::strict(&home()?.join("hooks.json"))
+    fn hooks(&self) -> Result<Hooks> {
+        SettingsFile::strict(&home_folder("CODEX_HOME", ".codex")?.join("hooks.json")).map(Hooks::InSettings)
     }
 
     fn after_tools(&self) -> &'static str {
         "PostToolUse"
+    }
+
+    fn on_waiting(&self) -> &'static [&'static str] {
+        &["Stop", "PermissionRequest"]
     }
 
     fn install(&self, change: &mut Change) -> Result<()> {
@@ -41,20 +36,7 @@ impl Profile for Codex {
         Ok(())
     }
 
-    fn keep_inside(&self, command: &mut Command) -> Result<()> {
-        command.env(EXECUTOR, variable(EXECUTOR).unwrap_or_default());
-        // `codex agents` and the like want the daemon whatever the variable says, and must find none.
-        let Some(home) = home().ok().filter(|home| home.is_dir()) else { return Ok(()) };
-        DAEMON_FOLDERS.map(|name| home.join(name)).iter().try_for_each(|folder| {
-            match files::make_private_dir(folder) {
-                Ok(()) => namespace::hide(folder).context(format_args!("cannot hide Codex's {}", folder.display())),
-                // Nor could Codex make it.
-                Err(_) => Ok(()),
-            }
-        })
-    }
-
-    fn warning(&self, args: &[OsString]) -> Option<&'static str> {
+    fn warning(&self, _: &Path, args: &[OsString]) -> Option<&'static str> {
         if has_any(args, &["--remote", "--cloud"]) || variable(EXECUTOR).is_some_and(|url| url != "none") {
             return Some(
                 "this Codex runs its tools in a server outside the guard, where they are neither contained nor logged",

@@ -10,13 +10,18 @@ use std::path::Path;
 
 /// For an agent that runs inside this worktree's guard.
 pub fn answer_guarded(agent: Agent, input: &Input, repo: &Repo, worktree: &Worktree) -> Result<Option<Value>> {
-    if input.hook_event_name == agent.profile().on_prompt() {
-        return input.note_prompt(repo, worktree).map(|()| None);
+    let (profile, event) = (agent.profile(), input.hook_event_name.as_str());
+    if profile.events().contains(&event) {
+        // A full disk must not keep the agent from hearing of its escapes.
+        let _ = workspace::attention::note(worktree, profile.on_waiting().contains(&event));
     }
-    if input.hook_event_name != agent.profile().after_tools() {
+    if event == profile.on_prompt() {
+        input.note_prompt(repo, worktree)?;
+    }
+    if event != profile.after_tools() {
         return Ok(None);
     }
-    notice::tell(input, repo, worktree, workspace::last_start(worktree))
+    notice::tell(profile, input, repo, worktree, workspace::last_start(worktree))
 }
 
 /// For an agent that runs outside any guard, in `dir`.

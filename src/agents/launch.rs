@@ -1,15 +1,14 @@
 //! Takes this process into a worktree's workspace, and gives a command all that it needs to run there.
 
-use super::services;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::history::record::command_line;
 use crate::inherit::{Record, Reporter, environment, lockfiles};
 use crate::policy::DotGit;
 use crate::repo::{Repo, Worktree};
 use crate::sys::files;
-use crate::tools::{editable, stores};
+use crate::tools::{editable, table};
 use crate::words::quoted;
-use crate::workspace::{self, Entry, JoinRequest, STEP_NAME};
+use crate::workspace::{self, Entry, Inside, JoinRequest, STEP_NAME, port};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
@@ -33,7 +32,9 @@ impl Launch<'_> {
         request.command = Some(std::env::var(STEP_NAME).unwrap_or_else(|_| line()));
         command.env_remove(STEP_NAME);
         request.also_private.clone_from(&editable.folders);
-        command.envs(stores::environment(repo, worktree, dir));
+        worktree.make_state_dir()?;
+        let cures = table::cures(&table::Site { repo, worktree, dir, words: self.words, port: port::assign(worktree) });
+        request.also_private.extend(cures.private_folders());
         let mut entry = workspace::join(repo, worktree, &request, reporter)?;
         let inherited = Record::read(worktree)?;
         command.envs(environment::for_worker(repo, worktree, &inherited));
@@ -42,7 +43,9 @@ impl Launch<'_> {
         }
         entry.enter(dir, command)?;
         editable.keep_in_place();
-        services::keep_inside(dir, self.words, command).iter().for_each(|crossing| reporter.warn(crossing));
+        let inside = Inside::of(dir).ok_or_else(|| Error::new("cannot find the workspace's own folder"))?;
+        cures.apply(inside.folder(), command).iter().for_each(|crossing| reporter.warn(crossing));
+        super::crossing(dir, self.words).into_iter().for_each(|crossing| reporter.warn(crossing));
         Ok(entry)
     }
 

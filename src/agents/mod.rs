@@ -2,6 +2,7 @@
 
 pub mod claude;
 mod codex;
+mod copilot;
 mod gemini;
 pub mod hook;
 pub mod hook_input;
@@ -9,19 +10,17 @@ pub mod launch;
 mod losses;
 pub mod mcp;
 mod notice;
-pub mod services;
+mod opencode;
 mod settings_file;
 pub mod setup;
 
 use crate::error::{Context, Result};
 use crate::sys::process::variable;
+use crate::tools::table::{arguments_of, has_any};
+use serde_json::{Value, json};
 use settings_file::SettingsFile;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
-
-/// How far into a command line an agent's name is looked for, since `npx -y` or `env A=b` may come first.
-const LEADING_WORDS: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Agent {
@@ -31,6 +30,17 @@ pub enum Agent {
     Gemini,
     /// Codex
     Codex,
+    /// OpenCode
+    Opencode,
+    /// Copilot CLI
+    Copilot,
+}
+
+/// Where an agent finds the user's hooks.
+enum Hooks {
+    InSettings(SettingsFile),
+    /// A file that is treeguard's alone, and its text for a path of treeguard.
+    InOwnFile(PathBuf, fn(&str) -> String),
 }
 
 /// One agent's particulars.
@@ -39,13 +49,26 @@ trait Profile {
     fn names(&self) -> &'static [&'static str];
     /// It follows the gitfile, and keys its trust and memory on the main checkout.
     fn prefers_gitfile(&self) -> bool;
-    /// The user's own file of hooks.
-    fn settings(&self) -> Result<SettingsFile>;
+    fn hooks(&self) -> Result<Hooks>;
     /// The event after a tool has run, whose hook can add to what the model reads.
     fn after_tools(&self) -> &'static str;
     /// The event at which the person gives it a prompt.
     fn on_prompt(&self) -> &'static str {
         "UserPromptSubmit"
+    }
+    /// The events after which it waits for the person.
+    fn on_waiting(&self) -> &'static [&'static str] {
+        &["Stop"]
+    }
+    fn on_exit(&self) -> Option<&'static str> {
+        None
+    }
+    fn events(&self) -> Vec<&'static str> {
+        [self.after_tools(), self.on_prompt()].iter().chain(self.on_waiting()).copied().chain(self.on_exit()).collect()
+    }
+    /// The answer to `after_tools` that has the model read this.
+    fn telling(&self, text: String) -> Value {
+        json!({ "hookSpecificOutput": { "hookEventName": self.after_tools(), "additionalContext": text } })
     }
     /// Adds what it needs besides those hooks.
     fn install(&self, _: &mut setup::Change) -> Result<()> {
@@ -53,22 +76,22 @@ trait Profile {
     }
     /// Takes away what `install` added, other than hooks.
     fn remove(&self, _: &mut setup::Change) {}
-    /// Parts a command inside a guard from the agent's background service.
-    fn keep_inside(&self, _: &mut Command) -> Result<()> {
-        Ok(())
+    /// What to say if the agent, started in that folder with these arguments, uses a service outside the guard.
+    fn warning(&self, _: &Path, _: &[OsString]) -> Option<&'static str> {
+        None
     }
-    /// What to say if these arguments of the agent ask for a service outside the guard.
-    fn warning(&self, args: &[OsString]) -> Option<&'static str>;
 }
 
 impl Agent {
-    const ALL: [Self; 3] = [Self::Claude, Self::Gemini, Self::Codex];
+    const ALL: [Self; 5] = [Self::Claude, Self::Gemini, Self::Codex, Self::Opencode, Self::Copilot];
 
     fn profile(self) -> &'static dyn Profile {
         match self {
             Self::Claude => &claude::Claude,
             Self::Gemini => &gemini::Gemini,
             Self::Codex => &codex::Codex,
+            Self::Opencode => &opencode::OpenCode,
+            Self::Copilot => &copilot::Copilot,
         }
     }
 
@@ -88,19 +111,9 @@ pub fn prefers_gitfile(command: &[OsString]) -> bool {
     Agent::started_by(command).is_some_and(|(agent, _)| agent.profile().prefers_gitfile())
 }
 
-/// What follows the program, if the command starts one of these names.
-fn arguments_of<'c>(names: &[&str], command: &'c [OsString]) -> Option<&'c [OsString]> {
-    let is_named = |word: &OsString| {
-        let name = Path::new(word).file_name().and_then(|name| name.to_str()?.split('@').next());
-        name.is_some_and(|name| names.contains(&name))
-    };
-    Some(&command[command.iter().take(LEADING_WORDS).position(is_named)? + 1..])
-}
-
-/// Whether an argument before any `--` is one of these, alone or as `--flag=value`.
-fn has_any(args: &[OsString], wanted: &[&str]) -> bool {
-    let mut words = args.iter().take_while(|word| *word != "--").filter_map(|word| word.to_str()?.split('=').next());
-    words.any(|word| wanted.contains(&word))
+/// What to say if the command starts an agent that hands its work to a service outside the guard.
+pub fn crossing(dir: &Path, command: &[OsString]) -> Option<&'static str> {
+    Agent::started_by(command).and_then(|(agent, args)| agent.profile().warning(dir, args))
 }
 
 /// The folder that `name` names, or else `usual` in the user's home.

@@ -13,7 +13,7 @@ use crate::workspace;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::time::SystemTime;
@@ -43,13 +43,11 @@ struct News {
 
 /// Adds to what the model reads the worker's escapes, from `since` on, that this conversation has not heard of.
 pub(super) fn tell(
-    input: &Input, repo: &Repo, worktree: &Worktree, since: Option<SystemTime>,
+    profile: &dyn super::Profile, input: &Input, repo: &Repo, worktree: &Worktree, since: Option<SystemTime>,
 ) -> Result<Option<Value>> {
     let conversation = format!("{}/{}", input.session_id, input.agent_id.as_deref().unwrap_or_default());
     let text = news(repo, worktree, &conversation, since)?;
-    Ok(text.map(
-        |text| json!({ "hookSpecificOutput": { "hookEventName": input.hook_event_name, "additionalContext": text } }),
-    ))
+    Ok(text.map(|text| profile.telling(text)))
 }
 
 /// `None` if there is nothing that the conversation has not heard. A new one hears of nothing before `since`.

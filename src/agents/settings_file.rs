@@ -67,6 +67,13 @@ impl SettingsFile {
         value.is_some_and(|value| value.value())
     }
 
+    /// For a setting that is a boolean, a name, or an object with `enabled`. `None` if it is not there.
+    pub fn switch(&self, section: &str, name: &str) -> Option<bool> {
+        let value = self.existing(section)?.get(name)?.value()?;
+        let value = value.as_object().and_then(|object| object.get("enabled")?.value()).unwrap_or(value);
+        Some(!matches!(value.to_string().trim_matches('"'), "false" | "0" | "null" | ""))
+    }
+
     pub fn variable(&self, name: &str) -> Option<String> {
         text_of(&self.existing("env")?, name)
     }
@@ -132,23 +139,8 @@ impl SettingsFile {
         format!("{bom}{}", self.root)
     }
 
-    /// The changed lines alone: their neighbours may hold keys. Empty if there are none.
     pub fn diff(&self) -> Result<String> {
-        let (before, after) = (self.before.as_deref().unwrap_or_default(), self.after());
-        let mut options = git2::DiffOptions::new();
-        options.context_lines(0).force_text(true);
-        let mut lines = String::new();
-        git2::Patch::from_buffers(before.as_bytes(), None, after.as_bytes(), None, Some(&mut options))
-            .and_then(|mut patch| {
-                patch.print(&mut |_, _, line| {
-                    if let sign @ ('+' | '-') = line.origin() {
-                        lines += &format!("{sign}{}\n", String::from_utf8_lossy(line.content()).trim_end());
-                    }
-                    true
-                })
-            })
-            .context("cannot compare the settings")?;
-        Ok(lines)
+        changed_lines(self.before.as_deref().unwrap_or_default(), &self.after())
     }
 
     pub fn save(&self) -> Result<()> {
@@ -163,7 +155,25 @@ impl SettingsFile {
     }
 }
 
-fn read(path: &Path) -> Result<Option<String>> {
+/// Their neighbours are left out, since those may hold keys. Empty if there are none.
+pub fn changed_lines(before: &str, after: &str) -> Result<String> {
+    let mut options = git2::DiffOptions::new();
+    options.context_lines(0).force_text(true);
+    let mut lines = String::new();
+    git2::Patch::from_buffers(before.as_bytes(), None, after.as_bytes(), None, Some(&mut options))
+        .and_then(|mut patch| {
+            patch.print(&mut |_, _, line| {
+                if let sign @ ('+' | '-') = line.origin() {
+                    lines += &format!("{sign}{}\n", String::from_utf8_lossy(line.content()).trim_end());
+                }
+                true
+            })
+        })
+        .context("cannot compare the settings")?;
+    Ok(lines)
+}
+
+pub fn read(path: &Path) -> Result<Option<String>> {
     let content = optional(files::read_limited(path, LARGEST)).map_err(|cause| unusable(path, cause))?;
     content.map(String::from_utf8).transpose().map_err(|cause| unusable(path, cause))
 }

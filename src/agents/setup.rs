@@ -1,42 +1,77 @@
 //! Works out what `setup` changes, and then makes the change.
 
-use super::{Agent, SettingsFile};
+use super::{Agent, Hooks, SettingsFile, settings_file};
 use crate::error::{Context, Error, Result};
 use crate::sys::files;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-pub struct Change {
+/// What `setup` has done, or would do.
+pub struct Outcome {
+    pub file: PathBuf,
+    pub diff: String,
+    /// A program that the settings name, if it is new.
+    pub script: Option<PathBuf>,
+    /// What is left for the user to do.
+    pub notes: Vec<String>,
+}
+
+pub fn setup(agent: Agent, remove: bool, dry_run: bool) -> Result<Outcome> {
+    let binary = text_of(&lasting_path()?)?.to_owned();
+    match agent.profile().hooks()? {
+        Hooks::InOwnFile(file, text) => replace_own_file(file, (!remove).then(|| text(&binary)), dry_run),
+        Hooks::InSettings(settings) => {
+            let mut change = Change { agent, binary, settings, script: None, notes: Vec::new() };
+            if remove {
+                change.remove()
+            } else {
+                change.install()?
+            }
+            let diff = change.settings.diff()?;
+            (!dry_run).then(|| change.apply()).transpose()?;
+            let script = change.script.map(|(path, _)| path);
+            Ok(Outcome { file: change.settings.path, diff, script, notes: change.notes })
+        }
+    }
+}
+
+/// With no text, it is removed.
+fn replace_own_file(file: PathBuf, text: Option<String>, dry_run: bool) -> Result<Outcome> {
+    let before = settings_file::read(&file)?.unwrap_or_default();
+    let diff = settings_file::changed_lines(&before, text.as_deref().unwrap_or_default())?;
+    let done = match text {
+        _ if dry_run || diff.is_empty() => Ok(()),
+        Some(text) => fs::create_dir_all(file.parent().unwrap_or(&file))
+            .and_then(|()| files::replace(&files::resolve(&file), text.as_bytes(), 0o600)),
+        None => fs::remove_file(&file),
+    };
+    done.context(format_args!("cannot write {}", file.display()))?;
+    Ok(Outcome { file, diff, script: None, notes: Vec::new() })
+}
+
+/// An edit of settings that the user has too.
+pub(super) struct Change {
     agent: Agent,
     /// The path by which the agent is to start treeguard.
     binary: String,
     pub(super) settings: SettingsFile,
     /// A program that the settings name, and its text.
     pub script: Option<(PathBuf, String)>,
-    /// What is left for the user to do.
     pub notes: Vec<String>,
 }
 
 impl Change {
-    pub fn to_install(agent: Agent) -> Result<Self> {
-        let mut change = Self::none(agent)?;
-        change.add_hook(agent.profile().after_tools(), None)?;
-        change.add_hook(agent.profile().on_prompt(), None)?;
-        agent.profile().install(&mut change)?;
-        change.script.take_if(|(path, text)| is_in_place(path, text));
-        Ok(change)
+    fn install(&mut self) -> Result<()> {
+        let profile = self.agent.profile();
+        profile.events().into_iter().try_for_each(|event| self.add_hook(event, None))?;
+        profile.install(self)?;
+        self.script.take_if(|(path, text)| is_in_place(path, text));
+        Ok(())
     }
 
-    pub fn to_remove(agent: Agent) -> Result<Self> {
-        let mut change = Self::none(agent)?;
-        change.settings.remove_hooks(|command| change.is_ours(command));
-        agent.profile().remove(&mut change);
-        Ok(change)
-    }
-
-    fn none(agent: Agent) -> Result<Self> {
-        let binary = text_of(&lasting_path()?)?.to_owned();
-        Ok(Self { agent, binary, settings: agent.profile().settings()?, script: None, notes: Vec::new() })
+    fn remove(&mut self) {
+        self.settings.remove_hooks(|command| self.is_ours(command));
+        self.agent.profile().remove(self);
     }
 
     /// treeguard, as a word of a shell command.
@@ -57,15 +92,7 @@ impl Change {
         (named_so || *program == self.binary) && verb == "hook" && agent == self.agent.name()
     }
 
-    pub fn file(&self) -> &Path {
-        &self.settings.path
-    }
-
-    pub fn diff(&self) -> Result<String> {
-        self.settings.diff()
-    }
-
-    pub fn apply(&self) -> Result<()> {
+    fn apply(&self) -> Result<()> {
         if let Some((path, text)) = &self.script {
             fs::create_dir_all(path.parent().unwrap_or(path))
                 .and_then(|()| files::replace(path, text.as_bytes(), 0o755))
@@ -73,7 +100,7 @@ impl Change {
                 .context(format_args!("cannot install {}", path.display()))
                 .map_err(|error| error.hint("set XDG_DATA_HOME to a writable folder that allows programs"))?;
         }
-        if self.diff()?.is_empty() { Ok(()) } else { self.settings.save() }
+        if self.settings.diff()?.is_empty() { Ok(()) } else { self.settings.save() }
     }
 }
 

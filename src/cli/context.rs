@@ -1,6 +1,6 @@
 //! Where, and for whom, a command runs.
 
-use crate::error::{Context as _, Result};
+use crate::error::{Context as _, Error, Result};
 use crate::fleet::{Fleet, Worker};
 use crate::repo::{Place, Repo, Worktree};
 use crate::sys::files;
@@ -21,6 +21,7 @@ pub enum Reach {
     Outside,
 }
 
+#[derive(Clone)]
 pub struct Context {
     /// The working directory, or that of `-C`.
     pub dir: PathBuf,
@@ -28,22 +29,70 @@ pub struct Context {
     pub asked_by: Option<String>,
     /// Set for a `Reach::Here` command that was started inside a guard of this repository.
     pub inside: Option<Inside>,
+    /// The worktree that `-w` names, and the top of the checkout that `dir` lies in.
+    pub named: Option<(Worktree, PathBuf)>,
 }
 
 impl Context {
     pub fn new(dir: Option<PathBuf>) -> Result<Self> {
         let asked_by = env::var(ASKED_BY).ok();
         if let Some(dir) = env::var_os(ASKED_FROM).filter(|_| asked_by.is_some()) {
-            return Ok(Self { dir: dir.into(), asked_by, inside: None });
+            return Ok(Self { dir: dir.into(), asked_by, inside: None, named: None });
         }
         let dir = dir.unwrap_or_else(|| ".".into());
         let dir = dir.canonicalize().context(format_args!("cannot enter {}", dir.display()))?;
-        Ok(Self { dir: at::in_worktree(&dir).unwrap_or(dir), asked_by, inside: None })
+        Ok(Self { dir: at::in_worktree(&dir).unwrap_or(dir), asked_by, inside: None, named: None })
     }
 
     /// For a worker's command this is its own worktree, wherever it asks from: a guard starts it there.
     pub fn place(&self) -> Result<Place> {
-        Place::of(if self.asked_by.is_some() { Path::new(".") } else { &self.dir })
+        let here = if self.asked_by.is_some() { Path::new(".") } else { &self.dir };
+        Place::of(self.named.as_ref().map_or(here, |(worktree, _)| &worktree.path))
+    }
+
+    /// For a command about the worker of that name. From inside a guard, that can only be the guard's own.
+    pub fn naming(&self, name: &str) -> Result<Self> {
+        let another = || {
+            Error::new(format!("this command is inside a guard, which is not that of `{name}`"))
+                .hint("run it outside, in a shell of your own")
+        };
+        if let Some(inside) = &self.inside {
+            return inside
+                .control()
+                .info()?
+                .filter(|info| info.worker == name)
+                .map(|_| self.clone())
+                .ok_or_else(another);
+        }
+        let here = self.place()?;
+        let worker = Fleet::new(here.repo.clone(), &super::terminal::Terminal).find(name, &self.dir)?;
+        if here.worktree.as_ref() == Some(&worker.worktree) {
+            return Ok(self.clone());
+        } else if self.asked_by.is_some() {
+            return Err(another());
+        }
+        worker.must_be_present()?;
+        let top = here.worktree.map_or_else(|| here.repo.home().to_owned(), |worktree| worktree.path);
+        Ok(Self { named: Some((worker.worktree, top)), ..self.clone() })
+    }
+
+    /// As if started in the named worker's like of this folder, or else at its top.
+    pub fn entered(&self) -> Self {
+        let Some((worktree, _)) = &self.named else { return self.clone() };
+        let dir = self
+            .in_named(self.dir.clone())
+            .canonicalize()
+            .ok()
+            .filter(|dir| dir.is_dir() && dir.starts_with(&worktree.path));
+        Self { dir: dir.unwrap_or_else(|| worktree.path.clone()), named: None, ..self.clone() }
+    }
+
+    fn in_named(&self, path: PathBuf) -> PathBuf {
+        let named = self
+            .named
+            .as_ref()
+            .filter(|(worktree, top)| !path.starts_with(&worktree.path) || top.starts_with(&worktree.path));
+        named.and_then(|(worktree, top)| Some(files::join(&worktree.path, files::within(&path, top)?))).unwrap_or(path)
     }
 
     pub fn repo(&self) -> Result<Repo> {
@@ -69,9 +118,9 @@ impl Context {
     /// A path from the command line, absolute, with the symlinks above it resolved.
     pub fn path(&self, typed: &Path) -> PathBuf {
         let path = self.dir.join(typed);
-        match (path.parent(), path.file_name()) {
+        self.in_named(match (path.parent(), path.file_name()) {
             (Some(parent), Some(name)) => files::resolve(parent).join(name),
             _ => files::resolve(&path),
-        }
+        })
     }
 }

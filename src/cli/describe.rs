@@ -1,8 +1,9 @@
-//! The words for an event and its paths. All are safe to print.
+//! The words for an event, its paths, and a worker. All are safe to print.
 
 use crate::audit::Event;
 use crate::audit::checkouts::Checkouts;
 use crate::cli::output;
+use crate::fleet::status::Status;
 use crate::policy::Decision;
 use anstyle::AnsiColor;
 use jiff::Timestamp;
@@ -64,4 +65,38 @@ pub fn set_path(object: &mut serde_json::Value, key: &str, path: Option<&Path>) 
     if let Some(path) = path.filter(|path| path.to_str().is_none()) {
         object[format!("{key}_hex")] = hex::encode(crate::sys::files::bytes(path)).into();
     }
+}
+
+/// A worker's state, in the words of both `status` and `watch`.
+pub fn state(worker: &Status) -> String {
+    match worker.exit_status {
+        _ if worker.missing => "missing".into(),
+        _ if worker.waiting => "waiting".into(),
+        _ if worker.running => "running".into(),
+        _ if worker.mounted => "mounted".into(),
+        Some(status @ 1..) => format!("exited {status}"),
+        _ => "idle".into(),
+    }
+}
+
+pub fn port(worker: &Status) -> String {
+    worker.port.map_or("-".into(), |port| port.to_string())
+}
+
+/// Its age and its command: `3m  cargo test`.
+pub fn latest_step(worker: &Status) -> String {
+    let Some(step) = &worker.latest_step else { return "-".into() };
+    let seconds = Timestamp::now().duration_since(step.time).as_secs().max(0);
+    let (length, unit) =
+        [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter().find(|(it, _)| seconds >= *it).unwrap_or((1, 's'));
+    format!("{:>2}{unit} ago  {}", seconds / length, short(&step.command))
+}
+
+/// The start of a command line.
+pub fn short(command: &str) -> String {
+    let mut command = command.replace('\n', " ");
+    if let Some((end, _)) = command.char_indices().nth(30) {
+        command.replace_range(end.., "…");
+    }
+    output::safe(&command).into_owned()
 }

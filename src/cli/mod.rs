@@ -8,6 +8,7 @@ mod fleet;
 mod group;
 mod history;
 mod machine;
+mod naming;
 mod output;
 mod patch;
 mod terminal;

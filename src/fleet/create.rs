@@ -17,13 +17,18 @@ use crate::repo::ObjectId;
 use crate::repo::ignored::{Ignored, literal_line};
 use crate::sys::files;
 use crate::words::quoted;
-use crate::workspace::port;
+use crate::workspace::{self, port};
 use serde::Serialize;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 /// Git adds `.lock` to a branch's file name, and the log limits a worker's ID.
 const LONGEST_NAME: usize = 200;
+const MOST_NAMES_TRIED: usize = 1000;
+
+fn worker_name(branch: &str) -> String {
+    branch.replace('/', "-")
+}
 
 pub struct Creation<'a> {
     pub name: &'a str,
@@ -62,6 +67,18 @@ impl<'a> Creator<'a> {
         }
     }
 
+    /// One that no worker, folder or branch has.
+    pub fn make_up_a_name(&self) -> Result<String> {
+        let seed = files::stable_hash(crate::sys::copy::random_name().context("cannot make up a name")?.as_bytes());
+        let is_free = |name: &str| {
+            let is_unused = self.must_be_free(name, &self.fleet.worktree_path(name)?).is_ok();
+            Result::Ok(is_unused && self.bases.tip_of(name)?.is_none())
+        };
+        let mut names = super::names::made_up(seed as usize).take(MOST_NAMES_TRIED);
+        let found = names.find_map(|name| is_free(&name).map(|is_free| is_free.then_some(name)).transpose());
+        found.unwrap_or_else(|| Err(Error::new("cannot make up a name that is free").hint("give one")))
+    }
+
     pub fn create(&self, order: &Creation) -> Result<(Worker, Created)> {
         let branch = order.name;
         if !git::is_branch_name(branch) || branch.len() > LONGEST_NAME || branch.trim() != branch {
@@ -70,7 +87,7 @@ impl<'a> Creator<'a> {
             )));
         }
         let hook = self.hooks.find(Moment::PostCreate, order.hooks)?;
-        let path = self.fleet.worktrees_folder()?.join(branch.replace('/', "-"));
+        let path = self.fleet.worktree_path(&worker_name(branch))?;
         let worker = self.add_worktree(order, &path)?;
         let finish = || {
             let _locked = self.locks.acquire(Lock::Worker(&worker))?;
@@ -101,7 +118,7 @@ impl<'a> Creator<'a> {
     fn add_worktree(&self, order: &Creation, path: &Path) -> Result<Worker> {
         let _locked = self.locks.acquire(Lock::WorktreeList)?;
         let branch = order.name;
-        self.must_be_free(path)?;
+        self.must_be_free(&worker_name(branch), path)?;
         let (start, record) = self.origin(order)?;
         if let Some(start) = &start {
             let create = ["update-ref", "--create-reflog", "-m", "treeguard new", &format!("refs/heads/{branch}")];
@@ -113,6 +130,7 @@ impl<'a> Creator<'a> {
             let _busy = self.fleet.user().busy(&format!("checking out {branch}"));
             let worktree = git::add_worktree(self.fleet.repo(), path, git::Start::Branch(branch))?;
             Record::update(&worktree, |blank| *blank = record)?;
+            workspace::give_name(&worktree, &worker_name(branch))?;
             Ok(Worker::of(worktree))
         };
         add().inspect_err(|_| {
@@ -130,10 +148,9 @@ impl<'a> Creator<'a> {
         })
     }
 
-    fn must_be_free(&self, path: &Path) -> Result<()> {
-        let id = path.file_name().unwrap_or_default();
+    fn must_be_free(&self, id: &str, path: &Path) -> Result<()> {
         if let Some(worker) =
-            self.fleet.workers()?.iter().find(|worker| *worker.name == *id || worker.worktree.path == path)
+            self.fleet.workers()?.iter().find(|worker| worker.name == id || worker.worktree.path == path)
         {
             return Err(Error::refusal(format!("there is already a worker {}", worker.name)).hint(format!(
                 "choose another name, or go back to it with `treeguard attach {}`",

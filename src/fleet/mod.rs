@@ -5,6 +5,7 @@
 
 mod anchors;
 mod bases;
+pub mod carry;
 mod commit;
 pub mod create;
 mod describe;
@@ -15,11 +16,13 @@ pub mod hooks;
 pub mod launch;
 mod locks;
 pub mod merge;
+mod names;
 mod push;
 mod record;
 pub mod removal;
 mod roster;
 pub mod status;
+pub mod stop;
 pub mod sync;
 pub mod tmux;
 pub mod trial;

@@ -9,8 +9,15 @@ use crate::repo::{Git, Place, RefName, Repo, refs};
 use crate::sys::files;
 use crate::view::ownership;
 use crate::words::{nearest, quoted};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+
+const NAME: &str = "{name}";
+
+fn takes_the_name(part: &OsStr) -> bool {
+    part.to_str().is_some_and(|text| text.contains(NAME))
+}
 
 pub struct Fleet<'a> {
     repo: Repo,
@@ -39,7 +46,21 @@ impl<'a> Fleet<'a> {
         Settings::load(&self.repo, &Options::default())
     }
 
+    /// The folder in which `new` makes something for each worker.
     pub(super) fn worktrees_folder(&self) -> Result<PathBuf> {
+        Ok(self.worktrees_setting()?.iter().take_while(|part| !takes_the_name(part)).collect())
+    }
+
+    pub(super) fn worktree_path(&self, name: &str) -> Result<PathBuf> {
+        let setting = self.worktrees_setting()?;
+        if !setting.iter().any(takes_the_name) {
+            return Ok(setting.join(name));
+        }
+        let filled = |part: &OsStr| part.to_str().map_or(part.to_owned(), |text| text.replace(NAME, name).into());
+        Ok(files::resolve(&PathBuf::from_iter(setting.iter().map(filled))))
+    }
+
+    fn worktrees_setting(&self) -> Result<PathBuf> {
         let (repo, beside) = (&self.repo, self.repo.common.parent().unwrap_or(Path::new("/")));
         let usual = match &repo.main {
             Some(main) => main.join(".worktrees"),

@@ -7,9 +7,11 @@ use crate::audit::{self, reader::Reader};
 use crate::error::{Context, Result};
 use crate::fleet::anchors::Anchors;
 use crate::fleet::bases::Bases;
+use crate::history::Store;
 use crate::inherit::{Record, lockfiles};
 use crate::view::private;
-use crate::workspace::{Control, Info, at, port, stranded};
+use crate::workspace::servers::{self, Server};
+use crate::workspace::{Control, Info, at, attention, port, stranded};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -26,6 +28,10 @@ pub struct Status {
     /// The guard's.
     pub pid: Option<u32>,
     pub running: bool,
+    /// Its agent has ended a turn, or asks something, as far as its hooks tell.
+    pub waiting: bool,
+    pub servers: Vec<Server>,
+    pub latest_step: Option<LatestStep>,
     /// Its workspace stays until `unmount`.
     pub mounted: bool,
     #[serde(serialize_with = "describe::paths")]
@@ -59,6 +65,14 @@ pub struct Status {
     pub problems: Vec<String>,
     #[serde(skip)]
     pub changed: BTreeSet<PathBuf>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct LatestStep {
+    pub step: u64,
+    #[serde(serialize_with = "crate::audit::in_milliseconds")]
+    pub time: jiff::Timestamp,
+    pub command: String,
 }
 
 /// Files with unmerged changes in both this worker and another.
@@ -126,7 +140,7 @@ impl<'a> Surveyor<'a> {
         (status.worker, status.worktree) = (worker.name.clone(), worktree.path.clone());
         (status.branch, status.missing) = (worker.branch(), !worker.is_present());
         (status.port, status.mounted_at) = (port::assigned(worktree), at::places(worktree));
-        let parts = [Self::describe_session, Self::describe_commits, Self::describe_files];
+        let parts = [Self::describe_session, Self::describe_activity, Self::describe_commits, Self::describe_files];
         let problems: Vec<_> =
             parts.iter().filter_map(|part| Some(part(self, worker, status).err()?.to_string())).collect();
         status.problems.extend(problems);
@@ -137,6 +151,19 @@ impl<'a> Surveyor<'a> {
         status.session = worker.session()?.map(|session| session.name);
         status.running |= status.session.is_some();
         (status.command, status.exit_status) = (worker.last_command()?, worker.record()?.exit_status);
+        Ok(())
+    }
+
+    fn describe_activity(&self, Worker { worktree, .. }: &Worker, status: &mut Status) -> Result<()> {
+        if status.running {
+            (status.waiting, status.servers) = (attention::is_wanted(worktree), servers::of(worktree));
+        }
+        if crate::workspace::last_start(worktree).is_some() {
+            let latest = Store::of(self.fleet.repo(), worktree).and_then(|store| store.latest());
+            let latest = latest.context("cannot read the history")?;
+            status.latest_step =
+                latest.map(|step| LatestStep { step: step.number, time: step.time, command: step.command });
+        }
         Ok(())
     }
 

@@ -43,8 +43,13 @@ impl Worker {
     }
 
     pub(super) fn checkout(&self) -> Result<Checkout> {
+        self.must_be_present()
+            .map(|()| Checkout { path: self.worktree.path.clone(), git_dir: self.worktree.admin.clone() })
+    }
+
+    pub fn must_be_present(&self) -> Result<()> {
         if self.is_present() {
-            return Ok(Checkout { path: self.worktree.path.clone(), git_dir: self.worktree.admin.clone() });
+            return Ok(());
         }
         Err(Error::new(format!("the worktree of {} is no longer at {}", self.name, self.worktree.path.display()))
             .hint("if it was moved, run `git worktree repair` there; if it was deleted, remove the worker"))

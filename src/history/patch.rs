@@ -4,6 +4,7 @@ use super::content::Content;
 use super::state::{Area, State};
 use super::step::Step;
 use crate::error::{Context, Result};
+use crate::policy::Hidden;
 use crate::sys::files;
 use git2::{Diff, DiffFormat, DiffOptions, DiffStatsFormat, Index, IndexEntry, IndexTime, Odb, Repository};
 use std::path::{Path, PathBuf};
@@ -29,18 +30,21 @@ pub struct Patch {
 }
 
 impl Patch {
-    pub fn of(content: &Content, steps: &[&Step], paths: &[PathBuf], form: Form) -> Result<Self> {
-        Self::make(content, steps, paths, form).context("cannot make the patch")
+    pub fn of(content: &Content, steps: &[&Step], paths: &[PathBuf], hidden: &Hidden, form: Form) -> Result<Self> {
+        Self::make(content, steps, paths, hidden, form).context("cannot make the patch")
     }
 
     fn make(
-        content: &Content, steps: &[&Step], paths: &[PathBuf], form: Form,
+        content: &Content, steps: &[&Step], paths: &[PathBuf], hidden: &Hidden, form: Form,
     ) -> std::result::Result<Self, git2::Error> {
         let odb = Odb::new()?;
         odb.add_new_mempack_backend(1)?;
         let (repo, mut sides, mut patch) =
             (Repository::from_odb(odb)?, [Index::new()?, Index::new()?], Self::default());
-        for (key, chain) in Step::chains(steps, paths).into_iter().filter(|(key, _)| key.area() == Area::Worktree) {
+        for (key, chain) in Step::chains(steps, paths)
+            .into_iter()
+            .filter(|(key, _)| key.area() == Area::Worktree && !hidden.covers(key.path()))
+        {
             let (Some(first), Some(last)) = (chain.first(), chain.last()) else { continue };
             let [Some(old), Some(new)] = [&first.before, &last.after].map(|state| as_blob(content, state)) else {
                 patch.left_out.push(key.path().to_owned());

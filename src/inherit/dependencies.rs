@@ -42,11 +42,13 @@ pub fn lockfiles(checkout: &Path, root: &Path, folder: &RootedPath) -> BTreeMap<
     names.iter().filter_map(hash).collect()
 }
 
-/// With main's, a build tool would take the worker's sources for built and checked.
+/// With main's, a build tool would take the worker's sources for built and checked, or hand them to main's server.
 pub fn is_build_state(rel: &Path) -> bool {
     let path = files::bytes(rel);
     let is_at_top = |name: &[u8]| path.strip_suffix(name).is_some_and(|above| above.ends_with(b"node_modules/"));
-    path.ends_with(b".tsbuildinfo") || [&b".cache"[..], b".tmp", b".vite", b".vite-temp"].into_iter().any(is_at_top)
+    path.ends_with(b".tsbuildinfo")
+        || rel.ends_with(".eslint_d")
+        || [&b".cache"[..], b".tmp", b".vite", b".vite-temp"].into_iter().any(is_at_top)
 }
 
 /// What merely running the code writes, and which so is no change.

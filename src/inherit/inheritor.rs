@@ -38,6 +38,7 @@ impl<'a> Inheritor<'a> {
             top: root(&worktree.path)?,
             record: Record::read(worktree)?,
             checkouts: worktrees.chain([main.clone(), repo.common.clone()]).collect(),
+            hidden: crate::policy::Hidden::new(repo, worktree, settings)?,
             left_out: negated.map(|path| path.trim_matches('/').into()).collect(),
         };
         let mut inheritor = Self { site };

@@ -22,6 +22,8 @@ mod walk;
 
 pub use changes::{Change, changes};
 pub use dependencies::has_dependency_name;
+#[cfg(test)]
+pub use dependencies::is_build_state;
 pub use inheritor::Inheritor;
 pub use manifest::Manifest;
 pub use record::Record;

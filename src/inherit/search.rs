@@ -41,7 +41,7 @@ struct Search<'a> {
 }
 
 pub fn search(site: &Site) -> Result<Findings> {
-    let key = files::hashed_name(format!("{:?}", (&site.settings.inherit, &site.settings.share)));
+    let key = files::hashed_name(format!("{:?}", (&site.settings.inherit, &site.settings.share, &site.settings.hide)));
     let stored = site.record.load(FILE).unwrap_or_default();
     let row = |row: &[u8]| {
         Some((files::path(row.get(17..)?).into(), u64::from_str_radix(str::from_utf8(row.get(..16)?).ok()?, 16).ok()?))
@@ -125,7 +125,7 @@ impl Search<'_> {
         let mut is_sure = true;
         if self.is_wanted(&rel, is_dir) && !site.checkouts.contains(&site.main.join(&rel).path()) {
             let leads_nowhere = || site.source(&rel).is_ok_and(|source| source.is_none());
-            if !self.ignored.matches(&rel, is_dir) || leads_nowhere() {
+            if !self.ignored.matches(&rel, is_dir) || leads_nowhere() || site.is_hidden(&rel) {
                 is_sure = site.top.join(&rel).exists();
             } else if !site.record.any_beneath(&rel) && !self.is_tracked(&rel)? {
                 self.roots.push(rel);

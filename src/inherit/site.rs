@@ -3,7 +3,7 @@
 use super::dependencies::is_build_state;
 use super::walk::{Fault, Item, walk};
 use super::{Record, Reporter};
-use crate::policy::Settings;
+use crate::policy::{Hidden, Settings};
 use crate::repo::{Repo, Worktree};
 use crate::sys::{Errno, RootedPath, files};
 use std::io;
@@ -21,6 +21,7 @@ pub struct Site<'a> {
     pub checkouts: Vec<PathBuf>,
     /// Paths that `inherit` names after a `!`. They are left out even of a folder that is inherited.
     pub left_out: Vec<PathBuf>,
+    pub hidden: Hidden,
 }
 
 impl Site<'_> {
@@ -34,7 +35,14 @@ impl Site<'_> {
         let checkouts = self.checkouts.iter().filter_map(|checkout| files::within(checkout, &top));
         let unwanted = self.settings.share.iter().chain(&self.left_out).filter_map(|path| files::within(path, rel));
         let skipped: Vec<_> = checkouts.chain(unwanted).map(Path::as_os_str).collect();
-        walk(source, |within| skipped.contains(&within.as_os_str()) || is_build_state(&files::join(rel, within)))
+        let is_unwanted = |rel: &Path| is_build_state(rel) || self.hidden.covers(rel);
+        walk(source, |within| skipped.contains(&within.as_os_str()) || is_unwanted(&files::join(rel, within)))
+    }
+
+    /// Also where it is a symlink to a hidden file, since a copy has the content of that.
+    pub fn is_hidden(&self, root: &Path) -> bool {
+        let real = || Some(files::within(&self.source(root).ok()??.path(), &self.main.path())?.to_owned());
+        !self.hidden.is_empty() && (self.hidden.covers(root) || real().is_some_and(|rel| self.hidden.covers(&rel)))
     }
 
     /// Whether writes there bypass the guard.

@@ -11,6 +11,9 @@ pub enum Area {
     SharedGit,
     OtherWorktree,
     PrivateFolder,
+    Protected,
+    /// Main as it is on disk, at the path of `$TREEGUARD_MAIN`. Only `hide` needs the guard there.
+    TrueMain,
 }
 
 /// Areas nest, as a worktree does in main, and the innermost counts.

@@ -2,7 +2,7 @@
 
 use super::git_table::is_another_tools;
 use super::refs::OwnPatterns;
-use super::settings::{DotGit, Hook, Moment, OnEscape, Settings};
+use super::settings::{DotGit, Hook, InMain, Moment, OnEscape, Settings};
 use crate::error::{Context, Error, Result};
 use crate::repo::Repo;
 use crate::sys::files;
@@ -35,6 +35,9 @@ struct Keys {
     share: List,
     native: List,
     private: List,
+    protect: List,
+    hide: List,
+    in_main: Option<InMain>,
     worktrees: Option<Spanned<String>>,
     hooks: HookKeys,
     history_size: Option<bytesize::ByteSize>,
@@ -85,7 +88,12 @@ impl PolicyFile {
         settings.history_size = keys.history_size.map_or(settings.history_size, |size| size.as_u64());
         settings.history_days = keys.history_days.unwrap_or(settings.history_days);
         settings.dot_git = keys.dot_git.unwrap_or(settings.dot_git);
-        for (list, patterns) in [(&keys.block, &mut settings.block), (&keys.inherit, &mut settings.inherit)] {
+        settings.in_main = keys.in_main.unwrap_or(settings.in_main);
+        for (list, patterns) in [
+            (&keys.block, &mut settings.block),
+            (&keys.inherit, &mut settings.inherit),
+            (&keys.hide, &mut settings.hide),
+        ] {
             for pattern in list {
                 patterns.push(self.path_pattern(pattern, repo)?);
             }
@@ -102,8 +110,10 @@ impl PolicyFile {
         for folder in &keys.native {
             settings.native.push(self.inner_folder(folder, repo)?);
         }
-        for folder in &keys.private {
-            settings.private.push(files::resolve(&repo.home().join(self.expanded(folder.get_ref(), folder)?)));
+        for (list, folders) in [(&keys.private, &mut settings.private), (&keys.protect, &mut settings.protect)] {
+            for folder in list {
+                folders.push(files::resolve(&repo.home().join(self.expanded(folder.get_ref(), folder)?)));
+            }
         }
         if let Some(folder) = &keys.worktrees {
             settings.worktrees = Some(self.worktrees_folder(folder, repo)?);
@@ -128,7 +138,7 @@ impl PolicyFile {
         }
         Err(self
             .mistake(folder.span().start, &format!("`{}` cannot hold worktrees", folder.get_ref()))
-            .hint("name a folder of their own outside the git folder, such as `../{repo}.worktrees`"))
+            .hint("name a folder of their own outside the git folder, such as `../{repo}.{name}`"))
     }
 
     /// `text` with a leading `~` and its variables replaced, as a shell would.

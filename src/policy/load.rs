@@ -53,6 +53,7 @@ impl Settings {
         // A folder sorts before those in it, which then need no layer of their own.
         settings.private.sort();
         settings.private.dedup();
+        settings.protect.sort();
         Ok(settings)
     }
 }
@@ -72,12 +73,14 @@ pub fn fingerprint(repo: &Repo) -> Result<Vec<(String, u64)>> {
         share_in_git,
         native,
         private,
+        protect,
+        hide,
         history_size,
         history_days,
         ..
     } = Settings::load(repo, &Options::default())?;
     let shared = (share, share_in_git);
-    let values: [(_, &dyn std::fmt::Debug); 9] = [
+    let values: [(_, &dyn std::fmt::Debug); 11] = [
         ("on_escape", &on_escape),
         ("dot_git", &dot_git),
         ("block", &block),
@@ -85,6 +88,8 @@ pub fn fingerprint(repo: &Repo) -> Result<Vec<(String, u64)>> {
         ("share", &shared),
         ("native", &native),
         ("private", &private),
+        ("protect", &protect),
+        ("hide", &hide),
         ("history_size", &history_size),
         ("history_days", &history_days),
     ];

@@ -26,6 +26,17 @@ pub enum DotGit {
     File,
 }
 
+/// What a shim does about an agent that is started in the main checkout.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum InMain {
+    Allow,
+    #[default]
+    Warn,
+    Refuse,
+    New,
+}
+
 /// A point in a worker's life at which a hook runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Moment {
@@ -80,7 +91,10 @@ pub struct Settings {
     pub share_in_git: Vec<PathBuf>,
     pub native: Vec<PathBuf>,
     pub private: Vec<PathBuf>,
-    /// Where `new` puts worktrees, if not in the usual place.
+    pub protect: Vec<PathBuf>,
+    pub hide: Vec<String>,
+    pub in_main: InMain,
+    /// Where `new` puts worktrees, if not in the usual place. It may still hold `{name}`.
     pub worktrees: Option<PathBuf>,
     pub hooks: Vec<Hook>,
     /// How many bytes of history a worker may have, and for how long.

@@ -54,6 +54,8 @@ rules! {
     MAIN_UNLINK "main-unlink" None, "the main checkout's path shows the worker's own files, so removing one there would destroy the only copy";
     MAIN_SUBMODULE "main-submodule" None, "it lies in a submodule that the worker has not checked out, so git would not see it";
     OTHER_WORKTREE "other-worktree" None, "it belongs to another worktree";
+    PROTECTED "protected" Some("protect"), "it lies in a folder that the policy protects";
+    HIDDEN "hidden" Some("hide"), "the policy hides that file, or one in that folder, from workers";
     CHECKOUT "holds-a-checkout" None, "a checkout lies there, and cannot be moved or removed";
     GIT_LINK "git-link" None, "it ties a checkout to its repository";
     GIT_OWN "git-own" None, "it is one of this worktree's own git files";

@@ -12,6 +12,7 @@ pub mod process;
 #[allow(unsafe_code)]
 pub mod raw;
 pub mod rooted;
+pub mod sockets;
 pub mod stat;
 pub mod supervise;
 

@@ -63,6 +63,15 @@ pub fn hide(folder: &Path) -> io::Result<()> {
     Ok(mount::mount("treeguard", folder, "tmpfs", MountFlags::RDONLY | MountFlags::NOSUID, c"mode=0700")?)
 }
 
+/// Covers a folder with an empty one that can be written, unless that has been done.
+pub fn cover(folder: &Path) -> io::Result<()> {
+    let folder = folder.canonicalize()?;
+    if mounts("self")?.iter().any(|mount| mount.point == folder && mount.source == Path::new("treeguard")) {
+        return Ok(());
+    }
+    Ok(mount::mount("treeguard", folder, "tmpfs", MountFlags::NOSUID, c"mode=0700")?)
+}
+
 pub struct Mount {
     pub device: u64,
     pub point: PathBuf,

@@ -1,10 +1,9 @@
 //! What everyday tools need in order to work in a workspace as they do outside. Nothing here starts a process.
 
-mod config_files;
+pub mod config_files;
 pub mod editable;
 mod python;
-pub mod ssh;
-pub mod stores;
+pub mod table;
 
 use crate::sys::process;
 use std::path::PathBuf;

@@ -6,7 +6,7 @@ use super::inherited::Inherited;
 use super::layer::Layer;
 use super::overlay::{AreaMap, MainCheckout, Overlay, Router};
 use crate::error::Result;
-use crate::policy::{DotGit, Settings};
+use crate::policy::{DotGit, Hidden, Settings};
 use crate::repo::format::Format;
 use crate::repo::includes::Outside;
 use crate::repo::{Repo, Worktree};
@@ -55,7 +55,14 @@ impl Parts {
         }
         let inherited = main.clone().map(|(_, inherited)| inherited);
         let git = GitParts::open(&repo, &worktree, &settings, outside, &layer, inherited.clone())?;
-        let router = Router::new(areas.clone(), layer.clone(), git.router.clone(), settings.dot_git, inherited.clone());
+        let router = Router::new(
+            areas.clone(),
+            layer.clone(),
+            git.router.clone(),
+            settings.dot_git,
+            inherited.clone(),
+            Hidden::new(&repo, &worktree, &settings)?,
+        );
         let overlay = Overlay::new(
             router,
             areas.clone(),
@@ -69,6 +76,12 @@ impl Parts {
 
         let parts = Self { repo, worktree, settings, obstacle, areas, layer, inherited, git, overlay, judge };
         parts.rescan()?;
+        parts
+            .settings
+            .protect
+            .iter()
+            .filter(|it| it.exists())
+            .try_for_each(|folder| parts.areas.add_protected(folder))?;
         parts
             .settings
             .private

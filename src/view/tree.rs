@@ -12,7 +12,7 @@ use crate::audit::{self, Writer};
 use crate::error::{Context, Result};
 use crate::history::History;
 use crate::history::record::{self, Tracker};
-use crate::policy::Settings;
+use crate::policy::{Hidden, Settings};
 use crate::repo::{Repo, Worktree};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -95,6 +95,10 @@ impl Tree {
 
     pub fn areas(&self) -> &AreaMap {
         &self.parts.areas
+    }
+
+    pub fn hidden(&self) -> &Hidden {
+        self.parts.overlay.hidden()
     }
 
     /// Whether a `share` folder shows in the worktree too.

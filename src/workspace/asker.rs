@@ -1,7 +1,8 @@
 //! What a command that a guard runs for a worker learns of the process that asked for it.
 
 use crate::error::{Error, Result};
-use crate::repo::{Place, Worktree};
+use crate::policy::{Hidden, Options, Settings};
+use crate::repo::{Place, Repo, Worktree};
 use crate::sys::files;
 use std::ffi::OsString;
 use std::process::Command;
@@ -54,4 +55,12 @@ pub fn environment() -> Option<Vec<(OsString, OsString)>> {
         Some((files::path(files::bytes(&name).strip_prefix(PREFIX.as_bytes())?).into(), value))
     };
     std::env::var_os(SANDBOXED).is_none().then(|| std::env::vars_os().filter_map(own).collect())
+}
+
+/// What the asker may not see. That is nothing for a person's own command.
+pub fn hidden(repo: &Repo, worktree: &Worktree) -> Result<Hidden> {
+    match std::env::var_os(ASKED_BY) {
+        Some(_) => Hidden::new(repo, worktree, &Settings::load(repo, &Options::default())?),
+        None => Ok(Hidden::default()),
+    }
 }

@@ -13,6 +13,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
+#[derive(Clone)]
 pub struct Inside {
     /// The workspace's own folder, which holds its control socket.
     stage: PathBuf,

@@ -8,14 +8,29 @@ use std::time::SystemTime;
 /// In the worktree's state folder. It holds the worker's ID.
 const FILE: &str = "worker";
 
+/// Beside it, where the worker's name is not its folder's.
+const NAME_FILE: &str = "name";
+
+pub fn give_name(worktree: &Worktree, name: &str) -> Result<()> {
+    if worktree.folder_name() == name {
+        return Ok(());
+    }
+    files::replace(&worktree.make_state_dir()?.join(NAME_FILE), name.as_bytes(), 0o600)
+        .context("cannot write in the git folder")
+}
+
+pub(super) fn given_name(worktree: &Worktree) -> String {
+    std::fs::read_to_string(worktree.state_dir().join(NAME_FILE)).unwrap_or_else(|_| worktree.folder_name())
+}
+
 pub(super) fn note_start(worktree: &Worktree, worker: &str) -> Result<()> {
     files::replace(&worktree.state_dir().join(FILE), worker.as_bytes(), 0o600).context("cannot write in the git folder")
 }
 
-/// The ID that it had, or else the folder's name.
+/// The ID that it had, or else the name that it was given.
 pub fn last_worker(worktree: &Worktree) -> String {
     let noted = std::fs::read_to_string(worktree.state_dir().join(FILE));
-    noted.ok().filter(|id| !id.is_empty()).unwrap_or_else(|| worktree.folder_name())
+    noted.ok().filter(|id| !id.is_empty()).unwrap_or_else(|| given_name(worktree))
 }
 
 pub fn last_start(worktree: &Worktree) -> Option<SystemTime> {

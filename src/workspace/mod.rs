@@ -5,6 +5,7 @@
 
 pub mod asker;
 pub mod at;
+pub mod attention;
 mod control;
 mod crash_cleanup;
 pub mod doctor;
@@ -20,6 +21,7 @@ pub mod port;
 pub mod private;
 mod protocol;
 pub mod restore;
+pub mod servers;
 pub mod shim;
 mod start;
 pub mod stranded;
@@ -30,7 +32,7 @@ pub use asker::{ASKED_BY, ASKED_FROM};
 pub use control::{Control, IfBusy};
 pub use enter::{Entry, STEP_NAME, exec};
 pub use inside::Inside;
-pub use last_start::{last_start, last_worker};
+pub use last_start::{give_name, last_start, last_worker};
 pub use protocol::{Info, JoinRequest};
 pub use start::{hold_starts, join};
 pub use timeline::Timeline;

@@ -55,9 +55,15 @@ impl Mounts {
         // Real folders are put aside first, since the FUSE mounts cover their paths.
         self.bind(&tree.worktree().state_dir().join(SOCKET), &self.stage.join(SOCKET))?;
         if let Some(main) = &tree.repo().main {
-            self.bind(main, &self.true_main())?;
+            let mut source = main.clone();
+            if !tree.hidden().is_empty() {
+                tree.areas().add_true_main(&self.true_main());
+                source = self.stage.join(WHOLE).join(server.add_root(&self.true_main()).context("cannot show main")?);
+            }
+            self.bind(&source, &self.true_main())?;
             self.helper.run(&Step::ReadOnly(self.true_main()))?;
         }
+        must_show_nothing_hidden(tree)?;
         let real = real_folders(tree)?;
         let aside: Vec<_> = (0..real.len()).map(|index| self.stage.join(format!("real-{index}"))).collect();
         for ((from, _), aside) in real.iter().zip(&aside) {
@@ -90,7 +96,7 @@ impl Mounts {
         let areas = server.tree().areas().current();
         self.covered.retain(|path, identity| Stat::of_path(path).is_ok_and(|found| found.identity == *identity));
         for (top, area, _) in areas.iter() {
-            let Ok(found) = Stat::of_path(top) else { continue };
+            let Some(found) = Stat::of_path(top).ok().filter(|_| *area != Area::TrueMain) else { continue };
             let on_real_disk =
                 |outer: &PathBuf| server.tree().settings().native_worktree && *outer == server.tree().worktree().path;
             let outer = top.ancestors().find_map(|outer| self.covered.get_key_value(outer)).map(|(outer, _)| outer);
@@ -127,6 +133,24 @@ impl Mounts {
     fn bind(&self, from: &Path, to: &Path) -> Result<()> {
         self.helper.run(&Step::Bind(from.to_owned(), to.to_owned())).map(drop)
     }
+}
+
+/// The guard can hide nothing in a folder that stays on the real disk.
+fn must_show_nothing_hidden(tree: &Tree) -> Result<()> {
+    let (settings, areas, whole) = (tree.settings(), tree.areas(), PathBuf::new());
+    let native = settings.native.iter().chain(settings.native_worktree.then_some(&whole));
+    let shared = areas.main().into_iter().flat_map(|main| settings.share.iter().map(move |rel| (main, rel)));
+    for (top, rel) in native.map(|rel| (areas.worktree(), rel)).chain(shared) {
+        let itself = tree.hidden().covers(rel).then(|| rel.clone());
+        if let Some(file) = itself.or_else(|| tree.hidden().find_in(&top.join(rel), rel)) {
+            return Err(Error::new(format!(
+                "{} cannot be hidden, since it stays on the real disk",
+                top.join(file).path().display()
+            ))
+            .hint("move it away, or go without --native, `native` or `share` for its folder"));
+        }
+    }
+    Ok(())
 }
 
 /// Each `share` and `native` folder, with the paths at which it shows.

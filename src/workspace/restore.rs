@@ -62,6 +62,9 @@ impl SavedFile {
 
     /// Oldest first, each with its number. A file with no saved version has what steps replaced or removed of it.
     pub fn versions(&self) -> Result<Vec<(usize, Version)>> {
+        if super::asker::hidden(&self.repo, &self.worktree)?.covers(&self.rel) {
+            return Ok(Vec::new());
+        }
         let versions =
             Saved::of(&self.repo, &self.worktree).versions(&self.rel).context("cannot read the saved content")?;
         let versions = if versions.is_empty() { self.kept_by_steps()? } else { versions };

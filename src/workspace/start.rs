@@ -8,7 +8,7 @@ use crate::history::undo::Undoer;
 use crate::inherit::Reporter;
 use crate::repo::{Repo, Worktree};
 use crate::sys::{files, message, process, raw};
-use crate::tools::ssh;
+use crate::tools::table;
 use crate::view::private;
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -80,7 +80,7 @@ fn launch(worktree: &Worktree, request: &JoinRequest, starter: BorrowedFd) -> Re
     command.arg(guard::COMMAND).current_dir("/").stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(diagnostics);
     let mut first = raw::detach(&mut command).spawn().context(step)?;
     drop(command);
-    let own_copies = ssh::files_to_cover().into_iter().map(Into::into).collect();
+    let own_copies = table::files_to_cover().into_iter().map(Into::into).collect();
     let launch = Launch { worktree: worktree.clone(), request: request.clone(), own_copies };
     let answer = message::send(&socket, &launch, &[starter]).and_then(|()| message::receive::<Result<()>>(&socket));
     let _ = first.wait();

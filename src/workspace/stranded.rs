@@ -21,6 +21,12 @@ pub(super) fn on_device(device: u64) -> Vec<u32> {
     workers_among(process::seeing_mounts(|mounts| mounts.iter().any(|mount| mount.device == device)))
 }
 
+/// Those in any workspace of the worktree, be its guard alive or not.
+pub fn all(worktree: &Worktree) -> Vec<u32> {
+    let mark = mark(worktree);
+    workers_among(process::seeing_mounts(|mounts| mounts.iter().any(|mount| mount.source == *mark)))
+}
+
 /// Those that are left in an earlier workspace of the worktree, whose guard has ended. `guard` is the present one.
 pub fn processes(worktree: &Worktree, guard: Option<&Info>) -> Result<Vec<u32>> {
     let mark = mark(worktree);

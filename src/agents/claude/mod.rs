@@ -6,12 +6,11 @@ pub use own_worktree::OwnWorktree;
 pub(super) use own_worktree::answer;
 
 use super::setup::{self, Change};
-use super::{Profile, SettingsFile, has_any, home_folder, variable};
+use super::{Hooks, Profile, SettingsFile, has_any, home_folder, variable};
 use crate::error::{Context, Error, Result};
 use etcetera::BaseStrategy;
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::Command;
 
 const PREFIX: &str = "CLAUDE_CODE_SHELL_PREFIX";
 /// Holds the prefix that the user had, which ours goes on to.
@@ -34,8 +33,8 @@ impl Profile for Claude {
         true
     }
 
-    fn settings(&self) -> Result<SettingsFile> {
-        SettingsFile::strict(&home_folder("CLAUDE_CONFIG_DIR", ".claude")?.join("settings.json"))
+    fn hooks(&self) -> Result<Hooks> {
+        SettingsFile::strict(&home_folder("CLAUDE_CONFIG_DIR", ".claude")?.join("settings.json")).map(Hooks::InSettings)
     }
 
     /// Unlike `PostToolUse`, it also follows a tool that failed or was refused.
@@ -82,13 +81,15 @@ impl Profile for Claude {
         }
     }
 
-    /// The service keeps its lock and its jobs among the user's settings, so a workspace cannot have its own.
-    fn keep_inside(&self, command: &mut Command) -> Result<()> {
-        command.env("CLAUDE_CODE_DISABLE_AGENT_VIEW", "1");
-        Ok(())
+    fn on_waiting(&self) -> &'static [&'static str] {
+        &["Stop", "Notification"]
     }
 
-    fn warning(&self, args: &[OsString]) -> Option<&'static str> {
+    fn on_exit(&self) -> Option<&'static str> {
+        Some("SessionEnd")
+    }
+
+    fn warning(&self, _: &Path, args: &[OsString]) -> Option<&'static str> {
         (has_any(args, &["--bg", "--background"])
             || has_any(&args[..args.len().min(1)], &["agents", "attach", "daemon"]))
         .then_some(

@@ -182,7 +182,7 @@ pub fn answer(input: &Input, dir: &Path) -> Result<Option<Value>> {
         }
     }
     // Each command has a guard of its own, so it is the worktree's age that bounds the news.
-    notice::tell(input, &own.repo, &own.worktree, own.worktree.created())
+    notice::tell(&super::Claude, input, &own.repo, &own.worktree, own.worktree.created())
 }
 
 fn in_worktrees_folder(path: &Path) -> bool {

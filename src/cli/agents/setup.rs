@@ -1,5 +1,5 @@
 use crate::agents::Agent;
-use crate::agents::setup::Change;
+use crate::agents::setup::setup;
 use crate::cli::output;
 use crate::error::Result;
 use anstyle::AnsiColor;
@@ -26,15 +26,12 @@ pub struct Setup {
 
 impl Setup {
     pub fn run(self) -> Result<u8> {
-        let change = if self.remove { Change::to_remove(self.agent) } else { Change::to_install(self.agent) }?;
-        let (diff, script) = (change.diff()?, change.script.as_ref().map(|(path, _)| path));
-        if !self.dry_run {
-            change.apply()?;
-        }
+        let change = setup(self.agent, self.remove, self.dry_run)?;
+        let (diff, script) = (&change.diff, change.script.as_ref());
         if self.json {
             output::json(&serde_json::json!({
                 "agent": self.agent.name(),
-                "file": change.file().to_string_lossy(),
+                "file": change.file.to_string_lossy(),
                 "changed": !diff.is_empty() || script.is_some(),
                 "dry_run": self.dry_run,
                 "diff": diff,
@@ -47,7 +44,7 @@ impl Setup {
         if let Some(script) = script {
             output::line(format_args!("{wrote} {}", output::safe_path(script)))?;
         }
-        let file = output::safe_path(change.file());
+        let file = output::safe_path(&change.file);
         output::line(if diff.is_empty() {
             format!("Nothing to change in {file}")
         } else {

@@ -27,7 +27,7 @@ pub struct Why {
     /// It need not exist
     path: PathBuf,
     /// Answer for this worker
-    #[arg(long, value_name = "ID")]
+    #[arg(long, short, value_name = "ID")]
     worker: Option<String>,
     /// Print the answer as JSON
     #[arg(long)]
@@ -136,6 +136,8 @@ fn value_of(setting: Option<&str>, settings: &Settings) -> Value {
             let in_git = settings.share_in_git.iter().map(|rel| PathBuf::from(".git").join(rel));
             texts(&Vec::from_iter(settings.share.iter().cloned().chain(in_git)))
         }
+        Some("protect") => texts(&settings.protect),
+        Some("hide") => json!(settings.hide),
         Some("private") => texts(&settings.private),
         _ => Value::Null,
     }

@@ -1,4 +1,5 @@
 use super::launch::{Launch, become_command};
+use crate::cli::naming::Who;
 use crate::cli::{Context, output};
 use crate::error::{Error, Result};
 use crate::fleet::launch::Launcher;
@@ -17,8 +18,8 @@ const LAST_LINES: usize = 15;
     after_help = "Examples:\n  treeguard attach fix-login\n  treeguard attach fix-login --detach -- claude --continue"
 )]
 pub struct Attach {
-    /// The worker: its name, its branch or its path
-    name: String,
+    #[command(flatten)]
+    who: Who,
     #[command(flatten)]
     launch: Launch,
     #[arg(long, hide = true)]
@@ -27,7 +28,7 @@ pub struct Attach {
 
 impl Attach {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        let (worker, launch) = (&fleet.find(&self.name, &context.dir)?, self.launch);
+        let (worker, launch) = (&context.worker(fleet, self.who.name())?, self.launch);
         if !launch.is_wanted() {
             if let Some(mut tmux) = Launcher::new(fleet).way_back(worker)? {
                 if !io::stdin().is_terminal() && std::env::var_os("TMUX").is_none() {

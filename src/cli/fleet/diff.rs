@@ -1,4 +1,5 @@
 use crate::audit::moment;
+use crate::cli::naming::Who;
 use crate::cli::{Context, output, patch};
 use crate::error::Result;
 use crate::fleet::diff::{Against, ChangedFile, Differ};
@@ -16,8 +17,8 @@ use std::path::PathBuf;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  treeguard diff fix-login --stat\n  treeguard diff --step 12 -- src")]
 pub struct Diff {
-    /// The worker: its name, its branch or its path [default: this worktree's]
-    name: Option<String>,
+    #[command(flatten)]
+    who: Who,
     /// Only count the changed lines of each file
     #[arg(long, conflicts_with = "json")]
     stat: bool,
@@ -40,7 +41,7 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        let worker = &context.worker(fleet, self.name.as_deref())?;
+        let worker = &context.worker(fleet, self.who.name())?;
         let paths = context.paths_in(fleet, worker, &self.paths)?;
         let form = match self.stat {
             true => Form::Stat,

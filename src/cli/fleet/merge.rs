@@ -1,3 +1,4 @@
+use crate::cli::naming::Who;
 use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
@@ -13,8 +14,8 @@ use crate::words::count;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  treeguard merge fix-login --squash -m 'Fix the login form'")]
 pub struct Merge {
-    /// The worker: its name, its branch or its path
-    name: String,
+    #[command(flatten)]
+    who: Who,
     /// Make one commit of all its work
     #[arg(long)]
     squash: bool,
@@ -47,7 +48,7 @@ impl Merge {
         };
         let (into, message) = (self.into.as_deref(), self.message.as_deref());
         let order = Merging { into, squash: self.squash, message, uncommitted, hooks: RunHooks::unless(self.no_hooks) };
-        let merged = Merger::new(fleet).merge(&fleet.find(&self.name, &context.dir)?, &order)?;
+        let merged = Merger::new(fleet).merge(&context.worker(fleet, self.who.name())?, &order)?;
         if self.json {
             return output::json(&merged).map(|()| 0);
         }

@@ -10,9 +10,11 @@ mod merge;
 mod new;
 mod remove;
 mod status;
+mod stop;
 mod sync;
 mod trial;
 
+use super::naming::ForWorker;
 use super::{CANNOT_GUARD, Context, Group, Reach};
 use crate::error::Result;
 use crate::fleet::{self, Fleet};
@@ -24,9 +26,10 @@ pub enum Command {
     Attach(attach::Attach),
     Status(status::Status),
     Diff(diff::Diff),
-    Try(trial::Try),
+    Try(ForWorker<trial::Try>),
     Sync(sync::Sync),
     Merge(merge::Merge),
+    Stop(stop::Stop),
     Remove(remove::Remove),
     Clean(clean::Clean),
     Approve(approve::Approve),
@@ -63,7 +66,8 @@ impl Group for Command {
             Self::Attach(command) => command.run(fleet, context),
             Self::Status(command) => command.run(fleet),
             Self::Diff(command) => command.run(fleet, context),
-            Self::Try(command) => command.run(fleet, context),
+            Self::Try(named) => named.run(context, |command, context| command.run(fleet, &context.entered())),
+            Self::Stop(command) => command.run(fleet, context),
             Self::Sync(command) => command.run(fleet, context),
             Self::Merge(command) => command.run(fleet, context),
             Self::Remove(command) => command.run(fleet, context),

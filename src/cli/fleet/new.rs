@@ -2,6 +2,7 @@ use super::launch::Launch;
 use crate::cli::{Context, output};
 use crate::error::{Error, Result};
 use crate::fleet::Fleet;
+use crate::fleet::carry::Carry;
 use crate::fleet::create::Creation;
 use crate::fleet::create::Creator;
 use crate::fleet::hooks::RunHooks;
@@ -14,8 +15,11 @@ use std::io::{self, IsTerminal, Write};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  treeguard new fix-login -- claude\n  treeguard new docs --detach -- codex")]
 pub struct New {
-    /// The name of the worker and of its branch. A branch that exists is carried on
-    name: String,
+    /// The name of the worker and of its branch. A branch that exists is taken up [default: a made-up name]
+    name: Option<String>,
+    /// Move the main checkout's uncommitted work into the worker
+    #[arg(long, conflicts_with = "from")]
+    carry: bool,
     /// Where the branch starts [default: the main checkout's commit]. A branch also becomes the worker's base
     #[arg(long, value_name = "REF")]
     from: Option<String>,
@@ -34,22 +38,31 @@ impl New {
             return Err(Error::new("--json would mix with the command's own output").hint("add --detach"));
         }
         launch.check()?;
+        let carry = self.carry.then(|| Carry::plan(fleet)).transpose()?;
+        let name = self.name.clone().map_or_else(|| Creator::new(fleet).make_up_a_name(), Ok)?;
         let order = Creation {
-            name: &self.name,
+            name: &name,
             from: self.from.as_deref(),
             dir: &context.dir,
             hooks: RunHooks::unless(launch.no_hooks),
         };
         let (worker, created) = Creator::new(fleet).create(&order)?;
-        if launch.is_wanted() {
-            let start = || match launch.lacks_program(fleet, &worker)? {
-                None if launch.detach => launch.start_detached(fleet, &worker).map(|()| None),
-                status => Ok(status),
-            };
-            if let Some(failure) = start().transpose() {
-                Creator::new(fleet).take_back(&worker);
-                return failure;
-            }
+        if self.name.is_none() {
+            output::note(format!("made the worker {}", worker.name));
+        }
+        let prepare = || {
+            carry.iter().try_for_each(|carry| carry.copy_to(&worker))?;
+            if launch.is_wanted() { launch.lacks_program(fleet, &worker) } else { Ok(None) }
+        };
+        if let Some(failure) = prepare().transpose() {
+            Creator::new(fleet).take_back(&worker);
+            return failure;
+        }
+        carry.iter().try_for_each(|carry| carry.clear_main(&worker))?;
+        if launch.detach {
+            // A worker that has main's work stays, whatever becomes of its command.
+            let take_back = |_: &Error| _ = carry.is_none().then(|| Creator::new(fleet).take_back(&worker));
+            launch.start_detached(fleet, &worker).inspect_err(take_back)?;
         }
         if runs_here {
             return launch.run_here(fleet, &worker, false);

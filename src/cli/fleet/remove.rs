@@ -1,3 +1,4 @@
+use crate::cli::naming::Who;
 use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
@@ -12,8 +13,8 @@ use crate::fleet::removal::{Removal, Removed};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  treeguard remove fix-login")]
 pub struct Remove {
-    /// The worker: its name, its branch or its path
-    name: String,
+    #[command(flatten)]
+    who: Who,
     /// Stop it, save its work under a ref, and print how to get that back
     #[arg(long, short)]
     force: bool,
@@ -27,7 +28,7 @@ pub struct Remove {
 
 impl Remove {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        let worker = fleet.find(&self.name, &context.dir)?;
+        let worker = context.worker(fleet, self.who.name())?;
         let removed = Remover::new(fleet)
             .remove(&worker, Removal { force: self.force, hooks: RunHooks::unless(self.no_hooks) })?;
         if self.json {

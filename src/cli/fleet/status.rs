@@ -1,8 +1,8 @@
-use crate::cli::output;
+use crate::cli::{describe, output};
 use crate::error::Result;
 use crate::fleet::status::Surveyor;
 use crate::fleet::{Fleet, status};
-use crate::words::count;
+use crate::words::{count, quoted};
 use std::path::PathBuf;
 
 /// How many of a warning's files are named.
@@ -25,8 +25,19 @@ impl Status {
         } else if all.is_empty() {
             output::note("there are no workers yet; `treeguard new NAME -- COMMAND` starts one");
         } else {
-            let header =
-                ["WORKER", "BRANCH", "STATE", "AHEAD", "BEHIND", "UNCOMMITTED", "ESCAPES", "PRIVATE", "COMMAND"];
+            let header = [
+                "WORKER",
+                "BRANCH",
+                "STATE",
+                "AHEAD",
+                "BEHIND",
+                "UNCOMMITTED",
+                "ESCAPES",
+                "PRIVATE",
+                "PORT",
+                "COMMAND",
+                "LATEST STEP",
+            ];
             output::table(header, all.iter().map(row))?;
             all.iter().for_each(remark);
         }
@@ -34,29 +45,20 @@ impl Status {
     }
 }
 
-fn row(it: &status::Status) -> [String; 9] {
+fn row(it: &status::Status) -> [String; 11] {
     let number = |number: Option<usize>| number.map_or("?".into(), |number| number.to_string());
-    let state = match it.exit_status {
-        _ if it.missing => "missing".into(),
-        _ if it.running => "running".into(),
-        _ if it.mounted => "mounted".into(),
-        Some(status @ 1..) => format!("exited {status}"),
-        _ => "idle".into(),
-    };
-    let mut command = it.command.clone().unwrap_or_default();
-    if let Some((end, _)) = command.char_indices().nth(30) {
-        command.replace_range(end.., "…");
-    }
     let cells = [
         it.worker.clone(),
         it.branch.clone().unwrap_or("(detached)".into()),
-        state,
+        describe::state(it),
         number(it.ahead),
         number(it.behind),
         it.uncommitted.len().to_string(),
         it.distinct_escapes.to_string(),
         it.private_changes.to_string(),
-        command,
+        describe::port(it),
+        describe::short(it.command.as_deref().unwrap_or_default()),
+        describe::latest_step(it),
     ];
     cells.map(|cell| output::safe(&cell).into_owned())
 }
@@ -65,6 +67,9 @@ fn remark(it: &status::Status) {
     let name = &it.worker;
     if !it.mounted_at.is_empty() {
         output::note(format!("{name} is also mounted at {}", named(&it.mounted_at)));
+    }
+    for server in &it.servers {
+        output::note(format!("{server} listens in {name}; `treeguard stop {}` ends all that runs there", quoted(name)));
     }
     if it.stashes > 0 {
         output::note(format!("{name} has {}", count(it.stashes, "stashed change")));

@@ -1,3 +1,4 @@
+use crate::cli::naming::Who;
 use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
@@ -8,11 +9,10 @@ use serde_json::json;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  treeguard sync fix-login --fetch --push")]
 pub struct Sync {
-    /// The worker: its name, its branch or its path
-    #[arg(required_unless_present = "all")]
-    name: Option<String>,
+    #[command(flatten)]
+    who: Who,
     /// Sync every worker, each after its base. One that fails does not stop the others
-    #[arg(long, conflicts_with = "name")]
+    #[arg(long, conflicts_with_all = ["name", "worker"])]
     all: bool,
     /// First fetch the base's upstream, and rebase on that if it is ahead of the base
     #[arg(long)]
@@ -28,8 +28,8 @@ pub struct Sync {
 impl Sync {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
         let (mut syncer, order) = (Syncer::new(fleet), Syncing { fetch: self.fetch, push: self.push });
-        if let Some(name) = &self.name {
-            let synced = syncer.sync(&fleet.find(name, &context.dir)?, order)?;
+        if !self.all {
+            let synced = syncer.sync(&context.worker(fleet, self.who.name())?, order)?;
             match self.json {
                 true => output::json(&synced)?,
                 false => tell(&synced),

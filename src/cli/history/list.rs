@@ -1,6 +1,7 @@
 use super::wording;
 use crate::audit::moment;
 use crate::cli::describe::local_time;
+use crate::cli::naming::Who;
 use crate::cli::{Context, output, patch};
 use crate::error::Result;
 use crate::fleet::Fleet;
@@ -23,8 +24,8 @@ const PROMPT_WIDTH: usize = 100;
   treeguard history fix-login --since 1h
   treeguard history --patch -- src/app.py      which command changed this file, and how")]
 pub struct History {
-    /// The worker: its name, its branch or its path [default: this worktree's]
-    name: Option<String>,
+    #[command(flatten)]
+    who: Who,
     /// Only the steps that began from this time on: 2h, "10 minutes ago", today, 9:30
     #[arg(long, value_name = "TIME", value_parser = moment::parse)]
     since: Option<Timestamp>,
@@ -41,7 +42,7 @@ pub struct History {
 
 impl History {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        let worker = context.worker(fleet, self.name.as_deref())?;
+        let worker = context.worker(fleet, self.who.name())?;
         let chronicle = Chronicle::open(fleet, &worker)?;
         let paths = context.paths_in(fleet, &worker, &self.paths)?;
         let steps = chronicle.steps()?;

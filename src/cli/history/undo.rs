@@ -1,5 +1,6 @@
 use super::wording;
 use crate::audit::moment;
+use crate::cli::naming::Who;
 use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
@@ -24,8 +25,8 @@ const COMMAND_WIDTH: usize = 80;
   treeguard undo fix-login --since 10m --dry-run
   treeguard undo --step 12 -- src/app.py")]
 pub struct Undo {
-    /// The worker: its name, its branch or its path [default: this worktree's]
-    name: Option<String>,
+    #[command(flatten)]
+    who: Who,
     /// Take back this step, by its number in `history`
     #[arg(long, value_name = "N", group = "steps")]
     step: Option<u64>,
@@ -51,7 +52,7 @@ pub struct Undo {
 
 impl Undo {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        let worker = context.worker(fleet, self.name.as_deref())?;
+        let worker = context.worker(fleet, self.who.name())?;
         asker::must_be_asked_by(&worker.worktree)?;
         let chronicle = Chronicle::open(fleet, &worker)?;
         let paths = context.paths_in(fleet, &worker, &self.paths)?;
@@ -60,7 +61,7 @@ impl Undo {
         interrupt::defer()?;
         let told = history::undo(&chronicle, &order).and_then(|undone| match self.json {
             true => output::json(&undone),
-            false => tell(&undone, self.name.as_deref()),
+            false => tell(&undone, self.who.name()),
         });
         interrupt::honour();
         told.map(|()| 0)

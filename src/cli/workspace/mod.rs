@@ -1,5 +1,6 @@
 //! The commands that start, enter and end a workspace, and reach what it keeps.
 
+mod in_main;
 mod mount;
 pub mod options;
 mod private;
@@ -9,17 +10,18 @@ pub mod run;
 pub mod shim;
 mod unmount;
 
+use super::naming::ForWorker;
 use super::{CANNOT_GUARD, Context, Group, Reach};
 use crate::error::Result;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    Run(run::Run),
+    Run(ForWorker<run::Run>),
     Shim(shim::Shim),
-    Mount(mount::Mount),
-    Unmount(unmount::Unmount),
-    Private(private::Private),
-    Restore(restore::Restore),
+    Mount(ForWorker<mount::Mount>),
+    Unmount(ForWorker<unmount::Unmount>),
+    Private(ForWorker<private::Private>),
+    Restore(ForWorker<restore::Restore>),
 }
 
 impl Group for Command {
@@ -40,12 +42,12 @@ impl Group for Command {
 
     fn run(self: Box<Self>, context: &Context) -> Result<u8> {
         match *self {
-            Self::Run(command) => command.run(context),
+            Self::Run(named) => named.run(context, run::Run::run),
             Self::Shim(command) => command.run(context),
-            Self::Mount(command) => command.run(context),
-            Self::Unmount(command) => command.run(context),
-            Self::Private(command) => command.run(context),
-            Self::Restore(command) => command.run(context),
+            Self::Mount(named) => named.run(context, mount::Mount::run),
+            Self::Unmount(named) => named.run(context, unmount::Unmount::run),
+            Self::Private(named) => named.run(context, private::Private::run),
+            Self::Restore(named) => named.run(context, restore::Restore::run),
         }
     }
 }

@@ -5,8 +5,8 @@ use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
 use crate::repo::{Repo, Worktree};
 use crate::sys::supervise::{die_like, supervise};
-use crate::words::count;
-use crate::workspace::{self, Entry};
+use crate::words::{count, quoted};
+use crate::workspace::{self, Entry, servers};
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
@@ -31,11 +31,12 @@ pub struct Run {
 
 impl Run {
     /// Returns only if the command did not start.
-    pub fn run(self, context: &Context) -> Result<u8> {
+    pub fn run(mut self, context: &Context) -> Result<u8> {
+        self.flags.private.iter_mut().for_each(|folder| *folder = context.dir.join(&folder));
         let (program, args) = self.command.split_first().ok_or_else(|| Error::new("no command was given"))?;
         let mut command = Command::new(program);
         command.args(args);
-        self.start(context, command)
+        self.start(&context.entered(), command)
     }
 
     /// As `run`, for a command that the caller has prepared.
@@ -109,6 +110,9 @@ fn summarize(entry: &Entry) {
              `treeguard log --escapes` lists its escapes, and `treeguard undo` takes a command back",
             count(removed, "file")
         )),
+    }
+    for server in servers::newer_than_this_process(&now.worktree) {
+        output::note(format!("{server} still listens inside; `treeguard stop {}` ends it", quoted(worker)));
     }
     if let lost @ 1.. = now.lost_events.saturating_sub(entry.info.lost_events) {
         output::warning(format!(

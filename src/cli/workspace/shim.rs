@@ -1,5 +1,6 @@
 use super::options::Flags;
 use super::run::{Run, not_started};
+use crate::agents;
 use crate::audit::scan;
 use crate::cli::{Context, Group, Reach, output};
 use crate::error::{Context as _, Result};
@@ -9,14 +10,15 @@ use crate::sys::files;
 use crate::workspace::{self, shim};
 use std::env;
 use std::ffi::OsString;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 /// Run an orchestrator unchanged, and guard each agent that it starts
 ///
 /// A folder of shims goes to the front of PATH. Each start of PROGRAM in a linked worktree then runs as under
-/// `treeguard run --quiet`; elsewhere, and inside a guard, it runs as before. A start by full path is not guarded.
+/// `treeguard run --quiet`; in the main checkout, the setting `in_main` decides; elsewhere, and inside a guard, it
+/// runs as before. A start by full path is not guarded.
 #[derive(Debug, clap::Args)]
 #[command(
     override_usage = "treeguard shim [OPTIONS] <PROGRAM>... -- <COMMAND>...\n       treeguard shim [OPTIONS] --shell <PROGRAM>...",
@@ -96,10 +98,21 @@ impl Group for Start {
         let mut command = Command::new(&real.path);
         command.arg0(&program).args(&self.args).env(shim::TRAIL, real.trail);
         context.inside.iter().try_for_each(|inside| inside.must_suit(&context.dir, &Options::default()))?;
-        if context.inside.is_some() || Place::find(&context.dir)?.is_none_or(|place| place.worktree.is_none()) {
-            return Ok(not_started(&program, &workspace::exec(&mut command)));
-        }
-        let words = [real.path.into()].into_iter().chain(self.args).collect();
+        let place = context.inside.is_none().then(|| Place::find(&context.dir)).transpose()?.flatten();
+        let dir = match place {
+            Some(Place { repo, worktree: None }) => super::in_main::admit(&repo, context, &program, &self.args)?,
+            Some(_) => Some(context.dir.clone()),
+            None => None,
+        };
+        let Some(dir) = dir else { return Ok(not_started(&program, &workspace::exec(&mut command))) };
+        let words = Vec::from_iter([real.path.into()].into_iter().chain(self.args));
+        io::stderr()
+            .is_terminal()
+            .then(|| agents::crossing(&dir, &words))
+            .flatten()
+            .into_iter()
+            .for_each(output::warning);
+        let context = &Context { dir, ..context.clone() };
         Run { flags: shim.options.into(), quiet: true, command: words }.start(context, command)
     }
 }

@@ -65,7 +65,7 @@ pub fn scratch_commit<'a>(
 }
 
 /// Paths for a command that was given `-z --stdin`.
-fn nul_separated<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
+pub(super) fn nul_separated<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Vec<u8> {
     paths.into_iter().flat_map(|path| files::bytes(path).iter().copied().chain([0])).collect()
 }
 

@@ -4,15 +4,17 @@ use crate::error::Result;
 use crate::fleet::{Fleet, Worker, describe};
 use crate::history::patch::{Form, Patch};
 use crate::history::{Content, History, Step};
+use crate::policy::Hidden;
 use crate::view::ownership;
 use crate::words::quoted;
-use crate::workspace::Timeline;
+use crate::workspace::{Timeline, asker};
 use std::path::PathBuf;
 
 pub struct Chronicle<'a> {
     pub(super) fleet: &'a Fleet<'a>,
     pub(super) worker: &'a Worker,
     pub(super) timeline: Timeline,
+    hidden: Hidden,
 }
 
 impl<'a> Chronicle<'a> {
@@ -41,7 +43,7 @@ impl<'a> Chronicle<'a> {
                 quoted(Worker::of(maker).name)
             ));
         }
-        Ok(Self { fleet, worker, timeline })
+        Ok(Self { fleet, worker, timeline, hidden: asker::hidden(fleet.repo(), &worker.worktree)? })
     }
 
     /// Oldest first.
@@ -63,7 +65,7 @@ impl<'a> Chronicle<'a> {
     }
 
     pub fn patch(&self, content: &Content, steps: &[&Step], paths: &[PathBuf], form: Form) -> Result<Patch> {
-        let patch = Patch::of(content, steps, paths, form)?;
+        let patch = Patch::of(content, steps, paths, &self.hidden, form)?;
         if !patch.left_out.is_empty() {
             let listed = describe::listed(&patch.left_out);
             self.fleet.user().warn(&format!("these are left out, as too large or not kept:{listed}"));

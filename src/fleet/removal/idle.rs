@@ -20,7 +20,8 @@ pub enum Ancestors {
 pub fn must_be_idle(worker: &Worker, ancestors: Ancestors) -> Result<()> {
     let (name, force) = (&worker.name, "or save its work and remove it anyway with --force");
     if worker.is_running()? {
-        return Err(Error::refusal(format!("{name} is running")).hint(format!("end it first, {force}")));
+        return Err(Error::refusal(format!("{name} is running"))
+            .hint(format!("end it first, as `treeguard stop {}` does, {force}", crate::words::quoted(name))));
     }
     // An agent that was started without the guard is known only by where it stands.
     let excused = if ancestors == Ancestors::Excused { process::ancestors() } else { vec![std::process::id()] };

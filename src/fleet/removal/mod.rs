@@ -9,4 +9,5 @@ mod remove;
 mod save;
 mod trash;
 
+pub(super) use keep::DAYS_KEPT;
 pub use remove::{Removal, Removed, Remover};

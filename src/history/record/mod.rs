@@ -14,7 +14,6 @@ mod wording;
 pub use draft::Draft;
 pub use keep::Threat;
 pub(super) use keep::{copy_start, set_time};
-#[cfg(test)]
 pub use origin::is_agents_name;
 pub use recover::{all_steps, recover};
 pub use seal::seal;

@@ -153,6 +153,13 @@ impl Store {
         Ok((steps, damage))
     }
 
+    /// The step that was sealed last.
+    pub fn latest(&self) -> io::Result<Option<Step>> {
+        let mut last = Vec::new();
+        self.each_line(|line| Ok(line.clone_into(&mut last)))?;
+        Ok(lines::decode(&last))
+    }
+
     /// Where the sealed steps lie, for a message.
     pub fn steps_file(&self) -> PathBuf {
         self.path(STEPS).path()

@@ -18,6 +18,9 @@ pub enum Zone {
     /// The main checkout's path.
     Main,
     OtherWorktree,
+    Protected,
+    /// Nothing shows there, in any checkout.
+    Hidden,
     /// A checkout's `.git` file, or a repository nested in main.
     GitLink,
     Git(GitPart),
@@ -70,6 +73,7 @@ pub trait Facts {
     fn is_tracked_now(&self) -> bool;
     /// A checkout lies at or beneath it.
     fn holds_a_checkout(&self) -> bool;
+    fn holds_a_hidden_file(&self) -> bool;
     /// It lies in a worktree that the worker made.
     fn in_own_worktree(&self) -> bool;
     /// It lies in a submodule that main has checked out, and the worktree has not.
@@ -96,10 +100,16 @@ const fn allowed_if(condition: bool, rule: Rule) -> Verdict {
 pub fn decide(zone: Zone, change: Change, facts: &impl Facts) -> Verdict {
     match zone {
         Zone::OtherWorktree => Verdict::blocked(Rule::OTHER_WORKTREE),
+        Zone::Protected => Verdict::blocked(Rule::PROTECTED),
+        Zone::Hidden => Verdict::blocked(Rule::HIDDEN),
         Zone::GitLink => Verdict::blocked(Rule::GIT_LINK),
         Zone::Git(part) => under_git(part, change, facts),
         _ if matches!(change, Change::MoveOut | Change::MoveIn | Change::RemoveDir) && facts.holds_a_checkout() => {
             Verdict::blocked(Rule::CHECKOUT)
+        }
+        // Under another folder, the patterns may no longer match it.
+        _ if matches!(change, Change::MoveOut | Change::MoveIn) && facts.holds_a_hidden_file() => {
+            Verdict::blocked(Rule::HIDDEN)
         }
         Zone::Worktree => Verdict::allowed(Rule::WORKTREE),
         Zone::Inherited if facts.is_tracked_now() => Verdict::allowed(Rule::WORKTREE),

@@ -20,6 +20,7 @@ macro_rules! by_name {
 impl Facts for Given {
     by_name!(in_absent_submodule is_swept);
     by_name!(exists is_dir is_lock is_blocklisted is_ignored is_tracked_now holds_a_checkout in_own_worktree);
+    by_name!(holds_a_hidden_file);
     by_name!(made_by_this_process made_by_this_worker holds_ref_lock repository_is_shallow repository_is_partial);
 
     fn on_escape(&self) -> OnEscape {
@@ -46,6 +47,9 @@ const TABLE: &[(Zone, &[Change], &str, &str)] = {
     &[
         (Worktree, ALL, "", "allowed worktree"),
         (Worktree, &[MoveOut, MoveIn, RemoveDir], "holds_a_checkout", "blocked holds-a-checkout"),
+        (Worktree, &[MoveOut, MoveIn], "holds_a_hidden_file", "blocked hidden"),
+        (Hidden, ALL, "", "blocked hidden"),
+        (Protected, ALL, "", "blocked protected"),
         (Worktree, &[Chmod, Touch], "holds_a_checkout", "allowed worktree"),
         (Inherited, ALL, "block", "private inherited"),
         (Inherited, ALL, "is_tracked_now", "allowed worktree"),

@@ -67,7 +67,8 @@ impl Judge {
             Zone::Git(GitPart::Foreign) | Zone::GitLink => {
                 change == Change::Create && at.path.ends_with("index.lock") && git::only_looks(pid)
             }
-            Zone::OtherWorktree => at.route.rel.iter().any(|name| name == "__pycache__"),
+            Zone::Protected if at.path.ends_with("index.lock") => change == Change::Create && git::only_looks(pid),
+            Zone::OtherWorktree | Zone::Protected => at.route.rel.iter().any(|name| name == "__pycache__"),
             _ => false,
         }
     }
@@ -118,6 +119,13 @@ impl Facts for Case<'_> {
 
     fn is_lock(&self) -> bool {
         self.attempt.at.route.is_lock()
+    }
+
+    fn holds_a_hidden_file(&self) -> bool {
+        let Located { route, .. } = self.attempt.at;
+        self.is_dir()
+            && route.zone.lands_in_worktree()
+            && self.judge.overlay.hidden().find_in(&route.upper, &route.rel).is_some()
     }
 
     fn is_blocklisted(&self) -> bool {

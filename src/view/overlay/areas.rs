@@ -97,18 +97,36 @@ impl AreaMap {
 
     /// Gives a folder outside the repository a private layer.
     pub fn add_private(&self, folder: &Path) -> Result<()> {
+        self.add_outside(folder, Area::PrivateFolder, "a private folder", "for ignored files in it, use `inherit`")
+    }
+
+    /// Blocks every write to a folder outside the repository.
+    pub fn add_protected(&self, folder: &Path) -> Result<()> {
+        self.add_outside(folder, Area::Protected, "protected", "for paths in main, use `block`")
+    }
+
+    /// Shows main as it is on disk at one more path.
+    pub fn add_true_main(&self, path: &Path) {
+        let (mut slot, added) = (self.areas.write(), self.main.clone().map(|root| (path.into(), Area::TrueMain, root)));
+        *slot = Arc::new(Areas::new(slot.iter().cloned().chain(added).collect()));
+    }
+
+    fn add_outside(&self, folder: &Path, area: Area, role: &str, other_way: &str) -> Result<()> {
         let (mut slot, (worktree, _, common)) = (self.areas.write(), &self.paths);
         let problem = match slot.locate(folder) {
-            Some((Area::PrivateFolder, ..)) => return Ok(()),
-            Some(_) => "it lies in the repository",
-            None if common.starts_with(folder) || worktree.starts_with(folder) => "it holds the repository",
-            None => {
-                let added = (folder.to_owned(), Area::PrivateFolder, open(folder)?);
+            Some((found, ..)) if found == area => return Ok(()),
+            // Of two settings for one folder, the stricter counts.
+            Some((Area::Protected, _, rel)) if files::bytes(rel).is_empty() => return Ok(()),
+            Some((found, ..)) if !matches!(found, Area::Protected | Area::PrivateFolder) => "it lies in the repository",
+            _ if common.starts_with(folder) || worktree.starts_with(folder) => "it holds the repository",
+            _ if !folder.is_dir() => "it is not a folder",
+            _ => {
+                let added = (folder.to_owned(), area, open(folder)?);
                 *slot = Arc::new(Areas::new(slot.iter().cloned().chain([added]).collect()));
                 return Ok(());
             }
         };
-        Err(Error::new(format!("{} cannot be a private folder: {problem}", folder.display()))
-            .hint("name a folder apart from the repository; for ignored files in it, use `inherit`"))
+        Err(Error::new(format!("{} cannot be {role}: {problem}", folder.display()))
+            .hint(format!("name a folder apart from the repository; {other_way}")))
     }
 }

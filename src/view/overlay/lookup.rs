@@ -1,8 +1,9 @@
 //! Finds which of a path's two files shows, and what a folder holds.
 
 use super::{AreaMap, MainCheckout, Router};
-use crate::policy::{GitPart, Zone};
+use crate::policy::{GitPart, Hidden, Zone};
 use crate::sys::{ReadPath, Stat, files, optional};
+use crate::tools::table;
 use crate::view::git;
 use crate::view::inherited::Inherited;
 use crate::view::layer::Layer;
@@ -35,6 +36,10 @@ impl Overlay {
         &self.areas
     }
 
+    pub fn hidden(&self) -> &Hidden {
+        self.router.hidden()
+    }
+
     /// Where a path leads, without a look at what is there.
     pub fn route(&self, path: &Path) -> io::Result<Route> {
         self.router.route(path)
@@ -60,7 +65,7 @@ impl Overlay {
         &self, path: &Path, find_upper: impl FnOnce(&ReadPath) -> io::Result<Option<Stat>>,
     ) -> io::Result<Located> {
         let mut at = Located { path: path.to_owned(), route: self.route(path)?, stat: None, in_upper: true };
-        if at.route.zone == Zone::Git(GitPart::Hidden) {
+        if matches!(at.route.zone, Zone::Hidden | Zone::Git(GitPart::Hidden)) {
             return Ok(at);
         }
         if !at.route.upper_is_outdated {
@@ -114,6 +119,9 @@ impl Overlay {
 
     fn lower_shows(&self, at: &Located, rule: LowerRule, lower: &Stat) -> io::Result<bool> {
         let rel = &at.route.rel;
+        if rel.file_name().is_some_and(table::is_an_address_file) {
+            return Ok(false);
+        }
         let was_deleted = match (rule, &self.main) {
             (LowerRule::UntilRefRemoved, _) => {
                 !at.route.upper_is_outdated && self.layer.removed_in_git.contains(files::bytes(rel))

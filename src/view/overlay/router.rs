@@ -2,7 +2,7 @@
 
 use super::AreaMap;
 use crate::policy::git_table::DotGitPath;
-use crate::policy::{Area, DotGit, Zone};
+use crate::policy::{Area, DotGit, GitPart, Hidden, Zone};
 use crate::sys::{Errno, ReadPath, files, is};
 use crate::view::git;
 use crate::view::inherited::Inherited;
@@ -25,14 +25,19 @@ pub struct Router {
     dot_git: DotGit,
     /// `None` in a bare layout.
     inherited: Option<Arc<Inherited>>,
+    hidden: Hidden,
 }
 
 impl Router {
     pub fn new(
         areas: Arc<AreaMap>, layer: Arc<Layer>, git: Arc<git::GitRouter>, dot_git: DotGit,
-        inherited: Option<Arc<Inherited>>,
+        inherited: Option<Arc<Inherited>>, hidden: Hidden,
     ) -> Self {
-        Self { areas, layer, git, dot_git, inherited }
+        Self { areas, layer, git, dot_git, inherited, hidden }
+    }
+
+    pub fn hidden(&self) -> &Hidden {
+        &self.hidden
     }
 
     /// Fails with `ENOENT` only for a path outside every area.
@@ -47,6 +52,13 @@ impl Router {
             return Ok(route);
         }
         Ok(match area {
+            Area::Worktree | Area::Main | Area::OtherWorktree if self.hidden.covers(rel) => real(Zone::Hidden),
+            // Other worktrees lie within it, and so do treeguard's own copies of their files.
+            Area::TrueMain => match self.route(&root.join(rel).path())?.zone {
+                Zone::Hidden | Zone::Git(GitPart::Hidden) => real(Zone::Hidden),
+                _ => real(Zone::Protected),
+            },
+            Area::Protected => real(Zone::Protected),
             Area::OtherWorktree => real(Zone::OtherWorktree),
             Area::SharedGit => self.git.route(DotGitPath::Shared, rel)?,
             Area::PrivateFolder => Route::new(Zone::PrivateFolder, path, self.layer.outside_copy(path).read_only())

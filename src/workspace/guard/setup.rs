@@ -10,7 +10,7 @@ use crate::repo::{Place, Worktree};
 use crate::sys::raw::Signals;
 use crate::sys::{RootedPath, files, namespace};
 use crate::view::{Server, Tree, WriterLock};
-use crate::workspace::last_start::note_start;
+use crate::workspace::last_start::{given_name, note_start};
 use crate::workspace::members::Members;
 use crate::workspace::mount_helper::{MountHelper, Step, WHOLE};
 use crate::workspace::mounts::{self, Mounts};
@@ -37,7 +37,7 @@ pub fn start(
     let policy = policy::fingerprint(&repo)?;
     let mut settings = Settings::load(&repo, &request.options)?;
     settings.resolve_dot_git(request.prefers_gitfile);
-    let worker = request.options.id.clone().or(request.fallback_id).unwrap_or_else(|| worktree.folder_name());
+    let worker = request.options.id.clone().or(request.fallback_id).unwrap_or_else(|| given_name(&worktree));
     // The disk may be full of this very worker's history.
     note_start(&worktree, &worker).or_else(|_| {
         let _ = Store::of(&repo, &worktree).and_then(|store| Budget::of(&settings).enforce(&store));
@@ -130,6 +130,8 @@ fn warnings(tree: &Tree) -> Vec<String> {
     if repo.main.is_none() && !repo.bare {
         warnings.push("the main checkout is not guarded, since git does not record where it is: run `treeguard status` there once".into());
     }
+    let missing = tree.settings().protect.iter().filter(|folder| !folder.exists());
+    warnings.extend(missing.map(|folder| format!("{} is not protected, since it does not exist", folder.display())));
     let linked = format::linked_parts(repo);
     warnings.extend(
         linked.map(|name| format!("{name} in the git folder is a symlink, and what it leads to is not guarded")),

@@ -42,7 +42,7 @@ pub struct Log {
     #[arg(long = "path", value_name = "PATTERN")]
     patterns: Vec<PathBuf>,
     /// Only this worker's events; may be repeated
-    #[arg(long = "worker", value_name = "ID")]
+    #[arg(long = "worker", short, value_name = "ID")]
     workers: Vec<String>,
     /// Only writes that were redirected or blocked
     #[arg(long)]

@@ -1,7 +1,7 @@
 //! Draws the board, with fewer columns on a narrow terminal.
 
 use super::board::{Board, Escape};
-use crate::cli::output;
+use crate::cli::{describe, output};
 use crate::policy::Decision;
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
@@ -37,7 +37,7 @@ pub fn draw(frame: &mut Frame, board: &Board) {
     let split = |area, height| Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas::<2>(area);
     let [first, second, rest] = if body.width >= WIDE {
         let [upper, rest] = split(body, height(&workers, body.height / 2).max(height(&overlaps, body.height / 2)));
-        let [left, right] = Layout::horizontal([Constraint::Fill(5), Constraint::Fill(4)]).areas(upper);
+        let [left, right] = Layout::horizontal([Constraint::Fill(2), Constraint::Fill(1)]).areas(upper);
         [left, right, rest]
     } else {
         let [first, rest] = split(body, height(&workers, body.height * 2 / 5));
@@ -61,20 +61,30 @@ fn workers(board: &Board, narrow: bool) -> Pane {
     let rows = all.iter().map(|worker| {
         let mut row = vec![
             text(&worker.worker).bold(),
-            match (worker.missing, worker.running) {
-                (true, _) => "missing".red(),
-                (_, true) => "running".green(),
-                _ => "idle".dim(),
+            match describe::state(worker) {
+                state if worker.missing => state.red(),
+                state if worker.waiting => state.yellow().bold(),
+                state if worker.running => state.green(),
+                state => state.dim(),
             },
             if worker.problems.is_empty() { worker.changed.len().to_string().into() } else { "?".red() },
             if worker.distinct_escapes > 0 { worker.distinct_escapes.to_string().yellow() } else { "0".dim() },
         ];
-        row.extend((!narrow).then(|| text(worker.branch.as_deref().unwrap_or("-"))));
+        if !narrow {
+            row.extend([
+                text(worker.branch.as_deref().unwrap_or("-")),
+                describe::port(worker).into(),
+                describe::latest_step(worker).into(),
+            ]);
+        }
         row
     });
     Pane {
         title: format!("Workers ({})", all.len()),
-        header: ["WORKER", "STATE", "FILES", "ESCAPES"].into_iter().chain((!narrow).then_some("BRANCH")).collect(),
+        header: ["WORKER", "STATE", "FILES", "ESCAPES"]
+            .into_iter()
+            .chain(["BRANCH", "PORT", "LATEST STEP"].into_iter().filter(|_| !narrow))
+            .collect(),
         rows: rows.collect(),
         when_empty: if board.survey.is_some() { "none; `treeguard new NAME` makes one" } else { "looking…" },
     }

@@ -47,7 +47,7 @@ impl Survey {
         let mut overlaps: Vec<_> = by_file.into_iter().map(|(path, ids)| (output::safe_path(path), ids)).collect();
         // What matters most stays in sight when a pane is too short.
         overlaps.sort_by_key(|(_, ids)| std::cmp::Reverse(ids.len()));
-        workers.sort_by_key(|status| !status.running);
+        workers.sort_by_key(|status| (!status.waiting, !status.running));
         Self { workers, overlaps }
     }
 

@@ -1,10 +1,10 @@
 //! pnpm and uv hard-link packages from a store in the user's home, and no hard link crosses into a mount.
 //! pnpm would then start a new store in the project, and uv would warn at each install.
 
-use super::{config_files, path_in};
 use crate::inherit::lockfiles::project_folders;
 use crate::repo::{Repo, Worktree};
 use crate::sys::files;
+use crate::tools::{config_files, path_in};
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -107,8 +107,8 @@ fn sets_link_mode(file: &Path) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::put;
     use super::*;
+    use crate::tools::put;
 
     const LOCK: (&str, &str) = ("wt/web/pnpm-lock.yaml", "");
 

@@ -71,7 +71,7 @@ impl Reader<'_> {
                 },
                 '$' if chars.as_str().starts_with('{') => {
                     let name: String = chars.by_ref().skip(1).take_while(|&next| next != '}').collect();
-                    super::path_in(&name).map(|value| literal(&value)).unwrap_or_default()
+                    crate::tools::path_in(&name).map(|value| literal(&value)).unwrap_or_default()
                 }
                 next => next.into(),
             };
@@ -95,8 +95,8 @@ fn included(line: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::put;
     use super::*;
+    use crate::tools::put;
 
     #[test]
     fn includes_are_followed_in_every_spelling() {

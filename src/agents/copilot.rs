@@ -1,0 +1,34 @@
+//! GitHub's Copilot CLI.
+
+use super::{Hooks, Profile, home_folder};
+use crate::error::Result;
+use serde_json::{Map, Value, json};
+
+pub struct Copilot;
+
+impl Profile for Copilot {
+    fn names(&self) -> &'static [&'static str] {
+        &["copilot"]
+    }
+
+    fn prefers_gitfile(&self) -> bool {
+        false
+    }
+
+    /// With an event's name in this spelling, it sends the fields that the other agents do.
+    fn hooks(&self) -> Result<Hooks> {
+        Ok(Hooks::InOwnFile(home_folder("COPILOT_HOME", ".copilot")?.join("hooks/treeguard.json"), |binary| {
+            let command = format!("{} hook copilot", shlex::try_quote(binary).unwrap_or_default());
+            let hook = |event: &str| (event.to_owned(), json!([{ "type": "command", "bash": command }]));
+            format!("{:#}\n", json!({ "version": 1, "hooks": Map::from_iter(Self.events().into_iter().map(hook)) }))
+        }))
+    }
+
+    fn after_tools(&self) -> &'static str {
+        "PostToolUse"
+    }
+
+    fn telling(&self, text: String) -> Value {
+        json!({ "additionalContext": text })
+    }
+}

@@ -1,0 +1,55 @@
+//! The `hide` setting: which paths of a checkout no worker gets to see.
+
+use super::Settings;
+use crate::error::Result;
+use crate::repo::ignored::Ignored;
+use crate::repo::{Patterns, Repo, Tracked, Worktree};
+use crate::sys::{ReadPath, files};
+use rustix::fs::FileType;
+use std::path::{Path, PathBuf};
+
+#[derive(Default)]
+pub struct Hidden(Option<Rules>);
+
+struct Rules {
+    patterns: Patterns,
+    /// By main's rules, which the worker cannot change.
+    ignored: Ignored,
+    /// Git would take a hidden file that it tracks for deleted.
+    tracked: Tracked,
+}
+
+impl Hidden {
+    pub fn new(repo: &Repo, worktree: &Worktree, settings: &Settings) -> Result<Self> {
+        let patterns = Patterns::new(&settings.hide);
+        if patterns.is_empty() {
+            return Ok(Self(None));
+        }
+        let top = repo.main.as_ref().unwrap_or(&worktree.path);
+        let tracked = Tracked::of(top)?.only(|rel| patterns.may_cover(rel));
+        Ok(Self(Some(Rules { patterns, ignored: Ignored::new(top, &repo.common), tracked })))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+
+    /// `rel` lies in any checkout, and need not exist.
+    pub fn covers(&self, rel: &Path) -> bool {
+        self.0.as_ref().is_some_and(|Rules { patterns, ignored, tracked }| {
+            !files::bytes(rel).is_empty()
+                && [false, true].into_iter().any(|is_dir| patterns.cover(rel, is_dir) && ignored.matches(rel, is_dir))
+                && !tracked.any_at(rel)
+        })
+    }
+
+    /// One hidden file in the real folder `dir`, which lies at `rel` in its checkout.
+    pub fn find_in(&self, dir: &ReadPath, rel: &Path) -> Option<PathBuf> {
+        self.0.as_ref()?;
+        dir.list().ok()?.into_iter().find_map(|entry| match files::join(rel, entry.name.as_ref()) {
+            inner if self.covers(&inner) => Some(inner),
+            inner if entry.kind == FileType::Directory => self.find_in(&dir.join(&entry.name), &inner),
+            _ => None,
+        })
+    }
+}
