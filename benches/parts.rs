@@ -48,7 +48,7 @@ impl Facts for Nothing {
         None
     }
     no!(in_absent_submodule is_swept);
-    no!(exists is_dir is_lock is_blocklisted is_ignored holds_a_checkout in_own_worktree made_by_this_process);
+    no!(exists is_dir is_lock is_blocklisted is_ignored holds_a_checkout holds_a_hidden_file in_own_worktree made_by_this_process);
     no!(is_tracked_now made_by_this_worker holds_ref_lock repository_is_shallow repository_is_partial);
 }
 

@@ -12,8 +12,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import costs
-import history
 import report
+import steps
 import work
 from arms import NAMES, make_repository, open_arm, run, unmount_all
 
@@ -68,7 +68,7 @@ def main() -> None:
             if wanted("requests"):
                 costs.requests(arms["treeguard"].worktree, works or work.ALL)
         if wanted("history"):
-            history.measure(checkout, with_history, options.rounds)
+            steps.measure(checkout, with_history, options.rounds)
         if wanted("ready"):
             costs.ready(checkout)
     if wanted("inherit 50,000"):

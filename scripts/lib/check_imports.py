@@ -12,7 +12,7 @@ Module = tuple[str, ...]
 # From the top down, as in docs/contributing.md and src/view/mod.rs.
 LAYERS: dict[Module, str] = {
     (): "cli agents fleet workspace view tools inherit history audit policy repo interrupt concurrency sys error words",
-    ("view",): "fuse fs outside cache history private ownership tree inspect parts edit door overlay git inherited route layer",
+    ("view",): "fuse fs outside cache private ownership tree history inspect parts edit door overlay git inherited route layer",
 }
 
 

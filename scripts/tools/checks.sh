@@ -49,9 +49,11 @@ check_gradle() {
 
 check_bazel() {
   touch MODULE.bazel && begin
+  # Conda's `bazel` is a script that always adds --batch, and the real one needs to be told of its libraries.
+  export LD_LIBRARY_PATH=$tool/lib
   local workers
-  workers=$(stray 'bazel info server_pid')
-  is "$(bazel info server_pid | sed "s/^$workers$/shared/; s/^[0-9]*$/own/")" own
+  workers=$(stray 'bazel-real info server_pid')
+  is "$(bazel-real info server_pid | sed "s/^$workers$/shared/; s/^[0-9]*$/own/")" own
 }
 
 check_nx() {

@@ -127,7 +127,7 @@ pub struct FileState {
 impl Stamp {
     pub fn of(stat: &Stat) -> Self {
         let time = timespec(stat.mtime);
-        Self(id_of(stat), stat.size, time.tv_sec.saturating_mul(1_000_000_000).saturating_add(time.tv_nsec as i64))
+        Self(id_of(stat), stat.size, time.tv_sec.saturating_mul(1_000_000_000).saturating_add(time.tv_nsec))
     }
 
     pub fn id(self) -> u64 {

@@ -1,7 +1,7 @@
 //! Joins a worktree's workspace, and starts its guard if there is none.
 
 use super::protocol::{JoinRequest, Launch, Reply, Request};
-use super::{Control, Entry, Timeline, at, guard, inheritance};
+use super::{Control, Entry, Timeline, at, guard, hold_starts, inheritance};
 use crate::error::{Context, Error, Result};
 use crate::history::Store;
 use crate::history::undo::Undoer;
@@ -58,15 +58,6 @@ fn join_or_start(repo: &Repo, worktree: &Worktree, request: &JoinRequest, report
     at::unmount_all(worktree)?;
     launch(worktree, request, me.as_fd())?;
     attempt()?.ok_or_else(|| ended_early(worktree))
-}
-
-/// No other command starts a guard for the worktree while the file is open.
-pub fn hold_starts(worktree: &Worktree) -> Result<std::fs::File> {
-    let state = worktree.make_state_dir()?;
-    let lock =
-        files::append_to(&state.join("start.lock")).context(format_args!("cannot write in {}", state.display()))?;
-    lock.lock().context("cannot lock the workspace")?;
-    Ok(lock)
 }
 
 fn launch(worktree: &Worktree, request: &JoinRequest, starter: BorrowedFd) -> Result<()> {

@@ -156,7 +156,10 @@ impl Store {
     /// The step that was sealed last.
     pub fn latest(&self) -> io::Result<Option<Step>> {
         let mut last = Vec::new();
-        self.each_line(|line| Ok(line.clone_into(&mut last)))?;
+        self.each_line(|line| {
+            line.clone_into(&mut last);
+            Ok(())
+        })?;
         Ok(lines::decode(&last))
     }
 

@@ -29,7 +29,7 @@ class Orchestrator:
 
     async def life(self) -> None:
         tools = {tool.name: tool for tool in (await self.session.list_tools()).tools}
-        assert set(tools) == set("create start status screen diff history undo sync merge remove log".split()), tools
+        assert " ".join(sorted(tools)) == "create diff history log merge remove screen start status sync undo", tools
         assert all(tool.description for tool in tools.values())
 
         await asyncio.gather(*(self.call("create", name=name, command=["agent"]) for name in NAMES[1:]))

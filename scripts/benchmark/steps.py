@@ -46,7 +46,9 @@ def everyday(on: Arm, off: Arm, works: Sequence[work.Work], rounds: int) -> None
 def large_undo(arm: Arm, rounds: int) -> None:
     header("Undoing a step of 10,000 files, as a ratio to `cp -a` of them", "step", "cp -a", "undo", "target")
     copy = arm.worktree.with_name("copied")
-    copied, removal, unpacking = [], [], []
+    copied: list[float] = []
+    removal: list[float] = []
+    unpacking: list[float] = []
     for _ in range(rounds):
         arm.time(work.EMPTY)
         arm.time(work.UNPACK)
