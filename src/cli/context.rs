@@ -4,7 +4,7 @@ use crate::error::{Context as _, Error, Result};
 use crate::fleet::{Fleet, Worker};
 use crate::repo::{Place, Repo, Worktree};
 use crate::sys::files;
-use crate::workspace::{ASKED_BY, ASKED_FROM, Inside, at};
+use crate::workspace::{ASKED_BY, ASKED_FROM, Info, Inside, at};
 use std::env;
 use std::path::{Path, PathBuf};
 
@@ -57,12 +57,13 @@ impl Context {
                 .hint("run it outside, in a shell of your own")
         };
         if let Some(inside) = &self.inside {
-            return inside
-                .control()
-                .info()?
-                .filter(|info| info.worker == name)
-                .map(|_| self.clone())
-                .ok_or_else(another);
+            let is_it = |info: &Info| {
+                let Worktree { path, .. } = &info.worktree;
+                info.worker == name
+                    || *path == files::resolve(&self.dir.join(name))
+                    || Worker::of(info.worktree.clone()).branch().as_deref() == Some(name)
+            };
+            return inside.control().info()?.filter(is_it).map(|_| self.clone()).ok_or_else(another);
         }
         let here = self.place()?;
         let worker = Fleet::new(here.repo.clone(), &super::terminal::Terminal).find(name, &self.dir)?;

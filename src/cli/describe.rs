@@ -83,13 +83,17 @@ pub fn port(worker: &Status) -> String {
     worker.port.map_or("-".into(), |port| port.to_string())
 }
 
-/// Its age and its command: `3m  cargo test`.
 pub fn latest_step(worker: &Status) -> String {
+    worker.latest_step.as_ref().map(|step| short(&step.command)).unwrap_or_default()
+}
+
+/// That of its latest step, such as `3m`.
+pub fn age(worker: &Status) -> String {
     let Some(step) = &worker.latest_step else { return "-".into() };
     let seconds = Timestamp::now().duration_since(step.time).as_secs().max(0);
     let (length, unit) =
         [(86_400, 'd'), (3600, 'h'), (60, 'm')].into_iter().find(|(it, _)| seconds >= *it).unwrap_or((1, 's'));
-    format!("{:>2}{unit} ago  {}", seconds / length, short(&step.command))
+    format!("{}{unit}", seconds / length)
 }
 
 /// The start of a command line.

@@ -8,11 +8,11 @@ use super::removal::DAYS_KEPT;
 use super::{Fleet, Worker, describe};
 use crate::error::{Context, Error, Result};
 use crate::policy::POLICY_FILE;
-use crate::repo::{Git, Tracked};
+use crate::repo::Tracked;
 use crate::sys::{RootedPath, copy, files, optional};
 use crate::words::count;
 use rustix::fs::RenameFlags;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -26,6 +26,10 @@ pub struct Carry<'a> {
     paths: Vec<PathBuf>,
     /// For each staged path, its line for `update-index --index-info`.
     staged: BTreeMap<PathBuf, PathBuf>,
+    /// Those that main keeps too, since it would else no longer ignore some file.
+    needed: BTreeSet<PathBuf>,
+    /// Of main's files, from before they were copied.
+    stamps: BTreeMap<PathBuf, u64>,
 }
 
 impl<'a> Carry<'a> {
@@ -38,9 +42,22 @@ impl<'a> Carry<'a> {
         if !main.git().args(["ls-files", "--unmerged"]).run()?.is_empty() {
             return Err(Error::refusal("the main checkout has conflicts").hint("resolve them first"));
         }
-        let stays =
-            |path: &PathBuf| STAYING.iter().any(|name| path == *name) || main.path.join(path).join(".git").exists();
-        let (left, paths): (Vec<_>, Vec<_>) = main.uncommitted()?.into_iter().partition(stays);
+        let (all, top) = (main.uncommitted()?, RootedPath::root(&main.path).context("cannot open the main checkout")?);
+        let is_a_repository = |path: &PathBuf| main.path.join(path).join(".git").exists();
+        let has_a_submodule = all.iter().any(|path| is_a_repository(path) && !files::bytes(path).ends_with(b"/"));
+        let stays = |path: &PathBuf| {
+            STAYING.iter().any(|name| path == *name)
+                || is_a_repository(path)
+                || (has_a_submodule && path == ".gitmodules")
+        };
+        let (left, paths): (Vec<_>, Vec<_>) = all.iter().cloned().partition(stays);
+        if let Some(obstacle) = paths.iter().find_map(|path| in_the_way(&top, path, &paths)) {
+            return Err(Error::refusal(format!(
+                "{} would stay in main, where a tracked file has to come back",
+                obstacle.display()
+            ))
+            .hint("move it elsewhere first; nothing was changed"));
+        }
         if !left.is_empty() {
             fleet.user().note(&format!("these stay in the main checkout:{}", describe::listed(&left)));
         }
@@ -53,7 +70,10 @@ impl<'a> Carry<'a> {
             Some((path.clone(), files::path(&[start.as_bytes(), files::bytes(path)].concat()).to_owned()))
         };
         let staged = main.git().args(options).paths()?.chunks(2).filter_map(line).collect();
-        Ok(Self { fleet, main, paths, staged })
+        let stamp =
+            |path: &PathBuf| Some((path.clone(), top.join(path).stat().ok().filter(|it| !it.is_dir())?.stamp()));
+        let (stamps, needed) = (paths.iter().filter_map(stamp).collect(), needed_ignore_files(&main, &paths)?);
+        Ok(Self { fleet, main, paths, staged, needed, stamps })
     }
 
     /// Leaves main as it is.
@@ -64,7 +84,19 @@ impl<'a> Carry<'a> {
         }
         let lines = nul_separated(&Vec::from_iter(self.staged.values().cloned()));
         worker.checkout()?.git().args(["update-index", "--replace", "-z", "--index-info"]).input(&lines)?.run()?;
-        self.copy_files(&worker.worktree.path).context("cannot copy main's work, which is unchanged")
+        self.copy_files(&worker.worktree.path).context("cannot copy main's work, which is unchanged")?;
+        let intended = self.main.git().args(["diff-files", "--diff-filter=A", "--name-only", "-z"]).run()?;
+        let add = ["add", "-fN", "--pathspec-from-file=-", "--pathspec-file-nul"];
+        let intended = Vec::from_iter(
+            self.paths
+                .iter()
+                .filter(|path| intended.split(|&byte| byte == 0).any(|it| it == files::bytes(path)))
+                .cloned(),
+        );
+        (!intended.is_empty())
+            .then(|| worker.checkout()?.git().args(add).input(&nul_separated(&intended))?.run())
+            .transpose()
+            .map(drop)
     }
 
     fn copy_files(&self, worktree: &Path) -> io::Result<()> {
@@ -93,17 +125,18 @@ impl<'a> Carry<'a> {
             copy::random_name().context("cannot name a folder")?
         );
         let aside = self.fleet.repo().kept_dir().join(name);
-        let clear = || {
-            let tracked = Tracked::of(&self.main.path)?;
-            self.put_aside(worker, &aside).context("cannot put main's files aside")?;
-            let known = Vec::from_iter(
-                self.paths.iter().filter(|it| tracked.contains(it) || self.staged.contains_key(*it)).cloned(),
+        let has_it_all = format!("{} has all the work, and main still has some of it", worker.name);
+        let stuck = self.clear(worker, &aside).map_err(|error| error.hint(&has_it_all))?;
+        if !stuck.is_empty() {
+            return Err(
+                Error::new(format!("cannot move these out of main:{}", describe::listed(&stuck))).hint(has_it_all)
             );
-            (!known.is_empty()).then(|| self.restore().input(&nul_separated(&known))?.run()).transpose()
-        };
-        clear().map_err(|error: Error| {
-            error.hint(format!("{} has all the work, and main may still have some of it", worker.name))
-        })?;
+        }
+        for file in &self.needed {
+            self.fleet
+                .user()
+                .note(&format!("main keeps its {} too, since it has files that only that ignores", file.display()));
+        }
         let (files, kept) = (count(self.paths.len(), "file"), aside.display());
         self.fleet
             .user()
@@ -111,27 +144,80 @@ impl<'a> Carry<'a> {
         Ok(())
     }
 
-    fn restore(&self) -> Git {
-        let git = self.main.git().shielded().args(["--literal-pathspecs", "-c", "core.hooksPath=/dev/null", "restore"]);
-        git.args(["--source=HEAD", "--staged", "--worktree", "--pathspec-from-file=-", "--pathspec-file-nul"])
+    /// Returns the paths that could not be put aside. Those stay as they are.
+    fn clear(&self, worker: &Worker, aside: &Path) -> Result<Vec<PathBuf>> {
+        let tracked = Tracked::of(&self.main.path)?;
+        let root = |path: &Path| RootedPath::root(path).context(format_args!("cannot open {}", path.display()));
+        std::fs::create_dir_all(aside).context(format_args!("cannot make {}", aside.display()))?;
+        let places = [root(&self.main.path)?, root(aside)?, root(&worker.worktree.path)?];
+        let (main, going) = (&places[0], self.paths.iter().filter(|path| !self.needed.contains(*path)));
+        let is_stuck = |path: &&PathBuf| is_a_file(&main.join(path)) && self.put_aside(path, &places).is_err();
+        let mut stuck = Vec::from_iter(going.clone().filter(is_stuck).cloned());
+        // Git would delete whatever stands in a file's way.
+        let known = going.filter(|path| tracked.contains(path) || self.staged.contains_key(*path)).cloned();
+        let (free, taken): (Vec<_>, Vec<_>) =
+            known.partition(|path| !is_a_file(&main.join(path)) && in_the_way(main, path, &[]).is_none());
+        stuck.extend(taken);
+        stuck.sort();
+        stuck.dedup();
+        if !free.is_empty() {
+            let git = self.main.git().shielded().args(["-c", "core.hooksPath=/dev/null", "restore"]);
+            let git =
+                git.args(["--source=HEAD", "--staged", "--worktree", "--pathspec-from-file=-", "--pathspec-file-nul"]);
+            git.input(&nul_separated(&free))?.run()?;
+        }
+        Ok(stuck)
     }
 
-    fn put_aside(&self, worker: &Worker, aside: &Path) -> io::Result<()> {
-        std::fs::create_dir_all(aside)?;
-        let (main, aside) = (RootedPath::root(&self.main.path)?, RootedPath::root(aside)?);
-        let worktree = RootedPath::root(&worker.worktree.path)?;
-        for path in self.paths.iter().filter(|path| is_a_file(&main.join(path))) {
-            let (kept, copy) = (aside.join(path), worktree.join(path));
-            kept.parent().iter().try_for_each(|dir| dir.make_dirs(0o700))?;
-            copy::relocate(&main.join(path), &kept, RenameFlags::NOREPLACE)?;
-            // An editor may have saved it again since it was copied.
-            if kept.stat()?.is_file() && !kept.has_same_content(&copy) {
-                copy::over(&kept, &copy)?;
-            }
-            prune(&main, path);
+    fn put_aside(&self, path: &Path, [main, aside, worktree]: &[RootedPath; 3]) -> io::Result<()> {
+        let (file, kept) = (main.join(path), aside.join(path));
+        // An editor may have saved it again since it was copied.
+        if self.stamps.get(path) != Some(&file.stat()?.stamp()) {
+            copy::over(&file, &worktree.join(path))?;
         }
-        Ok(())
+        kept.parent().iter().try_for_each(|dir| dir.make_dirs(0o700))?;
+        copy::relocate(&file, &kept, RenameFlags::NOREPLACE).map(|()| prune(main, path))
     }
+}
+
+/// A file above `path`, or beneath it, other than those that are `going`.
+fn in_the_way(top: &RootedPath, path: &Path, going: &[PathBuf]) -> Option<PathBuf> {
+    let stays = |rel: &Path| is_a_file(&top.join(rel)) && going.binary_search_by(|it| it.as_path().cmp(rel)).is_err();
+    let mut waiting = Vec::from_iter(path.ancestors().skip(1).find(|dir| stays(dir)).map(Path::to_owned));
+    let inside =
+        |dir: &Path| Vec::from_iter(top.join(dir).list().unwrap_or_default().iter().map(|it| dir.join(&it.name)));
+    waiting.extend(top.join(path).is_dir().then(|| inside(path)).into_iter().flatten());
+    while let Some(next) = waiting.pop() {
+        if stays(&next) {
+            return Some(next);
+        }
+        waiting.extend(top.join(&next).is_dir().then(|| inside(&next)).into_iter().flatten());
+    }
+    None
+}
+
+/// The `.gitignore` files among `paths` in which an uncommitted line ignores something.
+fn needed_ignore_files(main: &Checkout, paths: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
+    let committed = |file: &PathBuf| {
+        let name = [b"HEAD:", files::bytes(file)].concat();
+        (file.clone(), main.git().args(["cat-file", "blob"]).arg(files::path(&name)).run().unwrap_or_default())
+    };
+    let before = BTreeMap::from_iter(paths.iter().filter(|path| path.ends_with(".gitignore")).map(committed));
+    let list =
+        || main.git().args(["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"]).paths();
+    let Some(ignored) = (!before.is_empty()).then(list).transpose()?.filter(|list| !list.is_empty()) else {
+        return Ok(BTreeSet::new());
+    };
+    // Each row has the file, the line's number, the pattern, and the path.
+    let check = main.git().args(["--no-literal-pathspecs", "check-ignore", "--verbose", "-z", "--stdin"]);
+    let rows =
+        check.input(&nul_separated(&Vec::from_iter(ignored.iter().map(|path| Path::new(".").join(path)))))?.paths()?;
+    let is_new = |row: &&[PathBuf]| {
+        let has =
+            |text: &Vec<u8>| text.split(|&byte| byte == b'\n').any(|line| line.trim_ascii() == files::bytes(&row[2]));
+        before.get(&row[0]).is_some_and(|text| !has(text))
+    };
+    Ok(rows.chunks_exact(4).filter(is_new).map(|row| row[0].clone()).collect())
 }
 
 /// Of any kind but a folder.

@@ -1,5 +1,6 @@
 //! Makes a worker: a branch and a worktree, whole or not at all.
 
+use super::carry::Carry;
 use super::git::{self, commit_of};
 use super::locks::Lock;
 use super::record::Record;
@@ -36,6 +37,8 @@ pub struct Creation<'a> {
     /// Where `from` is read, so that `HEAD` means what the user sees.
     pub dir: &'a Path,
     pub hooks: RunHooks,
+    /// It is copied before the hook runs, which may install from it.
+    pub carry: Option<&'a Carry<'a>>,
 }
 
 #[derive(Debug, Serialize)]
@@ -93,6 +96,7 @@ impl<'a> Creator<'a> {
             let _locked = self.locks.acquire(Lock::Worker(&worker))?;
             crate::audit::scan::record_baseline(self.fleet.repo())?;
             let base = self.bases.standing(&worker, None)?.base;
+            order.carry.iter().try_for_each(|carry| carry.copy_to(&worker))?;
             if let Some(hook) = &hook
                 && !self.hooks.run(hook, &worker, &base, None)?
             {

@@ -8,6 +8,7 @@ use crate::error::{Context, Result};
 use crate::fleet::anchors::Anchors;
 use crate::fleet::bases::Bases;
 use crate::history::Store;
+use crate::history::record::latest_step;
 use crate::inherit::{Record, lockfiles};
 use crate::view::private;
 use crate::workspace::servers::{self, Server};
@@ -159,7 +160,7 @@ impl<'a> Surveyor<'a> {
             (status.waiting, status.servers) = (attention::is_wanted(worktree), servers::of(worktree));
         }
         if crate::workspace::last_start(worktree).is_some() {
-            let latest = Store::of(self.fleet.repo(), worktree).and_then(|store| store.latest());
+            let latest = Store::of(self.fleet.repo(), worktree).and_then(|store| latest_step(&store));
             let latest = latest.context("cannot read the history")?;
             status.latest_step =
                 latest.map(|step| LatestStep { step: step.number, time: step.time, command: step.command });

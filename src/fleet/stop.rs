@@ -27,7 +27,7 @@ pub struct Stopped {
 }
 
 pub fn stop(worker: &Worker) -> Result<Stopped> {
-    let (start, mut sent) = (Instant::now(), BTreeMap::new());
+    let (session, start, mut sent) = (worker.session()?, Instant::now(), BTreeMap::new());
     while let inside = stranded::all(&worker.worktree)
         && !inside.is_empty()
     {
@@ -48,11 +48,13 @@ pub fn stop(worker: &Worker) -> Result<Stopped> {
     while worker.is_running()? && start.elapsed() < SESSION_TIMEOUT {
         interrupt::pause()?;
     }
-    worker.session()?.iter().for_each(|session| session.kill());
+    session.iter().filter(|session| session.is_up()).for_each(|session| session.kill());
     let killed = sent.iter().filter(|(_, signal)| **signal == Signal::KILL).map(|(pid, _)| *pid).collect();
     Ok(Stopped { worker: worker.name.clone(), ended: sent.into_keys().collect(), killed })
 }
 
 fn is_a_wrapper(pid: u32) -> bool {
-    process::arguments(pid).first().is_some_and(|program| files::path(program).ends_with("treeguard"))
+    let words = process::arguments(pid);
+    words.first().is_some_and(|program| files::path(program).ends_with("treeguard"))
+        && words.iter().take_while(|word| *word != b"--").any(|word| word == b"run")
 }

@@ -3,7 +3,7 @@
 use super::Settings;
 use crate::error::Result;
 use crate::repo::ignored::Ignored;
-use crate::repo::{Patterns, Repo, Tracked, Worktree};
+use crate::repo::{Git, Patterns, Repo, Tracked, Worktree};
 use crate::sys::{ReadPath, files};
 use rustix::fs::FileType;
 use std::path::{Path, PathBuf};
@@ -41,6 +41,13 @@ impl Hidden {
                 && [false, true].into_iter().any(|is_dir| patterns.cover(rel, is_dir) && ignored.matches(rel, is_dir))
                 && !tracked.any_at(rel)
         })
+    }
+
+    /// Main's files that match, and show all the same since git does not ignore them.
+    pub fn missed(&self, main: &Path) -> Vec<PathBuf> {
+        let Some(rules) = &self.0 else { return Vec::new() };
+        let all = Git::at(main).args(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).paths();
+        all.into_iter().flatten().filter(|rel| rules.patterns.cover(rel, false) && !self.covers(rel)).collect()
     }
 
     /// One hidden file in the real folder `dir`, which lies at `rel` in its checkout.

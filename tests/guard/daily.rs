@@ -103,8 +103,8 @@ fn the_policy_decides_what_becomes_of_an_agent_in_main() {
 }
 
 const WORK: &str = r#"echo staged >>README.md; git add README.md; echo unstaged >>README.md; git mv docs/guide.md docs/manual.md
-    rm -r issues; echo file >issues; rm .gitignore; printf '.env\n.worktrees\n' >.gitignore; echo key >.env
-    mkdir -p new/deep; echo x >"new/deep/$(printf '*odd\377\n')"; ln -s README.md link; chmod +x src/app/*"#;
+    rm -r issues; echo file >issues; rm .gitignore; printf '.env\n.worktrees/\n' >.gitignore; echo key >.env
+    mkdir -p new/deep; echo x >"new/deep/$(printf '*odd\377\n')"; ln -s README.md link; echo x >meant; git add -N meant; chmod +x src/app/*"#;
 const STATE: &str = r#"git status --porcelain -uall; git diff; git diff --cached; git ls-files -z -o --exclude-standard | xargs -0r cksum"#;
 
 #[test]
@@ -139,6 +139,31 @@ fn a_carry_that_is_killed_at_any_call_of_git_leaves_all_the_work_in_one_place() 
 }
 
 #[test]
+fn carry_refuses_where_a_tracked_file_would_come_back_over_what_stays() {
+    for script in [
+        "rm README.md; mkdir README.md; echo key >README.md/.env",
+        "rm README.md; git init -q README.md/r",
+        "rm -r docs; echo x >docs; echo /docs >>.git/info/exclude",
+    ] {
+        let f = Fixture::nested();
+        f.in_main(script);
+        let before = f.in_main("find . -path ./.git -prune -o -print | sort");
+        f.treeguard(["new", "--carry"]).dir(&f.main).run().exits(1).says("would stay in main");
+        assert_eq!(f.in_main("find . -path ./.git -prune -o -print | sort"), before);
+    }
+}
+
+#[test]
+fn carry_comes_before_the_hook_and_leaves_main_ignoring_what_it_did() {
+    let f = Fixture::nested();
+    f.in_main("echo draft >>README.md; echo secret >>.gitignore; echo key >secret");
+    f.in_main(r#"mkdir -p ~/.config/treeguard; printf '[hooks]\npost_create = "echo hook >>README.md"' >~/.config/treeguard/config.toml"#);
+    let worker = PathBuf::from(f.treeguard(["new", "--carry"]).dir(&f.main).ok());
+    assert_eq!(read(worker.join("README.md")), "readme\ndraft\nhook");
+    assert_eq!(f.in_main("git status --porcelain | xargs"), "M .gitignore");
+}
+
+#[test]
 fn worktrees_can_lie_beside_main_under_their_workers_names() {
     let f = Fixture::nested();
     f.policy("worktrees = '../{repo}.{name}'");
@@ -165,6 +190,7 @@ fn every_command_about_one_worker_takes_w_or_finds_it() {
         ("diff -w w1 -- n", "+one"),
         ("history -w w1", "docs/n"),
         ("log -w w1", "docs/n"),
+        ("log -w ../../w1", "docs/n"),
         ("why -w w1 n", "w2"),
         ("attach -w w1 -- cat docs/n", "one"),
         ("try -w w1 -- ls", "guide.md"),
@@ -191,8 +217,11 @@ fn status_tells_who_waits_and_what_each_did_last() {
     assert_eq!(f.guarded(script), "running waiting running waiting running waiting");
     let status = f.status();
     assert_eq!((&status["waiting"], &status["latest_step"]["command"]), (&false.into(), &"touch made".into()));
-    f.treeguard(["status"]).run().prints("s ago  touch made").prints(&status["port"].to_string());
-    assert_eq!(f.guarded("treeguard status --json | jq '.[0].waiting'"), "false");
+    f.treeguard(["status"]).run().prints("touch made").prints(&status["port"].to_string());
+    f.plain(r#"treeguard mount; echo '{"hook_event_name": "Stop"}' | treeguard run treeguard hook claude; sleep 0.1"#);
+    let running = f.guarded(r#"touch more; treeguard status --json | jq -c '.[0] | [.waiting, .latest_step.step]'"#);
+    assert_eq!(running, "[false,2]");
+    f.treeguard(["unmount"]).ok();
 }
 
 #[test]

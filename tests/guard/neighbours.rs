@@ -17,7 +17,7 @@ fn a_protected_folder_is_read_and_never_changed() {
     {
         f.refused(&in_api(script));
     }
-    f.refused(r#"mv "$MAIN/../api" "$T/gone""#);
+    f.turned_down(r#"mv "$MAIN/../api" "$T/gone""#, "busy");
     assert_eq!(f.logged("blocked", api.join("file")).rule, "protected");
     assert_eq!(f.in_main("cd ../api; git status --porcelain; git rev-list --count HEAD"), "1");
     f.treeguard(["why"]).arg(api.join("file")).run().prints("protect");
@@ -68,6 +68,7 @@ fn a_hidden_file_is_not_inherited_and_a_tracked_one_is_not_hidden() {
     f.in_main("mkdir data; echo SECRET >data/key; touch data/other; ln -s data/key .env");
     f.policy("inherit = ['data']\nhide = ['key', 'README.md']");
     assert_eq!(f.guarded_with(&["--native"], r#"cat README.md "$MAIN/.env" 2>/dev/null || ls data"#), "readme\nother");
+    f.treeguard(["run", "true"]).run().says("README.md is not hidden");
     [".env", "data/key"].iter().for_each(|rel| assert_absent(f.wt.join(rel)));
 }
 

@@ -158,7 +158,8 @@ impl Server {
     async fn create(&self, Parameters(order): Parameters<Create>) -> CallToolResult {
         self.change(move |fleet, dir| {
             (!order.command.is_empty()).then(tmux::must_be_installed).transpose()?;
-            let creation = Creation { name: &order.name, from: order.from.as_deref(), dir, hooks: RunHooks::Yes };
+            let creation =
+                Creation { name: &order.name, from: order.from.as_deref(), dir, hooks: RunHooks::Yes, carry: None };
             let (worker, created) = Creator::new(fleet).create(&creation)?;
             if !order.command.is_empty() {
                 start(fleet, &worker, order.command).inspect_err(|_| Creator::new(fleet).take_back(&worker))?;

@@ -27,7 +27,7 @@ pub struct Why {
     /// It need not exist
     path: PathBuf,
     /// Answer for this worker
-    #[arg(long, short, value_name = "ID")]
+    #[arg(long, short, value_name = "NAME")]
     worker: Option<String>,
     /// Print the answer as JSON
     #[arg(long)]

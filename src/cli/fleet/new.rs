@@ -45,16 +45,13 @@ impl New {
             from: self.from.as_deref(),
             dir: &context.dir,
             hooks: RunHooks::unless(launch.no_hooks),
+            carry: carry.as_ref(),
         };
         let (worker, created) = Creator::new(fleet).create(&order)?;
         if self.name.is_none() {
             output::note(format!("made the worker {}", worker.name));
         }
-        let prepare = || {
-            carry.iter().try_for_each(|carry| carry.copy_to(&worker))?;
-            if launch.is_wanted() { launch.lacks_program(fleet, &worker) } else { Ok(None) }
-        };
-        if let Some(failure) = prepare().transpose() {
+        if let Some(failure) = launch.is_wanted().then(|| launch.lacks_program(fleet, &worker).transpose()).flatten() {
             Creator::new(fleet).take_back(&worker);
             return failure;
         }

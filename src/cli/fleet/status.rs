@@ -36,6 +36,7 @@ impl Status {
                 "PRIVATE",
                 "PORT",
                 "COMMAND",
+                "AGE",
                 "LATEST STEP",
             ];
             output::table(header, all.iter().map(row))?;
@@ -45,7 +46,7 @@ impl Status {
     }
 }
 
-fn row(it: &status::Status) -> [String; 11] {
+fn row(it: &status::Status) -> [String; 12] {
     let number = |number: Option<usize>| number.map_or("?".into(), |number| number.to_string());
     let cells = [
         it.worker.clone(),
@@ -58,6 +59,7 @@ fn row(it: &status::Status) -> [String; 11] {
         it.private_changes.to_string(),
         describe::port(it),
         describe::short(it.command.as_deref().unwrap_or_default()),
+        describe::age(it),
         describe::latest_step(it),
     ];
     cells.map(|cell| output::safe(&cell).into_owned())

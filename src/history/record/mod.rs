@@ -12,6 +12,7 @@ mod tracker;
 mod wording;
 
 pub use draft::Draft;
+pub use journal::latest_step;
 pub use keep::Threat;
 pub(super) use keep::{copy_start, set_time};
 pub use origin::is_agents_name;

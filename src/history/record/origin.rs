@@ -9,7 +9,7 @@ use crate::sys::files;
 use crate::sys::process::{self, Lineage};
 use jiff::Timestamp;
 
-const AGENTS: &str = "claude claude-code codex gemini gemini-cli opencode copilot cline kilo kilocode aider amp \
+const AGENTS: &str = "claude claude-code codex gemini gemini-cli opencode opencode-ai copilot cline kilo kilocode aider amp \
     cursor-agent goose qwen crush pi-coding-agent";
 const INTERPRETERS: [&str; 5] = ["node", "nodejs", "bun", "deno", "python"];
 const DEEPEST: usize = 256;

@@ -154,7 +154,7 @@ impl Store {
     }
 
     /// The step that was sealed last.
-    pub fn latest(&self) -> io::Result<Option<Step>> {
+    pub(in crate::history) fn latest(&self) -> io::Result<Option<Step>> {
         let mut last = Vec::new();
         self.each_line(|line| {
             line.clone_into(&mut last);

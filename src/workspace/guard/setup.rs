@@ -130,6 +130,8 @@ fn warnings(tree: &Tree) -> Vec<String> {
     if repo.main.is_none() && !repo.bare {
         warnings.push("the main checkout is not guarded, since git does not record where it is: run `treeguard status` there once".into());
     }
+    let missed = repo.main.iter().flat_map(|main| tree.hidden().missed(main)).take(3);
+    warnings.extend(missed.map(|rel| format!("{} is not hidden, since git does not ignore it", rel.display())));
     let missing = tree.settings().protect.iter().filter(|folder| !folder.exists());
     warnings.extend(missing.map(|folder| format!("{} is not protected, since it does not exist", folder.display())));
     let linked = format::linked_parts(repo);

@@ -11,8 +11,10 @@ use crate::audit::fold::{Escapes, GRACE};
 use crate::audit::reader::{Reader, Skipped};
 use crate::audit::{self, Event, moment};
 use crate::cli::describe;
+use crate::cli::terminal::Terminal;
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
+use crate::fleet::Fleet;
 use crate::policy::Decision;
 use crate::repo::Repo;
 use crate::words::count;
@@ -42,7 +44,7 @@ pub struct Log {
     #[arg(long = "path", value_name = "PATTERN")]
     patterns: Vec<PathBuf>,
     /// Only this worker's events; may be repeated
-    #[arg(long = "worker", short, value_name = "ID")]
+    #[arg(long = "worker", short, value_name = "NAME")]
     workers: Vec<String>,
     /// Only writes that were redirected or blocked
     #[arg(long)]
@@ -88,8 +90,12 @@ struct Seen {
 }
 
 impl Log {
-    pub fn run(self, context: &Context) -> Result<u8> {
+    pub fn run(mut self, context: &Context) -> Result<u8> {
         let repo = context.repo()?;
+        // A name may also be the ID of a worker that has gone.
+        let fleet = Fleet::new(repo.clone(), &Terminal);
+        let find = |name: &String| fleet.find(name, &context.dir).ok().map(|worker| worker.name);
+        self.workers.extend(Vec::from_iter(self.workers.iter().filter_map(find)));
         let filter = self.filter(context, &Checkouts::of(&repo))?;
         let (seen, skipped) = self.print(&repo, &filter)?;
         match seen.write_error {
@@ -98,7 +104,8 @@ impl Log {
             _ => {}
         }
         let current: Vec<_> = repo.worktrees()?.iter().map(workspace::last_worker).collect();
-        for worker in seen.absent_workers.iter().filter(|worker| !self.alarms && !current.contains(worker)) {
+        let is_current = |name: &String| current.contains(name) || find(name).is_some();
+        for worker in seen.absent_workers.iter().filter(|worker| !self.alarms && !is_current(worker)) {
             output::warning(format!("the log knows no worker {worker}; `treeguard log --summary` lists them"));
         }
         if seen.selected == 0 && !self.json && !self.export {

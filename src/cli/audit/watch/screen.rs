@@ -74,6 +74,7 @@ fn workers(board: &Board, narrow: bool) -> Pane {
             row.extend([
                 text(worker.branch.as_deref().unwrap_or("-")),
                 describe::port(worker).into(),
+                describe::age(worker).into(),
                 describe::latest_step(worker).into(),
             ]);
         }
@@ -83,7 +84,7 @@ fn workers(board: &Board, narrow: bool) -> Pane {
         title: format!("Workers ({})", all.len()),
         header: ["WORKER", "STATE", "FILES", "ESCAPES"]
             .into_iter()
-            .chain(["BRANCH", "PORT", "LATEST STEP"].into_iter().filter(|_| !narrow))
+            .chain(["BRANCH", "PORT", "AGE", "LATEST STEP"].into_iter().filter(|_| !narrow))
             .collect(),
         rows: rows.collect(),
         when_empty: if board.survey.is_some() { "none; `treeguard new NAME` makes one" } else { "looking…" },
