@@ -4,6 +4,7 @@ use super::{files, raw};
 use rustix::fs::StatVfsMountFlags as Flag;
 use rustix::mount::{self, MountFlags, MountPropagationFlags};
 use rustix::process::{getegid, geteuid};
+use rustix::thread::{CapabilitySet, capabilities};
 use rustix::thread::{LinkNameSpaceType, UnshareFlags, move_into_link_name_space};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,11 @@ pub static OWN_IDS: LazyLock<(u32, u32)> = LazyLock::new(|| (geteuid().as_raw(),
 
 pub fn is_root() -> bool {
     geteuid().is_root()
+}
+
+/// Whether it can make mounts without a user namespace of its own. Root in a container usually cannot.
+pub fn may_mount() -> bool {
+    is_root() && capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_ADMIN))
 }
 
 /// Enters a new user namespace that keeps the uid and gid. The process must have one thread.
@@ -33,7 +39,9 @@ pub fn new_mount() -> io::Result<()> {
 }
 
 pub fn enter(user: Option<impl AsFd>, mount: impl AsFd) -> io::Result<()> {
-    if let Some(user) = user {
+    // The kernel refuses a move into the user namespace that the process is in.
+    let own = rustix::fs::stat("/proc/self/ns/user").map(|found| found.st_ino).ok();
+    if let Some(user) = user.filter(|user| rustix::fs::fstat(user).map(|found| found.st_ino).ok() != own) {
         move_into_link_name_space(user.as_fd(), Some(LinkNameSpaceType::User))?;
     }
     Ok(move_into_link_name_space(mount.as_fd(), Some(LinkNameSpaceType::Mount))?)

@@ -142,7 +142,8 @@ fn begin(stage: &Path, worktree: &Worktree, cleanup: Arc<CrashCleanup>) -> Resul
         let _ = mount::unmount(&whole, UnmountFlags::FORCE | UnmountFlags::DETACH);
         cleanup.run()
     });
-    let kinds: &[&str] = if namespace::is_root() { &["mnt"] } else { &["mnt", "user"] };
+    // A kernel may be built without user namespaces.
+    let kinds: &[&str] = if Path::new("/proc/self/ns/user").exists() { &["mnt", "user"] } else { &["mnt"] };
     let namespaces =
         kinds.iter().map(|kind| File::open(format!("/proc/self/ns/{kind}")).context("cannot open the namespace"));
     [Ok(device)].into_iter().chain(namespaces).map(|file| file.map(Into::into)).collect()

@@ -106,3 +106,14 @@ fn ssh_reads_the_same_configuration_inside() {
     let settings = "ssh -T -G example.invalid";
     assert_eq!(f.guarded(settings), f.plain(settings));
 }
+
+#[test]
+fn root_that_may_not_mount_gets_a_user_namespace() {
+    let f = Fixture::nested();
+    let script = r#"treeguard mount; treeguard run -- sh -c 'id -u >"$MAIN/stray"'; treeguard unmount"#;
+    let [program, flags @ ..] = crate::faults::OWN_NAMESPACES;
+    let without = ["setpriv", "--bounding-set=-sys_admin", "--inh-caps=-all", "--ambient-caps=-all"];
+    let as_root = ["unshare", "--map-root-user"];
+    f.contained(f.command(program).args(flags).args(as_root).args(without).args(["sh", "-ec", script])).ok();
+    assert_eq!(crate::support::read(f.wt.join("stray")), "0");
+}

@@ -208,18 +208,20 @@ impl<'a> Remover<'a> {
     /// Takes the worktree off git's list. Returns the folder that now has its files.
     fn unregister(&self, worker: &Worker) -> Result<Option<PathBuf>> {
         let path = &worker.worktree.path;
-        let step = format!("cannot move {}", path.display());
-        let trash = trash::name_in(path.parent().unwrap_or(path))?;
-        let trash = Some(trash).filter(|_| worker.is_present());
-        if let Some(trash) = &trash {
-            fs::rename(path, trash).context(&step)?;
-        }
+        let set_aside = || trash::move_to(path, path.parent().unwrap_or(path));
+        let trash = worker.is_present().then(set_aside).transpose()?;
         // By hand, since `git worktree remove` deletes this folder file by file, and can stop half way.
-        let aside = trash::name_in(&self.fleet.repo().state_dir())?;
-        if let Err(cause) = fs::rename(&worker.worktree.admin, &aside) {
-            let _ = trash.map(|trash| fs::rename(trash, path));
-            return Err(cause).context(format_args!("cannot remove {}", worker.worktree.admin.display()));
-        }
+        let admin = &worker.worktree.admin;
+        let unlist = || {
+            let aside = trash::move_to(admin, &self.fleet.repo().state_dir())?;
+            // Without this file git no longer lists it.
+            (aside == *admin)
+                .then(|| fs::remove_file(admin.join("gitdir")))
+                .transpose()
+                .context(format_args!("cannot remove {}", admin.display()))?;
+            Result::Ok(aside)
+        };
+        let aside = unlist().inspect_err(|_| trash.iter().for_each(|trash| drop(fs::rename(trash, path))))?;
         delete(&aside).unwrap_or_else(|error| self.fleet.user().warn(&error.to_string()));
         Ok(trash)
     }

@@ -11,7 +11,6 @@ use crate::view::route::Located;
 use rustix::fs::FileType;
 use std::ffi::OsStr;
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -51,11 +50,17 @@ pub struct Entries {
     is_native: bool,
 }
 
-/// inotify hears nothing of what other machines do.
-fn is_remote(path: &Path) -> bool {
-    // NFS, FUSE and virtiofs, 9P, SMB, CIFS, Ceph.
-    const REMOTE: [u32; 6] = [0x6969, 0x6573_5546, 0x0102_1997, 0xfe53_4d42, 0xff53_4d42, 0x00c3_6400];
-    rustix::fs::statfs(path).is_ok_and(|found| REMOTE.contains(&(found.f_type as u32)))
+/// inotify hears nothing of what other machines do, so only a disk that is known to be this machine's alone will do.
+fn is_local(kind: u32) -> bool {
+    const EXT: u32 = 0xef53;
+    const XFS: u32 = 0x5846_5342;
+    const BTRFS: u32 = 0x9123_683e;
+    const F2FS: u32 = 0xf2f5_2010;
+    const ZFS: u32 = 0x2fc1_2fc1;
+    const BCACHEFS: u32 = 0xca45_1a4e;
+    const TMPFS: u32 = 0x0102_1994;
+    const OVERLAY: u32 = 0x794c_7630;
+    matches!(kind, EXT | XFS | BTRFS | F2FS | ZFS | BCACHEFS | TMPFS | OVERLAY)
 }
 
 impl Entries {
@@ -63,8 +68,8 @@ impl Entries {
         nodes: Arc<InodeTable>, resolver: Arc<Resolver>, watches: Arc<Watches>, is_native: bool,
     ) -> io::Result<Self> {
         let worktree = resolver.overlay().areas().worktree();
-        let (device, lifetime) =
-            (worktree.stat()?.identity.device, if is_remote(&worktree.path()) { STEADY } else { WATCHED });
+        let is_watched = rustix::fs::statfs(worktree.path()).is_ok_and(|disk| is_local(disk.f_type as u32));
+        let (device, lifetime) = (worktree.stat()?.identity.device, if is_watched { WATCHED } else { STEADY });
         Ok(Self { nodes, resolver, watches, device, lifetime, is_native })
     }
 
@@ -188,4 +193,15 @@ pub fn nameless(identity: Identity, kind: FileType, mode: u32) -> Stat {
         mtime,
         ctime,
     }
+}
+
+#[test]
+fn a_disk_that_other_machines_may_write_is_not_taken_for_local() {
+    let (lustre, gfs2) = (0x0bd0_0bd0, 0x0116_1970);
+    assert!(![libc::NFS_SUPER_MAGIC, libc::FUSE_SUPER_MAGIC, lustre, gfs2].iter().any(|&kind| is_local(kind as u32)));
+    assert!(
+        [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC, libc::BTRFS_SUPER_MAGIC, libc::OVERLAYFS_SUPER_MAGIC]
+            .iter()
+            .all(|&kind| is_local(kind as u32))
+    );
 }

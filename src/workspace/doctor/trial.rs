@@ -44,7 +44,7 @@ pub fn run() -> Result<String> {
             "do not rely on treeguard on this machine; please report this, with the output of `treeguard doctor`",
         ));
     }
-    let namespaces = if namespace::is_root() { "a mount namespace" } else { "user and mount namespaces" };
+    let namespaces = if namespace::may_mount() { "a mount namespace" } else { "user and mount namespaces" };
     Ok(format!("a stray write landed in its worktree, through {namespaces}"))
 }
 

@@ -47,7 +47,7 @@ pub fn main() -> io::Result<()> {
 /// The guard shares the worker's user namespace. That gives it the run of the user's own files,
 /// whatever their modes, so that the kernel's check of the caller is the only one.
 fn start_helper() -> Result<MountHelper> {
-    if !namespace::is_root() {
+    if !namespace::may_mount() {
         namespace::new_user().map_err(|cause| mount_helper::refused("cannot make a user namespace", cause))?;
     }
     MountHelper::start().context("cannot start the guard's mounting process")

@@ -252,3 +252,15 @@ fn clean_drops_an_anchor_only_when_another_ref_has_its_work() {
     assert_eq!((cleaned["anchors"].as_array().unwrap().len(), cleaned["saved"].as_array().unwrap().len()), (1, 1));
     assert_eq!(f.sh(&format!("git gc -q --prune=now; git show {}:README.md", saved(&cleaned, 0))), "precious");
 }
+
+#[test]
+fn a_worktree_that_is_part_of_an_image_is_removed() {
+    let f = Fixture::nested();
+    f.plain("mkdir data; echo kept >data/file");
+    let script = r#"mkdir "$T"/{upper,work}; cd /
+        mount -t overlay -o "userxattr,redirect_dir=nofollow,lowerdir=$MAIN,upperdir=$T/upper,workdir=$T/work" image "$MAIN"
+        cd "$MAIN"; treeguard remove w1; ls .worktrees .git/worktrees | grep -c w2; cat .git/treeguard/removed/*/files/data/file
+        test ! -e .worktrees/w1; test ! -e .git/worktrees/w1"#;
+    let [program, flags @ ..] = crate::faults::OWN_NAMESPACES;
+    assert_eq!(f.command(program).args(flags).args(["bash", "-ec", script]).ok(), "2\nkept");
+}
