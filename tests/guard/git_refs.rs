@@ -209,3 +209,13 @@ fn packing_inside_loses_no_branch_that_is_packed_already() {
     f.guard(&[], "git pack-refs --all || true").ok();
     f.in_main("git rev-parse --verify side; git rev-parse --verify w1");
 }
+
+#[test]
+fn a_guard_that_ends_while_git_removes_its_worktree_leaves_the_stash_anchored() {
+    crate::support::in_both_formats(|f| {
+        f.treeguard(["mount"]).ok();
+        let stash = f.guarded("echo work >>README.md; git stash -q; git rev-parse stash");
+        f.plain("rm -r \"$(git rev-parse --git-dir)\"/treeguard/layer/git/{refs,logs}; treeguard unmount");
+        assert_eq!(f.in_main("git for-each-ref --format='%(objectname)' refs/treeguard"), stash);
+    });
+}

@@ -21,6 +21,13 @@ use std::time::Duration;
 const ANCHORS: &str = "refs/treeguard/anchors";
 const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
+/// What becomes of the anchors that nothing in the layer needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Spent {
+    Drop,
+    Keep,
+}
+
 pub struct Anchors {
     dir: RootedPath,
     /// Where an anchor is written before it gets its name.
@@ -41,16 +48,29 @@ impl Anchors {
 
     /// One anchor for each entry.
     pub fn update_stash(&self) -> io::Result<()> {
+        self.anchor_stash(Spent::Drop)
+    }
+
+    /// For when the worker has left. `git worktree remove` may be deleting the layer, so what that lacks is not spent.
+    pub fn secure_stash(&self) -> io::Result<()> {
+        self.anchor_stash(Spent::Keep)
+    }
+
+    fn anchor_stash(&self, spent: Spent) -> io::Result<()> {
         let (newest, log) = (self.read("refs/stash".as_ref())?, self.read("logs/refs/stash".as_ref())?);
         let logged = log.split(|&byte| byte == b'\n').filter_map(|line| line.split(|&byte| byte == b' ').nth(1));
-        self.set("stash", logged.chain([newest.trim_ascii()]))
+        self.set("stash", logged.chain([newest.trim_ascii()]), spent)
     }
 
     pub fn update_ref(&self, name: &RefName) -> io::Result<()> {
         if name.as_bytes() == b"refs/stash" {
             return self.update_stash();
         }
-        self.set(&format!("refs/{}", files::hashed_name(name.as_bytes())), [self.read(name.as_path())?.trim_ascii()])
+        self.set(
+            &format!("refs/{}", files::hashed_name(name.as_bytes())),
+            [self.read(name.as_path())?.trim_ascii()],
+            Spent::Drop,
+        )
     }
 
     /// A private ref or reflog; empty if there is none. One that cannot be read is an error, and keeps its anchors.
@@ -61,15 +81,18 @@ impl Anchors {
         }
     }
 
-    /// Makes a group hold anchors of these objects, and no others.
-    fn set<'a>(&self, group: &str, objects: impl IntoIterator<Item = &'a [u8]>) -> io::Result<()> {
+    /// Makes a group hold anchors of these objects.
+    fn set<'a>(&self, group: &str, objects: impl IntoIterator<Item = &'a [u8]>, spent: Spent) -> io::Result<()> {
         let dir = self.dir.join(group);
         let wanted: BTreeSet<_> = objects.into_iter().filter_map(ObjectId::parse).filter(|id| !id.is_null()).collect();
         let prefix = format!("{ANCHORS}/{}/{group}/", self.layer.id);
         if self.refs.is_reftable() {
-            return self.set_in_stack(&prefix, &wanted);
+            return self.set_in_stack(&prefix, &wanted, spent);
         }
         wanted.iter().try_for_each(|id| self.add(&dir, id))?;
+        if spent == Spent::Keep {
+            return Ok(());
+        }
         self.drop_packed(&prefix, &wanted)?;
         for entry in dir.list()? {
             if ObjectId::parse(files::bytes(&entry.name)).is_some_and(|id| !wanted.contains(&id)) {
@@ -95,7 +118,7 @@ impl Anchors {
         })
     }
 
-    fn set_in_stack(&self, prefix: &str, wanted: &BTreeSet<ObjectId>) -> io::Result<()> {
+    fn set_in_stack(&self, prefix: &str, wanted: &BTreeSet<ObjectId>, fate: Spent) -> io::Result<()> {
         let changes = |stack: &Stack| {
             let (mut records, index) = (Records::default(), stack.last_index() + 1);
             let mut spent = stack.names_starting(prefix.as_bytes());
@@ -106,7 +129,9 @@ impl Anchors {
                     .refs
                     .extend((!spent.remove(&name)).then_some((name, RefRecord { index, target: Some(target) })));
             }
-            records.refs.extend(spent.into_iter().map(|name| (name, RefRecord { index, target: None })));
+            records.refs.extend(
+                spent.into_iter().filter(|_| fate == Spent::Drop).map(|name| (name, RefRecord { index, target: None })),
+            );
             records
         };
         if changes(&*self.refs.stack()?).is_empty() {

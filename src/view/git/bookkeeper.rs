@@ -114,7 +114,7 @@ impl Bookkeeper {
         report(self.branches.note_outside_checkout());
         report(self.refs.drop_superseded(b""));
         report(self.config.publish());
-        report(self.anchors.update_stash());
+        report(self.anchors.secure_stash());
     }
 
     fn make_frames(&self) -> io::Result<()> {
