@@ -37,6 +37,12 @@ impl Head {
         ObjectId::parse(self.commit.as_ref()?.bytes())
     }
 
+    /// `None` for a ref that is neither `HEAD` nor its branch.
+    pub fn state_of(&self, key: &Key) -> Option<State> {
+        let of_branch = || self.commit.clone().map_or(State::Absent, |commit| State::Value(vec![commit]));
+        (*key == Self::key()).then(|| self.state()).or_else(|| (self.branch_key()? == *key).then(of_branch))
+    }
+
     /// That of `HEAD` itself.
     pub fn state(&self) -> State {
         let symbolic = self.branch.as_ref().map(|name| Text::new([b"ref: ", name.bytes()].concat()));

@@ -7,8 +7,9 @@ use super::caches::Caches;
 use super::journal::{self, Record};
 use super::keep::{self, Kept, LARGEST_COPY, Threat};
 use super::links::Links;
+use crate::history::head::Head;
 use crate::history::site::History;
-use crate::history::state::{Blob, Key, Stamp, State, id_of};
+use crate::history::state::{Area, Blob, Key, Stamp, State, id_of};
 use crate::history::step::{Change, Kind, Step};
 use crate::history::store::Disk;
 use crate::history::text::Text;
@@ -45,6 +46,8 @@ pub struct Draft {
     pub(super) kept: Kept,
     /// Copies of what the step has left, by the file's ID.
     pub(super) left: FxHashMap<u64, (Stamp, Blob)>,
+    /// At its first and after its last change of an index or a ref. By the seal, a person may have moved on.
+    pub(super) heads: Option<[Head; 2]>,
     early_copies: usize,
     last_id: u32,
     caches: Caches,
@@ -76,6 +79,7 @@ impl Draft {
             holders: ByFile::default(),
             owed: ByFile::default(),
             left: FxHashMap::default(),
+            heads: None,
             early_copies: 0,
             last_id: 0,
             caches: Caches::default(),
@@ -187,7 +191,15 @@ impl Draft {
         entry.is_some_and(|entry| entry.busy > 0 || entry.change.after.looks_like(now))
     }
 
+    fn note_head(&mut self, key: &Key) {
+        if key.area() == Area::Ref || (key.area() == Area::GitDir && key.is_index()) {
+            let now = Head::by(|key| self.history.look(key));
+            self.heads = Some([self.heads.take().map_or_else(|| now.clone(), |[first, _]| first), now]);
+        }
+    }
+
     fn enter(&mut self, key: &Key, now: &State) {
+        self.heads.is_none().then(|| self.note_head(key));
         let id = if self.is_ours(key, now) { self.latest[key] } else { self.add_entry(key, now) };
         self.entries.entry(id).and_modify(|entry| entry.busy += 1);
     }
@@ -293,6 +305,7 @@ impl Draft {
     pub fn after(&mut self, key: &Key, known: Option<State>) {
         let Some(&id) = self.latest.get(key) else { return };
         let now = known.unwrap_or_else(|| self.history.look(key));
+        self.note_head(key);
         if let Some(file) = now.file() {
             self.take_link_back(id, file.stamp);
             if file.links > 1 && self.entries.get(&id).is_some_and(|entry| entry.change.after.file().is_none()) {

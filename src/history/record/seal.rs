@@ -35,8 +35,13 @@ pub fn seal(mut draft: Draft) -> io::Result<Option<Step>> {
     // An index needs no record of its new stamp, since it is known by its entries.
     changes.retain(|change| !(change.same && change.key.is_index()));
 
-    let heads = changes.iter().any(|change| !change.same && change.key.area() != Area::Worktree);
-    let heads = heads.then(|| Box::new([objects::head_before(&history, &changes), Head::by(|key| history.look(key))]));
+    let is_gits = changes.iter().any(|change| !change.same && change.key.area() != Area::Worktree);
+    let heads = is_gits.then(|| {
+        let [first, last] = draft.heads.unwrap_or_else(|| [(); 2].map(|()| Head::by(|key| history.look(key))));
+        // With reftable, a change of `HEAD` is heard of only once it is made.
+        let was = |key: &Key| changes.iter().find(|it| it.key == *key).map(|it| it.before.clone());
+        Box::new([Head::by(|key| was(key).or_else(|| first.state_of(key)).unwrap_or_else(|| history.look(key))), last])
+    });
     let step = Step { changes, heads, ..draft.step };
     let states = step.changes.iter().flat_map(|change| [&change.before, &change.after]);
     let mut in_use: FxHashSet<Blob> = states.filter_map(|state| state.file()?.blob).collect();

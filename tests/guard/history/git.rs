@@ -139,3 +139,14 @@ fn an_undo_stops_where_another_branch_or_commit_is_checked_out_by_now() {
         assert_eq!(f.plain("treeguard undo --force; git branch --show-current"), "w1", "after {later}");
     }
 }
+
+#[test]
+fn a_switch_from_outside_before_a_step_is_sealed_is_not_taken_for_the_steps() {
+    let f = Fixture::nested();
+    let step = f.guard(&[], "echo x >new; git add new; git commit -qm new; echo ready; await switched");
+    let step = step.spawn().until_it_prints("ready");
+    f.plain("git switch -qc mine");
+    f.release("switched");
+    step.wait().ok();
+    f.treeguard(["undo"]).run().exits(1).says("HEAD");
+}
