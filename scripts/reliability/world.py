@@ -83,7 +83,9 @@ class World:
 
     def locks(self) -> list[Path]:
         """Git's lock files on disk, other than those in treeguard's own folders."""
-        found = (path.relative_to(self.main) for path in (self.main / ".git").rglob("*.lock"))
+        # Unlike `rglob`, this passes over a folder that goes meanwhile, as those of a step's kept files do.
+        paths = (Path(folder, name) for folder, _, names in os.walk(self.main / ".git") for name in names)
+        found = (path.relative_to(self.main) for path in paths if path.suffix == ".lock")
         return [path for path in found if "treeguard" not in path.parts]
 
     def events(self, *options: str) -> list[dict[str, Any]]:

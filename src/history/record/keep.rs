@@ -62,7 +62,9 @@ impl Kept {
         // The caller's may be open only for writing, and has a position of its own.
         let source = File::from(rustix::fs::open(files::fd_path(file), OFlags::CLOEXEC, Mode::empty())?);
         let place = self.place(store, id)?;
-        let copy = place.open(OFlags::CREATE | OFlags::TRUNC | OFlags::WRONLY, 0o600)?;
+        // A killed guard may have left a link there, to a file that is in use.
+        let create = || place.open(OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY, 0o600);
+        let copy = create().or_else(|error| place.unlink().or(Err(error)).and_then(|()| create()))?;
         let fill = || {
             match stamp.size() <= limit {
                 true => copy_start(&source, &copy, stamp.size())?,

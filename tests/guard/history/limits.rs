@@ -132,3 +132,16 @@ fn an_undo_that_is_killed_is_rolled_back_around_later_edits() {
         "x\n M docs/guide.md\nperson"
     );
 }
+
+#[test]
+fn sealing_a_killed_guards_step_writes_through_no_kept_link() {
+    let f = Fixture::nested();
+    let script = "for round in 1 2 3; do echo $round >>README.md; git commit -qam more; done; echo ready; await killed";
+    let step = f.guard(&[], script).spawn().until_it_prints("ready");
+    // Whichever numbers the seal takes next, each is by now a link that the journal does not know.
+    f.plain(r#"echo precious >"$T/linked"; cd "$MAIN"/.git/treeguard/history/v1/*/kept/1; for id in $(seq 60); do [ -e $id ] || ln "$T/linked" $id; done"#);
+    f.plain(&format!("kill -9 {}", f.guard_pid()));
+    f.release("killed");
+    step.wait();
+    assert_eq!(f.plain(r#"treeguard history >/dev/null; git status --porcelain; cat "$T/linked""#), "precious");
+}
