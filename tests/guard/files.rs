@@ -122,3 +122,13 @@ fn a_command_that_joins_sees_earlier_edits_with_no_delay() {
     let f = Fixture::nested();
     f.plain(r#"treeguard mount; for n in {100..130}; do echo $n >README.md; same "$(treeguard run -- cat README.md)" $n; done"#);
 }
+
+#[test]
+fn a_refused_truncation_leaves_a_running_program_whole() {
+    let script = r#"cp "$(command -v sleep)" sleep; python3 -c 'import os, subprocess
+running = subprocess.Popen(["./sleep", "60"])
+try: os.open("sleep", os.O_RDONLY | os.O_TRUNC)
+except OSError as error: print(error.strerror)
+running.kill()'; cmp sleep "$(command -v sleep)""#;
+    assert_eq!(Fixture::nested().guarded(script), "Text file busy");
+}

@@ -48,6 +48,8 @@ pub enum Mode {
 pub struct Handle {
     pub node: NodeId,
     pub mode: Mode,
+    /// The kernel has opened it to run it.
+    pub is_running: bool,
     file: RwLock<Arc<File>>,
     _slot: Slot,
 }
@@ -83,9 +85,12 @@ impl Handles {
     }
 
     /// Returns the handle's ID, which is never 0.
-    pub fn add(&self, node: NodeId, file: File, mode: Mode, slot: Slot) -> u64 {
+    pub fn add(&self, node: NodeId, file: File, flags: OFlags, mode: Mode, slot: Slot) -> u64 {
+        const FMODE_EXEC: u32 = 0x20;
+        let is_running = flags.bits() & FMODE_EXEC != 0;
         let id = self.last.fetch_add(1, Relaxed) + 1;
-        self.table.insert(id, Arc::new(Handle { node, mode, file: RwLock::new(Arc::new(file)), _slot: slot }));
+        self.table
+            .insert(id, Arc::new(Handle { node, mode, is_running, file: RwLock::new(Arc::new(file)), _slot: slot }));
         self.nodes.update(node, |node| node.handles.push(id));
         id
     }

@@ -74,6 +74,10 @@ impl Files {
     pub fn open(&self, caller: Caller, node: NodeId, flags: OFlags, stale: &mut Stale) -> io::Result<Opened> {
         let (slot, _claim) = (self.budget.take()?, self.resolver.claim(node));
         let writes = flags.intersects(OFlags::ACCMODE | OFlags::TRUNC);
+        // For `O_RDONLY | O_TRUNC` the kernel checks this only after the open, when the program would be empty.
+        if writes && !flags.intersects(OFlags::ACCMODE) && self.handles.of(node).any(|handle| handle.is_running) {
+            return Err(Errno::TXTBSY.into());
+        }
         let (file, stat, mode) = match (!writes).then(|| self.open_own(node, flags)).flatten() {
             Some((file, stat)) => (file, stat, Mode::Read),
             None => {
@@ -202,7 +206,7 @@ impl Files {
         let may_lock = (flags.intersects(OFlags::ACCMODE) && !is_filled_once) || self.locks.has_any(node);
         let flush = may_lock || matches!(&mode, Mode::Write(permit) if permit.is_redirected());
         let direct = flags & OFlags::ACCMODE == OFlags::WRONLY && *kernel::VERSION >= DIRECT_WRITES_SINCE;
-        Opened { handle: self.handles.add(node, file, mode, slot), keep_cache: false, flush, direct }
+        Opened { handle: self.handles.add(node, file, flags, mode, slot), keep_cache: false, flush, direct }
     }
 
     /// The real file, to read, seek or sync.
