@@ -10,6 +10,9 @@ die() {
 
 heading() { printf '\n== %s\n' "$*"; }
 
+os_release() { sed -n "s/^$1=//p" /etc/os-release | tr -d '"'; }
+is_debian() { [ "$(os_release ID)" = debian ]; }
+
 # package_of PROGRAM MANAGER: the package that has PROGRAM.
 package_of() {
   case $1:$2 in
@@ -25,6 +28,11 @@ package_of() {
     ssh:*) echo openssh-clients ;;
     sqlite3:dnf | sqlite3:pacman) echo sqlite ;;
     shellcheck:dnf | shellcheck:zypper) echo ShellCheck ;;
+    qemu-system-x86_64:*) echo qemu-system-x86 ;;
+    busybox:apt-get) echo busybox-static ;;
+    mke2fs:*) echo e2fsprogs ;;
+    modprobe:*) echo kmod ;;
+    xz:apt-get) echo xz-utils ;;
     node:*) echo nodejs ;;
     rg:*) echo ripgrep ;;
     python3-venv:apt-get) echo python3-venv ;;
@@ -52,6 +60,7 @@ need() {
   for program in "${missing[@]}"; do packages+=("$(package_of "$program" "$manager")"); done
   case $manager in
     '') die "install these packages, then try again: ${packages[*]}" ;;
+    apt-get) install=(apt-get install -y --no-install-recommends "${packages[@]}") ;;
     pacman) install=(pacman -S --needed --noconfirm "${packages[@]}") ;;
     *) install=("$manager" install -y "${packages[@]}") ;;
   esac
@@ -66,6 +75,10 @@ need() {
     die "cannot install ${packages[*]}. Run this, then try again: sudo ${install[*]}"
 }
 
+need_test_programs() {
+  need fusermount3 bwrap flock git-annex git-crypt git-lfs inotifywait python3-venv setfattr sqlite3 ssh tmux
+}
+
 need_rust() {
   has cargo || PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
   has cargo || die "Rust is missing: install it with rustup, then try again"
@@ -78,13 +91,14 @@ artifact() {
     sed -n "s/.*\"name\":\"$1\".*\"executable\":\"\([^\"]*\)\".*/\1/p" | grep .
 }
 
-# Sets `treeguard` to the binary: $TREEGUARD, or else a fresh debug build.
+# build_treeguard [--release]: sets `treeguard` to the binary: $TREEGUARD, or else a fresh build.
+# shellcheck disable=SC2120
 build_treeguard() {
   if [ -n "${TREEGUARD:-}" ]; then
     treeguard=$(command -v "$TREEGUARD") || die "TREEGUARD names no program: $TREEGUARD"
   else
     need_rust
-    treeguard=$(artifact treeguard build) || die "the build failed"
+    treeguard=$(artifact treeguard build "$@") || die "the build failed"
   fi
   treeguard=$(realpath "$treeguard")
 }

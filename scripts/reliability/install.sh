@@ -1,9 +1,11 @@
 # shellcheck shell=bash
 # Installs the outside suites. Source it after scripts/lib/common.sh.
 
-# install_suite NAME CACHE: makes CACHE/NAME, whole or not at all.
+suite_cache=$(realpath -m "${TREEGUARD_SUITES:-${XDG_CACHE_HOME:-$HOME/.cache}/treeguard-suites}")
+
+# install_suite NAME: makes that folder in the cache, whole or not at all.
 install_suite() {
-  local suite=$1 cache=$2
+  local suite=$1 cache=$suite_cache
   [ ! -d "$cache/$suite" ] || return 0
   echo "Installing $suite into $cache" >&2
   local stage=$cache/$suite.partial
@@ -35,8 +37,7 @@ install_cpython() {
 
 # Git's tests need its helper programs, so they run against a build of the same source.
 install_git() {
-  need cc make
-  has xz || need xz-utils
+  need cc make xz
   [ -e /usr/include/zlib.h ] || need zlib1g-dev
   own_apt update
   own_apt source --download-only git
@@ -63,7 +64,8 @@ from_crates() {
 }
 
 # apt-get on the distribution's archives as this machine has them set up, with their sources too.
-# It keeps its lists in the working directory, so it needs no root and changes nothing of the machine's.
+# With `debian_release` set, they are those of that release. It keeps its lists in the working directory, so it
+# needs no root and changes nothing of the machine's.
 own_apt() {
   has apt-get || die "this suite comes from the packages of Debian or Ubuntu, and there is no apt-get here"
   if [ ! -d apt ]; then
@@ -72,6 +74,10 @@ own_apt() {
     for file in /etc/apt/sources.list /etc/apt/sources.list.d/{debian,ubuntu}.sources; do
       [ ! -f "$file" ] || sed -E 's/^Types:.*/Types: deb deb-src/; /^deb /{p;s/^deb /deb-src /}' "$file" >"apt/sources/${file##*/}"
     done
+    if [ -n "${debian_release:-}" ]; then
+      is_debian || die "the kernels come from Debian's packages, and this system is not Debian"
+      sed -i "s/$(os_release VERSION_CODENAME)/$debian_release/g" apt/sources/*
+    fi
   fi
   apt-get -qq -o Dir::State::Lists="$PWD/apt/lists" -o Dir::Cache="$PWD/apt" -o Dir::Etc::SourceList=/dev/null \
     -o Dir::Etc::SourceParts="$PWD/apt/sources" -o APT::Sandbox::User="$(id -un)" "$@" >&2

@@ -27,12 +27,12 @@ impl Launch<'_> {
     /// The process must have one thread.
     pub fn enter(&self, mut request: JoinRequest, command: &mut Command) -> Result<Entry> {
         let Self { repo, worktree, dir, reporter, .. } = *self;
+        worktree.make_state_dir()?;
         let editable = editable::look(repo, worktree, Some(&dir.join(command.get_program())))?;
         let line = || command_line(&Vec::from_iter(self.words.iter().map(files::bytes)));
         request.command = Some(std::env::var(STEP_NAME).unwrap_or_else(|_| line()));
         command.env_remove(STEP_NAME);
         request.also_private.clone_from(&editable.folders);
-        worktree.make_state_dir()?;
         let cures = table::cures(&table::Site { repo, worktree, dir, words: self.words, port: port::assign(worktree) });
         request.also_private.extend(cures.private_folders());
         let mut entry = workspace::join(repo, worktree, &request, reporter)?;

@@ -21,7 +21,7 @@ pub fn note_worktree(repo: &Repo, worktree: &Worktree) -> io::Result<()> {
     let dir = log_dir(repo).join(NOTES);
     files::make_private_dir(&dir)?;
     let note = dir.join(files::hashed_name(files::bytes(&worktree.path)));
-    if note.exists() { Ok(()) } else { files::replace(&note, files::bytes(&worktree.path), 0o600) }
+    if note.exists() { Ok(()) } else { files::replace(&note, files::bytes(&worktree.path), files::mode_for(&note)) }
 }
 
 pub fn forget_worktree(repo: &Repo, worktree: &Worktree) -> io::Result<()> {

@@ -5,7 +5,8 @@ use crate::error::{Context, Error, Result};
 use crate::interrupt;
 use crate::policy::settings::{Hook, Moment};
 use crate::repo::git::LOCATION_VARIABLES;
-use crate::sys::files;
+use crate::sys::namespace::OWN_IDS;
+use crate::sys::{Stat, files};
 use crate::words::quoted;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -49,8 +50,12 @@ impl<'a> Hooks<'a> {
         files::replace(&self.approval(hook), hook.command.as_bytes(), 0o600).context("cannot record the approval")
     }
 
+    /// Where users share the repository, each approves for themselves.
     fn approval(&self, hook: &Hook) -> PathBuf {
-        self.fleet.repo().state_dir().join(format!("approved-{}", hook.moment.name()))
+        let (repo, me) = (self.fleet.repo(), OWN_IDS.0);
+        let usual = repo.state_dir().join(format!("approved-{}", hook.moment.name()));
+        let is_anothers = repo.shared && Stat::of_path(&usual).is_ok_and(|found| found.uid != me);
+        if is_anothers { usual.with_extension(me.to_string()) } else { usual }
     }
 
     /// The hook to run at this moment. With no approval, one that comes after the act is left out, and one that

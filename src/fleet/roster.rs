@@ -112,7 +112,7 @@ impl<'a> Fleet<'a> {
         for way in ways {
             match workers.iter().filter(|worker| way(worker)).collect::<Vec<_>>()[..] {
                 [] => {}
-                [worker] => return Ok(worker.clone()),
+                [worker] => return worker.worktree.must_be_own().map(|()| worker.clone()),
                 ref several => {
                     let paths: Vec<_> = several.iter().map(|worker| quoted(&worker.worktree.path)).collect();
                     return Err(Error::new(format!("more than one worker is called `{name}`"))
@@ -134,7 +134,7 @@ impl<'a> Fleet<'a> {
                 true => error.hint(format!("a file goes after `--`, as in `-- {}`", quoted(name))),
                 false => error,
             }),
-            (None, Some(worktree)) => Ok(Worker::of(worktree)),
+            (None, Some(worktree)) => worktree.must_be_own().map(|()| Worker::of(worktree)),
             (None, None) => Err(Error::new("no worker is named, and this is not a worker's worktree")
                 .hint("name one; `treeguard status` lists them")),
         }

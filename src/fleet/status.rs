@@ -141,6 +141,9 @@ impl<'a> Surveyor<'a> {
         (status.worker, status.worktree) = (worker.name.clone(), worktree.path.clone());
         (status.branch, status.missing) = (worker.branch(), !worker.is_present());
         (status.port, status.mounted_at) = (port::assigned(worktree), at::places(worktree));
+        if worktree.is_another_users() {
+            return;
+        }
         let parts = [Self::describe_session, Self::describe_activity, Self::describe_commits, Self::describe_files];
         let problems: Vec<_> =
             parts.iter().filter_map(|part| Some(part(self, worker, status).err()?.to_string())).collect();

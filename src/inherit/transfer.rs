@@ -262,7 +262,7 @@ impl<'s, 'a> Transfer<'s, 'a> {
         }
         let folder = if what == Replaces::Work {
             let folder = self.site.repo.kept_dir().join(format!("dropped-{}", sys::copy::random_name()?));
-            files::make_private_dir(&self.site.repo.state_dir())?;
+            self.site.repo.make_state_dir()?;
             std::fs::create_dir_all(&folder).and_then(|()| RootedPath::root(&folder))?
         } else {
             RootedPath::root(&Record::dir(self.site.worktree))?.join("replaced")

@@ -1,7 +1,7 @@
 //! Finds a repository's checkouts from git's own files, which is quicker than starting git.
 
-use super::Git;
 use super::config::Config;
+use super::{Git, sharing};
 use crate::error::{Context, Error, Result};
 use crate::sys::files::{self, any_path};
 use crate::words::quoted;
@@ -18,6 +18,8 @@ pub struct Repo {
     /// `None` in a bare layout, or where a separate git folder has lost track of it.
     pub main: Option<PathBuf>,
     pub bare: bool,
+    /// `core.sharedRepository` lets the other users of its group write in it.
+    pub shared: bool,
 }
 
 /// A linked worktree.
@@ -92,7 +94,7 @@ impl Repo {
             config.0.extend(Config::read(&common.join("config.worktree")).unwrap_or_default().0);
         }
         let bare = config.is_true("core.bare");
-        let mut repo = Self { common, main: None, bare };
+        let mut repo = Self { common, main: None, bare, shared: sharing::lets_the_group_write(&config) };
         if !bare {
             let named = config.last("core.worktree").map(|path| files::resolve(&repo.common.join(files::path(path))));
             repo.main = named.filter(|main| main.is_dir()).or_else(|| repo.find_main(near));
@@ -133,7 +135,7 @@ impl Repo {
     }
 
     pub fn make_state_dir(&self) -> Result<PathBuf> {
-        make_state_dir(self.state_dir())
+        make_state_dir(self.state_dir(), if self.shared { sharing::make_state_dir } else { files::make_private_dir })
     }
 
     /// What people call the project: `app` for `app/.git`, `app/.bare` and `app.git`.
@@ -201,12 +203,27 @@ impl Worktree {
     }
 
     pub fn make_state_dir(&self) -> Result<PathBuf> {
-        make_state_dir(self.state_dir())
+        self.must_be_own()?;
+        make_state_dir(self.state_dir(), files::make_private_dir)
+    }
+
+    /// Whether another user's worker has it. A worker's state holds copies of ignored files, so it is never shared.
+    pub fn is_another_users(&self) -> bool {
+        files::is_closed(&self.state_dir())
+    }
+
+    pub fn must_be_own(&self) -> Result<()> {
+        if !self.is_another_users() {
+            return Ok(());
+        }
+        let owner = sharing::owner(&self.state_dir());
+        Err(Error::refusal(format!("the worker in {} belongs to {owner}", self.path.display()))
+            .hint("only its own user can run, inspect or remove a worker; git can reach its branch"))
     }
 }
 
-fn make_state_dir(dir: PathBuf) -> Result<PathBuf> {
-    files::make_private_dir(&dir).context(format_args!("cannot make {}", dir.display())).map_err(|error| {
+fn make_state_dir(dir: PathBuf, make: fn(&Path) -> io::Result<()>) -> Result<PathBuf> {
+    make(&dir).context(format_args!("cannot make {}", dir.display())).map_err(|error| {
         error.hint(
             "treeguard keeps its records in the git folder: run it as the repository's owner, with room on the disk",
         )

@@ -13,6 +13,7 @@ pub mod packed;
 mod patterns;
 pub mod refs;
 pub mod reftable;
+mod sharing;
 mod tracked;
 
 pub use discover::{Place, Repo, Worktree};

@@ -5,7 +5,7 @@ use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, BufRead, Read, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 pub fn bytes(path: &(impl AsRef<OsStr> + ?Sized)) -> &[u8] {
@@ -115,9 +115,39 @@ pub fn make_private_dir(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Opens a file that only its owner may read, for appending. It also serves as a lock file.
+/// Makes a folder that its group may use too, or opens it to the group if it is this user's. Its parent must exist.
+pub fn make_shared_dir(path: &Path) -> io::Result<()> {
+    const SHARED: u32 = 0o2770;
+    make_private_dir(path)?;
+    let found = path.metadata()?;
+    if found.mode() & SHARED == SHARED || found.uid() != rustix::process::geteuid().as_raw() {
+        return Ok(());
+    }
+    fs::set_permissions(path, Permissions::from_mode(SHARED))?;
+    for file in children(path)?.iter().filter(|child| child.symlink_metadata().is_ok_and(|found| found.is_file())) {
+        let _ = fs::set_permissions(file, Permissions::from_mode(0o660));
+    }
+    Ok(())
+}
+
+/// The mode for a file of treeguard's own: for its owner alone, unless the group shares its folder.
+pub fn mode_for(path: &Path) -> u32 {
+    let is_shared = path.parent().and_then(|dir| dir.metadata().ok()).is_some_and(|dir| dir.mode() & 0o020 != 0);
+    if is_shared { 0o660 } else { 0o600 }
+}
+
+/// Opens a file for appending, and makes it with `mode_for`. It also serves as a lock file.
 pub fn append_to(path: &Path) -> io::Result<File> {
-    File::options().read(true).append(true).create(true).mode(0o600).open(path)
+    let open = |create| File::options().read(true).append(true).create(create).mode(0o600).open(path);
+    super::optional(open(false))?.map_or_else(
+        || open(true).inspect(|file| drop(file.set_permissions(Permissions::from_mode(mode_for(path))))),
+        Ok,
+    )
+}
+
+/// Whether a folder is there, but closed to this user.
+pub fn is_closed(dir: &Path) -> bool {
+    rustix::fs::access(dir, rustix::fs::Access::READ_OK | rustix::fs::Access::EXEC_OK) == Err(super::Errno::ACCESS)
 }
 
 /// The paths in a folder, sorted; none if there is no such folder.

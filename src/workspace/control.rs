@@ -56,8 +56,9 @@ impl Control {
 
     /// Asks all at once, so that any number of silent guards cost one wait.
     pub fn info_of_each<'a>(worktrees: impl Iterator<Item = &'a Worktree>) -> Vec<Result<Option<Info>>> {
+        let ask = |worktree: &Worktree| worktree.must_be_own().and_then(|()| Self::of(worktree).info());
         std::thread::scope(|scope| {
-            let asking: Vec<_> = worktrees.map(|worktree| scope.spawn(|| Self::of(worktree).info())).collect();
+            let asking: Vec<_> = worktrees.map(|worktree| scope.spawn(move || ask(worktree))).collect();
             asking
                 .into_iter()
                 .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))

@@ -14,6 +14,7 @@ pub mod guard;
 mod inheritance;
 mod inside;
 mod last_start;
+mod limits;
 mod members;
 mod mount_helper;
 mod mounts;

@@ -4,6 +4,7 @@
 //! the connection when the guard dies: a thread caught in a kernel notification would else hang for good.
 
 use super::crash_cleanup::CrashCleanup;
+use super::limits::refused;
 use super::protocol::SOCKET;
 use super::stranded;
 use crate::error::{Context, Error, Result};
@@ -173,27 +174,6 @@ pub fn mount_fuse(device: &File, source: &Path, at: &Path, kind: &str) -> Result
     let data = CString::new(data).context("cannot mount")?;
     mount::mount(source, at, kind, flags, data.as_c_str())
         .map_err(|cause| refused("cannot mount the FUSE filesystem", cause.into()))
-}
-
-/// The error for a step that the system did not permit, with the likeliest cure first.
-pub fn refused(step: &str, cause: io::Error) -> Error {
-    let cure = if namespace::is_root() {
-        "in a container, add `--cap-add SYS_ADMIN --device /dev/fuse --security-opt apparmor=unconfined`"
-    } else if sysctl("kernel/apparmor_restrict_unprivileged_userns") == "1" {
-        "AppArmor restricts user namespaces here: `treeguard doctor` prints the profile to install"
-    } else if sysctl("kernel/unprivileged_userns_clone") == "0" {
-        "allow user namespaces, as root: `sysctl kernel.unprivileged_userns_clone=1`"
-    } else if cause.kind() == io::ErrorKind::StorageFull {
-        "allow more user namespaces, as root: `sysctl user.max_user_namespaces=15000 user.max_mnt_namespaces=15000`"
-    } else {
-        "a sandbox or container forbids user namespaces: for Docker, add `--security-opt seccomp=unconfined --security-opt apparmor=unconfined --device /dev/fuse`"
-    };
-    Error::new(step).because(cause).hint(cure)
-}
-
-/// The value of a kernel setting; empty if this kernel has none of that name.
-pub fn sysctl(name: &str) -> String {
-    fs::read_to_string(Path::new("/proc/sys").join(name)).map(|value| value.trim().to_owned()).unwrap_or_default()
 }
 
 fn bind(from: &Path, to: &Path, stage: &Path) -> io::Result<Vec<OwnedFd>> {

@@ -7,7 +7,7 @@ use crate::history::Store;
 use crate::history::undo::Undoer;
 use crate::inherit::Reporter;
 use crate::repo::{Repo, Worktree};
-use crate::sys::{files, message, process, raw};
+use crate::sys::{files, kernel, message, process, raw};
 use crate::tools::table;
 use crate::view::private;
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
@@ -20,6 +20,7 @@ const LARGEST_DIAGNOSTICS: u64 = 1 << 20;
 
 /// The workspace lasts at least as long as this process.
 pub fn join(repo: &Repo, worktree: &Worktree, request: &JoinRequest, reporter: &dyn Reporter) -> Result<Entry> {
+    must_be_new_enough(&kernel::release())?;
     // No command may build on half an undo.
     worktree.make_state_dir()?;
     let store = Store::of(repo, worktree).context("cannot open the history")?;
@@ -32,10 +33,17 @@ pub fn join(repo: &Repo, worktree: &Worktree, request: &JoinRequest, reporter: &
     Ok(entry)
 }
 
+pub(super) fn must_be_new_enough(release: &str) -> Result<()> {
+    if kernel::version(release) >= kernel::OLDEST {
+        return Ok(());
+    }
+    let (major, minor) = kernel::OLDEST;
+    Err(Error::new(format!("Linux {release} is too old: treeguard needs {major}.{minor} or later"))
+        .hint("install a newer kernel; in a container, it is the host's kernel that counts"))
+}
+
 fn join_or_start(repo: &Repo, worktree: &Worktree, request: &JoinRequest, reporter: &dyn Reporter) -> Result<Entry> {
-    let me = pidfd_open(getpid(), PidfdFlags::empty())
-        .context("cannot open a pidfd")
-        .map_err(|error| error.hint("treeguard needs Linux 5.11 or later"))?;
+    let me = pidfd_open(getpid(), PidfdFlags::empty()).context("cannot open a pidfd")?;
     let attempt = || -> Result<_> {
         let control = Control::of(worktree);
         Ok(match control.call(&Request::Join(request.clone()), &[me.as_fd()])? {

@@ -109,3 +109,22 @@ fn an_idle_guard_never_wakes() {
         !before.is_empty() && before == turns()
     });
 }
+
+#[test]
+fn a_sandboxs_binds_outlast_dropped_caches_on_a_kernel_that_cannot_expire_names() {
+    let f = Fixture::nested();
+    let sandboxed = r#". "$T/prelude.sh"; [ ! -e moved ]; echo boxed; await changed
+        fails touch README.md; fails touch docs/new; fails touch src/app/__init__.py
+        soon test -e moved/BUG-1.md; soon grep -q new .gitignore"#;
+    let binds = r#"for path in README.md docs src/app/__init__.py; do set -- "$@" --ro-bind "$WT/$path" "$WT/$path"; done
+        bwrap --unshare-user --dev-bind / / "$@" bash -c "$SANDBOXED""#;
+    let start = f.guard(&[], binds).env("SANDBOXED", sandboxed).env("TREEGUARD_OLD_KERNEL", "1");
+    let worker = start.spawn().until_it_prints("boxed");
+    f.plain(
+        r#"mv issues moved; echo new >next; mv next .gitignore; echo more >>"$MAIN/.gitignore"; treeguard run true"#,
+    );
+    // An undo drops every cache.
+    f.plain("treeguard run touch other; treeguard undo; sleep 0.4");
+    f.release("changed");
+    worker.wait().ok();
+}

@@ -98,3 +98,12 @@ fn a_mistake_in_the_arguments_starts_as_every_other_error_does() {
         assert!(outcome.stderr.starts_with("treeguard: error: "), "{outcome}");
     }
 }
+
+#[test]
+fn a_kernel_that_is_too_old_is_refused_in_plain_words() {
+    let f = Fixture::nested();
+    let old = |words: &str| f.shell(&format!("exec setarch --uname-2.6 treeguard {words}")).run();
+    old("run touch ran").exits(125).says("is too old: treeguard needs 5.11 or later");
+    old("doctor").exits(1).prints("is too old");
+    assert!(!f.wt.join("ran").exists());
+}

@@ -43,6 +43,7 @@ mod stuck;
 mod system_calls;
 mod tools;
 mod unheeded;
+mod users;
 mod watch;
 mod watchers;
 mod why;

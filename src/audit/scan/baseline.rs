@@ -87,7 +87,8 @@ impl Baseline {
 
     fn save(&self, repo: &Repo) -> Result<()> {
         let step = format!("cannot write the baseline {}", path(repo).display());
-        files::replace(&path(repo), &serde_json::to_vec(self).context(&step)?, 0o600).context(&step)
+        files::replace(&path(repo), &serde_json::to_vec(self).context(&step)?, files::mode_for(&path(repo)))
+            .context(&step)
     }
 }
 

@@ -112,7 +112,10 @@ impl<'a> Cleaner<'a> {
             true => self.trials.abandoned()?.into_iter().map(|(worktree, _)| worktree.path).collect(),
             false => self.trials.sweep()?,
         });
-        self.clean_anchors(&mut cleaned)?;
+        // The anchors of another user's worker cannot be told from those of a dead one.
+        if !workers.iter().any(|worker| worker.worktree.is_another_users()) {
+            self.clean_anchors(&mut cleaned)?;
+        }
         for folder in self.litter(&workers)? {
             match (!dry_run).then(|| delete(&folder)).transpose() {
                 Ok(_) => cleaned.leftovers.push(folder),
@@ -189,6 +192,7 @@ impl<'a> Cleaner<'a> {
                 litter.push(folder);
             }
         }
+        litter.retain(|folder| !files::is_closed(folder));
         litter.extend(Store::orphans(self.fleet.repo()).context("cannot read the histories")?);
         Ok(litter)
     }

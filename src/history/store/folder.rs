@@ -47,8 +47,11 @@ impl Store {
     pub fn orphans(repo: &Repo) -> io::Result<Vec<PathBuf>> {
         // They are listed first, so that one that is made just now is not taken for dead.
         let mut all = files::children(&repo.common.join(FOLDER))?;
-        for admin in files::children(&repo.common.join("worktrees"))? {
-            let name = optional(Worktree { path: PathBuf::new(), admin }.state_dir().join(LINK).read_link())?;
+        all.retain(|folder| !files::is_closed(folder));
+        let admins = files::children(&repo.common.join("worktrees"))?;
+        let worktrees = admins.into_iter().map(|admin| Worktree { path: PathBuf::new(), admin });
+        for worktree in worktrees.filter(|worktree| !worktree.is_another_users()) {
+            let name = optional(worktree.state_dir().join(LINK).read_link())?;
             all.retain(|folder| folder.file_name() != name.as_deref().and_then(|name| name.file_name()));
         }
         Ok(all)

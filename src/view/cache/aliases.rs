@@ -104,7 +104,7 @@ impl Aliases {
                 // Whoever has it open, or stands in it, moves along.
                 self.invalidator.note_entry(old.parent, old.name, old.node, stale);
                 new.node.into_iter().for_each(|replaced| self.invalidator.note_node(replaced, Part::Attributes, stale));
-                self.nodes.rename((old.parent, old.name), (new.parent, new.name), flags);
+                self.nodes.rename_unseen((old.parent, old.name), (new.parent, new.name), flags);
             }
         }
         for at in [from, to].into_iter().filter(|at| !caching::is_volatile(&at.route)) {

@@ -7,9 +7,8 @@
 //! 2. A reply never waits for its caller's own side, whose locks are the only ones that the caller holds.
 //! 3. Calls on two sides may still wait for each other, so every wait has a time limit.
 
-use super::{InodeTable, Name, NodeId, Side};
+use super::{InodeTable, Name, NodeId, Resolver, Side};
 use crate::sys::{Errno, is};
-use crate::view::overlay::Overlay;
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::Mutex;
 use std::ffi::OsStr;
@@ -122,14 +121,14 @@ impl Queue {
 pub struct Invalidator {
     kernel: Arc<dyn Kernel>,
     nodes: Arc<InodeTable>,
-    overlay: Arc<Overlay>,
+    resolver: Arc<Resolver>,
     queues: [Queue; 2],
 }
 
 impl Invalidator {
-    pub fn new(kernel: Arc<dyn Kernel>, nodes: Arc<InodeTable>, overlay: Arc<Overlay>) -> Self {
+    pub fn new(kernel: Arc<dyn Kernel>, nodes: Arc<InodeTable>, resolver: Arc<Resolver>) -> Self {
         let queues = [Queue::new(Side::Worktree, WORKTREE_TIMEOUT), Queue::new(Side::Other, OTHER_TIMEOUT)];
-        Self { kernel, nodes, overlay, queues }
+        Self { kernel, nodes, resolver, queues }
     }
 
     /// Sends the reply to a request on `node` once what it made stale has been dropped. It does not wait itself.
@@ -170,11 +169,8 @@ impl Invalidator {
         match item {
             Item::Node(node, part) => self.drop_node(*node, *part),
             Item::Entry(parent, name) => {
-                // Cutting a folder off would take the mounts and working directories in it along.
-                let cannot_expire =
-                    self.kernel.expire_entry(*parent, name).is_err_and(|error| is(&error, Errno::NOTSUP));
-                if cannot_expire && !self.is_still_a_folder(*parent, name) {
-                    self.kernel.cut_entry(*parent, name);
+                if self.kernel.expire_entry(*parent, name).is_err_and(|error| is(&error, Errno::NOTSUP)) {
+                    self.cut_if_wrong(*parent, name);
                 }
             }
         }
@@ -198,12 +194,20 @@ impl Invalidator {
         side.into_iter().for_each(|side| self.kernel.drop_node(side, node, part));
     }
 
-    fn is_still_a_folder(&self, parent: NodeId, name: &OsStr) -> bool {
-        self.nodes.child(parent, name).is_some_and(|node| self.nodes.is(node, |node| node.dir.is_some()))
-            && self
-                .nodes
-                .path(parent, 0)
-                .is_some_and(|dir| self.overlay.locate(&dir.join(name)).is_ok_and(|at| at.is_dir()))
+    /// Cutting a name off takes the mounts on it along, such as a sandbox's read-only binds. So a name that still leads
+    /// to its node stays. With no attributes, the node's next use is a request, which finds out if that changes.
+    fn cut_if_wrong(&self, parent: NodeId, name: &OsStr) {
+        let is_right = |&node: &NodeId| {
+            let at = self.resolver.locate_in(parent, name);
+            at.is_ok_and(|at| {
+                self.nodes
+                    .is(node, |node| !node.moved_unseen && self.resolver.stands_for(node, &at))
+            })
+        };
+        match self.nodes.child(parent, name).filter(is_right) {
+            Some(node) => self.drop_attributes(node),
+            None => self.kernel.cut_entry(parent, name),
+        }
     }
 
     /// Adds a node, if the kernel may have cached any of it.

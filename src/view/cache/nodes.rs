@@ -55,6 +55,8 @@ pub struct Node {
     pub owner: Owner,
     /// The kernel has been allowed to keep something of it.
     pub cached: bool,
+    /// It was renamed by another mount or from outside, and the kernel has yet to look the new name up.
+    pub moved_unseen: bool,
     /// The stamp of the attributes that the kernel last got, or 0 if it has dropped them.
     pub attr_stamp: u64,
     /// The stamp of the content in the kernel's page cache, or 0 if that is not known.
@@ -255,7 +257,9 @@ impl InodeTable {
     ) -> Option<NodeId> {
         let mut structure = self.structure.lock();
         let side = self.with(parent, |node| node.side)?;
-        let count = |id: &NodeId| self.update(*id, |node| node.lookups += 1).is_some();
+        let count = |id: &NodeId| {
+            self.update(*id, |node| (node.lookups, node.moved_unseen) = (node.lookups + 1, false)).is_some()
+        };
         if let Some(id) = self.child(parent, name).filter(|&id| self.with(id, &same) == Some(true)).filter(count) {
             return Some(id);
         }
@@ -316,6 +320,14 @@ impl InodeTable {
         }
     }
 
+    /// As `rename`, for one that the kernel has not made itself.
+    pub fn rename_unseen(&self, from: (NodeId, &OsStr), to: (NodeId, &OsStr), flags: RenameFlags) {
+        self.rename(from, to, flags);
+        for moved in [from, to].into_iter().filter_map(|(parent, name)| self.child(parent, name)) {
+            self.update(moved, |node| node.moved_unseen = true);
+        }
+    }
+
     /// Makes a node stand for the copy that took its file's place.
     pub fn rebind(&self, id: NodeId, identity: Identity, owner: Owner) {
         let mut structure = self.structure.lock();
@@ -370,6 +382,7 @@ impl InodeTable {
             mode: stat.mode as u16,
             owner,
             cached: false,
+            moved_unseen: false,
             attr_stamp: 0,
             page_stamp: 0,
             heard: Heard::default(),

@@ -23,7 +23,7 @@ impl KernelCache {
         let (roots, nodes, inotify) = (Arc::<Roots>::default(), Arc::<InodeTable>::default(), Arc::new(Inotify::new()));
         let handles = Arc::new(Handles::new(nodes.clone()));
         let resolver = Arc::new(Resolver::new(tree.overlay(), tree.copy_up(), nodes.clone(), handles.clone()));
-        let invalidator = Arc::new(Invalidator::new(kernel, nodes.clone(), tree.overlay()));
+        let invalidator = Arc::new(Invalidator::new(kernel, nodes.clone(), resolver.clone()));
         let watches = Arc::new(Watches::new(inotify.clone(), nodes.clone(), resolver.clone(), invalidator.clone()));
         let entries =
             Arc::new(Entries::new(nodes.clone(), resolver.clone(), watches.clone(), tree.settings().native_worktree)?);

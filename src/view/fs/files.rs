@@ -21,7 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// On an older kernel, a direct write can leave a reader's cached page as it was, and the reader gets NUL bytes.
-const DIRECT_WRITES_SINCE: (u32, u32) = (6, 19);
+const DIRECT_WRITES_SINCE: kernel::Version = (6, 19);
 
 pub struct Opened {
     pub handle: u64,
@@ -205,7 +205,7 @@ impl Files {
         let is_filled_once = flags.contains(OFlags::WRONLY | OFlags::EXCL);
         let may_lock = (flags.intersects(OFlags::ACCMODE) && !is_filled_once) || self.locks.has_any(node);
         let flush = may_lock || matches!(&mode, Mode::Write(permit) if permit.is_redirected());
-        let direct = flags & OFlags::ACCMODE == OFlags::WRONLY && *kernel::VERSION >= DIRECT_WRITES_SINCE;
+        let direct = flags & OFlags::ACCMODE == OFlags::WRONLY && kernel::is_at_least(DIRECT_WRITES_SINCE);
         Opened { handle: self.handles.add(node, file, flags, mode, slot), keep_cache: false, flush, direct }
     }
 

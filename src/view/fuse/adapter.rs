@@ -149,9 +149,7 @@ impl Filesystem for Adapter {
             | InitFlags::FUSE_PARALLEL_DIROPS
             | InitFlags::FUSE_CACHE_SYMLINKS
             | InitFlags::FUSE_HANDLE_KILLPRIV_V2;
-        config
-            .add_capabilities(needed)
-            .map_err(|lacking| io::Error::other(format!("the kernel lacks {lacking:?}; Linux 5.11 has all")))?;
+        config.add_capabilities(needed).map_err(|lacking| io::Error::other(format!("the kernel lacks {lacking:?}")))?;
         let _ = config.set_max_write(1 << 20);
         let _ = config.set_max_background(128);
         Ok(())

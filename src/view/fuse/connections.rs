@@ -1,5 +1,6 @@
 //! The guard's way to tell the kernel something: one for the workspace, and one more for each `mount --at`.
 
+use crate::sys::{Errno, fail, kernel};
 use crate::view::cache::{Kernel, NodeId, Part, Side};
 use fuser::{INodeNo, Notifier};
 use parking_lot::RwLock;
@@ -27,6 +28,9 @@ impl Connections {
 // A failure means that the kernel has forgotten the node, or that the connection has ended.
 impl Kernel for Connections {
     fn expire_entry(&self, parent: NodeId, name: &OsStr) -> io::Result<()> {
+        if *kernel::ACTS_OLD {
+            return fail(Errno::NOTSUP);
+        }
         self.workspace.get().map_or(Ok(()), |notifier| notifier.expire_entry(INodeNo(parent), name))
     }
 

@@ -1,5 +1,6 @@
 //! The filesystem's answers, in the form that FUSE takes.
 
+use crate::sys::kernel;
 use crate::sys::namespace::OWN_IDS;
 use crate::view::cache::{Attr, Entry, Lookup};
 use crate::view::fs::{Opened, Page};
@@ -92,7 +93,7 @@ fn open_flags(opened: &Opened) -> FopenFlags {
     let mut flags = FopenFlags::empty();
     flags.set(FopenFlags::FOPEN_KEEP_CACHE, opened.keep_cache);
     flags.set(FopenFlags::FOPEN_DIRECT_IO, opened.direct);
-    flags.set(FopenFlags::FOPEN_NOFLUSH, !opened.flush);
+    flags.set(FopenFlags::FOPEN_NOFLUSH, !opened.flush && !*kernel::ACTS_OLD);
     flags
 }
 

@@ -32,6 +32,8 @@ pub struct Anchors {
     dir: RootedPath,
     /// Where an anchor is written before it gets its name.
     drafts: PathBuf,
+    /// That of its folders. Where a group shares the repository, anyone's `git gc` must be able to pack them.
+    mode: u32,
     layer: Arc<Layer>,
     refs: Arc<Refs>,
     locks: Arc<Locks>,
@@ -43,7 +45,16 @@ impl Anchors {
         repo: &Repo, shared: &RootedPath, layer: Arc<Layer>, refs: Arc<Refs>, locks: Arc<Locks>,
         publisher: Arc<Publisher>,
     ) -> Self {
-        Self { dir: shared.join(ANCHORS).join(&layer.id), drafts: repo.state_dir(), layer, refs, locks, publisher }
+        let mode = if repo.shared { 0o775 } else { 0o755 };
+        Self {
+            dir: shared.join(ANCHORS).join(&layer.id),
+            drafts: repo.state_dir(),
+            mode,
+            layer,
+            refs,
+            locks,
+            publisher,
+        }
     }
 
     /// One anchor for each entry.
@@ -147,7 +158,7 @@ impl Anchors {
             let mut draft = tempfile::NamedTempFile::new_in(&self.drafts)?;
             writeln!(draft, "{id}")?;
             draft.as_file().set_permissions(PermissionsExt::from_mode(0o644))?;
-            dir.make_dirs(0o755)?;
+            dir.make_dirs(self.mode)?;
             match draft.persist(anchor.path()) {
                 // `git pack-refs` has just pruned the empty folder.
                 Err(failed) if is(&failed.error, Errno::NOENT) && tries < 5 => tries += 1,

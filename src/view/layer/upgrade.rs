@@ -55,7 +55,7 @@ pub fn upgrade(
 
 /// Moves what the layer hid to a folder that outlives the worktree.
 fn displace(repo: &Repo, layer: &Layer, top: &RootedPath, root: &Path) -> io::Result<PathBuf> {
-    files::make_private_dir(&repo.state_dir())?;
+    repo.make_state_dir()?;
     let kept = RootedPath::root(&repo.state_dir())?.join("displaced").join(&layer.id).join(root);
     kept.parent().iter().try_for_each(|dir| dir.make_dirs(0o700))?;
     copy::relocate(&top.join(root), &kept, RenameFlags::NOREPLACE).map(|()| kept.path())

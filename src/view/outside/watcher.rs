@@ -127,7 +127,7 @@ impl Watcher {
         let is_that_folder = self.nodes.is(node, |node| now.stat.is_some_and(|stat| stat.identity == node.identity));
         let is_same_side = self.nodes.side(from.0).ok() == self.nodes.side(to.0).ok();
         if is_that_folder && is_same_side && !now.path.starts_with(old) && self.nodes.child(to.0, to.1).is_none() {
-            self.nodes.rename(from, to, RenameFlags::empty());
+            self.nodes.rename_unseen(from, to, RenameFlags::empty());
             [from, to].into_iter().for_each(|(dir, name)| self.invalidator.note_entry(dir, name, Some(node), stale));
         }
     }

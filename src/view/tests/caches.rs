@@ -1,6 +1,6 @@
 //! What the kernel remembers. Nothing here expires, so a missing invalidation shows as a wrong result.
 
-use crate::sys::Stat;
+use crate::sys::{Errno, Stat, fail};
 use crate::view::cache::{Kernel, NodeId, Part, Side};
 use parking_lot::Mutex;
 use std::collections::HashMap;
@@ -12,6 +12,8 @@ pub struct Caches {
     /// `None` for a name that is known to be absent.
     pub names: HashMap<(NodeId, OsString), Option<NodeId>>,
     pub inodes: HashMap<NodeId, Inode>,
+    /// As before Linux 6.5.
+    pub cannot_expire: bool,
 }
 
 pub struct Inode {
@@ -34,6 +36,9 @@ impl Caches {
 
 impl Kernel for Mutex<Caches> {
     fn expire_entry(&self, parent: NodeId, name: &OsStr) -> io::Result<()> {
+        if self.lock().cannot_expire {
+            return fail(Errno::NOTSUP);
+        }
         self.cut_entry(parent, name);
         Ok(())
     }

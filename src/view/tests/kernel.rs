@@ -65,6 +65,11 @@ impl FakeKernel {
         }
     }
 
+    /// Until the next `reset`, names can only be cut off, as on an old kernel.
+    pub fn act_old(&self) {
+        self.caches.lock().cannot_expire = true;
+    }
+
     /// An error is its errno.
     pub fn call(&self, way: Way, path: &Path, call: &Call) -> Result<(), i32> {
         self.retrying(|| self.try_call(way, path, call)).map_err(|error| error.raw_os_error().expect("no errno"))

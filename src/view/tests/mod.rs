@@ -99,9 +99,13 @@ fn files_behave_as_the_reference_does() {
     }
     let step = (any::<[u8; 10]>(), 0..16u8).prop_map(|(dice, looks)| Step { dice, looks });
     let game = Mutex::new(Game::new());
-    let play = |steps: Vec<Step>| {
+    let play = |(steps, is_old): (Vec<Step>, bool)| {
         let mut game = game.lock();
         game.reset();
+        if is_old {
+            game.kernel.act_old();
+            game.trace += "\non an old kernel";
+        }
         for (number, Step { dice, looks }) in steps.into_iter().enumerate() {
             let Some((way, path, call)) = game.oracle.choose(dice, number) else { continue };
             game.play(way, &path, &call);
@@ -114,7 +118,8 @@ fn files_behave_as_the_reference_does() {
         game.finish();
         Ok(())
     };
-    if let Err(TestError::Fail(reason, fewest)) = TestRunner::new(config).run(&vec(step, 1..16), play) {
+    if let Err(TestError::Fail(reason, fewest)) = TestRunner::new(config).run(&(vec(step, 1..16), any::<bool>()), play)
+    {
         let _ = catch_unwind(AssertUnwindSafe(|| play(fewest)));
         panic!("{reason}\nafter these steps:{}", game.lock().trace);
     }

@@ -1,8 +1,8 @@
 //! Ubuntu 24.04 and later give user namespaces only to programs that have a profile.
 
 use crate::error::{Context, Error, Result};
-use crate::sys::{files, namespace};
-use crate::workspace::mount_helper;
+use crate::sys::files;
+use crate::workspace::limits::Limits;
 use std::path::Path;
 
 const PROFILE: &str = include_str!("../../../packaging/apparmor/treeguard");
@@ -10,12 +10,17 @@ const PACKAGED: &str = "/usr/bin/treeguard";
 
 /// `has_namespaces` tells whether the trial was given them.
 pub fn check(has_namespaces: bool) -> Result<String> {
-    if namespace::is_root() || mount_helper::sysctl("kernel/apparmor_restrict_unprivileged_userns") != "1" {
+    let limits = Limits::here();
+    if limits.may_mount || !limits.needs_profile {
         return Ok("it does not restrict this user's namespaces".into());
     }
     let label = std::fs::read_to_string("/proc/self/attr/current").unwrap_or_default();
     if has_namespaces || label.starts_with("treeguard") {
         return Ok("treeguard may make user namespaces".into());
+    }
+    if limits.in_container {
+        let cure = limits.cure(std::io::ErrorKind::PermissionDenied);
+        return Err(Error::new("this container is refused user namespaces").hint(cure));
     }
     let binary = std::env::current_exe().context("cannot find treeguard's own file")?;
     Err(Error::new(format!("user namespaces are restricted, and {} has no profile", binary.display()))

@@ -3,16 +3,16 @@
 mod apparmor;
 mod trial;
 
-use super::mount_helper;
+use super::{limits, mount_helper, start};
 use crate::error::{Context, Error, Result};
 use crate::policy::{Options, Settings};
 use crate::repo::{Git, Place};
-use crate::sys::{Stat, namespace};
+use crate::sys::{Stat, kernel, namespace};
 use rustix::fs::inotify;
 use serde::Serialize;
 use std::path::Path;
 
-const OLDEST_KERNEL: (u32, u32) = (5, 11);
+const OLDEST_TESTED_KERNEL: kernel::Version = (6, 1);
 const OLDEST_TESTED_GIT: (u32, u32) = (2, 39);
 const FEW_WATCHES: u64 = 65536;
 
@@ -53,7 +53,11 @@ pub fn examine(dir: &Path) -> Vec<Check> {
     let has_namespaces =
         mount.as_ref().err().is_none_or(|error| fuse.as_ref().is_err_and(|own| own.hint == error.hint));
     vec![
-        Check::new("kernel", Failed, kernel(&rustix::system::uname().release().to_string_lossy())),
+        Check::new(
+            "kernel",
+            if kernel::is_at_least(kernel::OLDEST) { Warning } else { Failed },
+            linux(&kernel::release()),
+        ),
         Check::new("git", if git_version.is_ok() { Warning } else { Failed }, git_version.and_then(|line| git(&line))),
         Check::new("fuse", Failed, fuse),
         Check::new("apparmor", Failed, apparmor::check(has_namespaces)),
@@ -70,12 +74,14 @@ fn version(text: &str) -> Option<(u32, u32)> {
     Some((numbers.next()?, numbers.next()?))
 }
 
-fn kernel(release: &str) -> Result<String> {
-    if version(release).is_some_and(|found| found < OLDEST_KERNEL) {
-        let (major, minor) = OLDEST_KERNEL;
-        return Err(
-            Error::new(format!("Linux {release} is too old")).hint(format!("use Linux {major}.{minor} or later"))
-        );
+fn linux(release: &str) -> Result<String> {
+    start::must_be_new_enough(release)?;
+    if kernel::version(release) < OLDEST_TESTED_KERNEL {
+        let (major, minor) = OLDEST_TESTED_KERNEL;
+        return Err(Error::new(format!(
+            "Linux {release} should do, but is older than any that treeguard was tested on"
+        ))
+        .hint(format!("prefer Linux {major}.{minor} or later")));
     }
     Ok(format!("Linux {release}"))
 }
@@ -113,7 +119,7 @@ fn watches() -> Result<String> {
         .and_then(|watcher| inotify::add_watch(&watcher, "/", inotify::WatchFlags::DELETE_SELF))
         .context("workspaces will be slow, since no folder can be watched")
         .map_err(raise)?;
-    match mount_helper::sysctl("fs/inotify/max_user_watches").parse::<u64>() {
+    match limits::sysctl("fs/inotify/max_user_watches").parse::<u64>() {
         Ok(most @ ..FEW_WATCHES) => {
             Err(raise(Error::new(format!("only {most} watches: a large repository will be slow"))))
         }
@@ -134,9 +140,10 @@ mod tests {
 
     #[test]
     fn versions_compare_as_numbers() {
-        for (release, good) in [("5.9.16", false), ("5.10.0-28-amd64", false), ("5.11-rc1", true), ("6.1.0", true)] {
-            assert_eq!(kernel(release).is_ok(), good, "{release}");
+        for (release, words) in [("5.9.16", "too old"), ("5.10.0-28-amd64", "too old"), ("5.11-rc1", "should do")] {
+            assert!(linux(release).unwrap_err().to_string().contains(words), "{release}");
         }
+        assert!(linux("6.1.0").is_ok());
         for (line, good) in [("git version 2.9.5", false), ("git version 2.39.5", true), ("git version 3.0.0", true)] {
             assert_eq!(git(line).is_ok(), good, "{line}");
         }

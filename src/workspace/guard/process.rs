@@ -4,7 +4,8 @@ use super::state::Guard;
 use super::{requests, setup};
 use crate::error::{Context, Result};
 use crate::sys::{message, namespace, raw};
-use crate::workspace::mount_helper::{self, MountHelper};
+use crate::workspace::limits;
+use crate::workspace::mount_helper::MountHelper;
 use crate::workspace::protocol::Launch;
 use std::fs::File;
 use std::io;
@@ -48,7 +49,7 @@ pub fn main() -> io::Result<()> {
 /// whatever their modes, so that the kernel's check of the caller is the only one.
 fn start_helper() -> Result<MountHelper> {
     if !namespace::may_mount() {
-        namespace::new_user().map_err(|cause| mount_helper::refused("cannot make a user namespace", cause))?;
+        namespace::new_user().map_err(|cause| limits::refused("cannot make a user namespace", cause))?;
     }
     MountHelper::start().context("cannot start the guard's mounting process")
 }

@@ -58,7 +58,7 @@ pub fn git_is_at_least(major: u32, minor: u32) -> bool {
     new_enough
 }
 
-fn not_tested(reason: &str) {
+pub fn not_tested(reason: &str) {
     assert!(env::var_os("TREEGUARD_TEST_NO_SKIPS").is_none(), "cannot run: {reason}");
     let _ = writeln!(io::stderr(), "\nNOT TESTED: {}: {reason}", thread::current().name().unwrap_or_default());
 }
