@@ -1,5 +1,5 @@
 //! Black-box tests: the real binary, real mounts and real git, on throw-away repositories.
-//! `scripts/test` runs them as root and as an unprivileged user.
+//! `scripts/test` runs them as an ordinary user, and with `--as-root` as root.
 
 mod support;
 

@@ -19,7 +19,7 @@ fn any_path(rng: &mut Rng, top: &Path) -> PathBuf {
 
 fn any_call(rng: &mut Rng, top: &Path) -> io::Result<()> {
     let (path, to) = (any_path(rng, top), any_path(rng, top));
-    match rng.u8(..12) {
+    match rng.u8(..13) {
         0 | 1 => fs::write(path, vec![b'x'; rng.usize(..20_000)]),
         2 => fs::create_dir_all(path),
         3 | 4 => fs::rename(path, to),
@@ -29,6 +29,8 @@ fn any_call(rng: &mut Rng, top: &Path) -> io::Result<()> {
         8 => fs::hard_link(path, to),
         9 => fs::set_permissions(path, fs::Permissions::from_mode(0o755)),
         10 => fs::read_dir(path)?.try_for_each(|entry| entry?.metadata().map(drop)),
+        // Without this, renames would nest the folders hundreds deep.
+        11 => fs::remove_dir_all(path.join("a")),
         _ => fs::read(path).map(drop),
     }
 }
