@@ -37,12 +37,12 @@ def commit_all(main: Path) -> None:
     run(main, "git", "commit", "-qm", "first")
 
 
-def make_repository(cache: Path, main: Path) -> None:
-    run(cache, "cp", "-r", "tree", main)
+def make_repository(cache: Path, source: str, main: Path, dependencies: dict[str, str]) -> None:
+    run(cache, "cp", "-r", source, main)
     commit_all(main)
     run(main, "git", "pack-refs", "--all")
-    run(cache, "cp", "-r", "--preserve=timestamps", "venv", main / ".venv")
-    run(cache, "cp", "-r", "modules/node_modules", main)
+    for name, place in dependencies.items():
+        run(cache, "cp", "-r", "--preserve=timestamps", name, main / place)
 
 
 def add_worktree(main: Path, name: str) -> Path:
@@ -66,17 +66,32 @@ def unmount_all(scratch: Path) -> None:
             unmount(gitfile.parent)
 
 
+GUARDS: dict[str, Sequence[str]] = {
+    "treeguard": ["--dot-git", "directory"],
+    "gitfile": ["--dot-git", "file"],
+    "native": ["--native"],
+}
+PEERS = ["bindfs", "fuse-overlayfs"]
+NAMES = ["plain", *GUARDS, "floor", *PEERS]
+# An agent takes longer than this to start and to think.
+START_UP = 2
+
+
 @dataclass
 class Arm:
+    """One way to a worktree. A guard that is not mounted starts with the first script, as under a plain `run`."""
+
     name: str
     worktree: Path
-    directory: Path
-    guard: int | None = None
     shell: subprocess.Popen[str] | None = None
+
+    @property
+    def directory(self) -> Path:
+        return self.worktree if self.name == "plain" or self.name in GUARDS else self.worktree.with_suffix(".mount")
 
     def time(self, script: str) -> float:
         if self.shell is None:
-            wrapper = ["treeguard", "run", "--quiet", "--"] if self.guard else []
+            wrapper = ["treeguard", "run", "--quiet", *GUARDS[self.name], "--"] if self.name in GUARDS else []
             program = Path(os.environ["HOME"], "aider")
             program.write_text(STOPWATCH)
             command = [*wrapper, sys.executable, str(program)]
@@ -89,38 +104,51 @@ class Arm:
             raise RuntimeError(f"{self.name}: `{script}` exited with {status}")
         return float(seconds)
 
-    def close(self) -> None:
+    def start(self) -> None:
+        """Starts afresh, with nothing of FUSE's cached, and lets the start-up pass."""
+        self.close()
+        if self.directory != self.worktree:
+            self.mount()
+        self.time(f"sleep {START_UP}")
+
+    def mount(self) -> None:
+        upper, work = (self.worktree.with_suffix(suffix) for suffix in (".upper", ".work"))
+        for folder in (self.directory, upper, work):
+            folder.mkdir(exist_ok=True)
+        options = {
+            "floor": [str(self.worktree)],
+            "bindfs": ["--no-allow-other", str(self.worktree)],
+            "fuse-overlayfs": ["-o", f"lowerdir={self.worktree},upperdir={upper},workdir={work}"],
+        }
+        server = subprocess.Popen([self.name, *options[self.name], self.directory], stderr=subprocess.DEVNULL)
+        while not os.path.ismount(self.directory):
+            if server.poll():
+                raise RuntimeError(f"{self.name} cannot mount")
+            time.sleep(0.01)
+
+    def leave(self) -> None:
         if self.shell:
             self.shell.communicate()
             self.shell = None
-        if self.guard:
+
+    def close(self) -> None:
+        self.leave()
+        if self.name in GUARDS:
             unmount(self.worktree)
-            self.guard = None
         elif os.path.ismount(self.directory):
             run(self.worktree, "fusermount3", "-uz", self.directory)
 
 
-GUARDS: dict[str, Sequence[str]] = {
-    "treeguard": ["--dot-git", "directory"],
-    "gitfile": ["--dot-git", "file"],
-    "native": ["--native"],
-}
-PEERS = ["bindfs", "fuse-overlayfs"]
-NAMES = ["plain", *GUARDS, *PEERS]
-
-
-def open_arm(main: Path, name: str) -> Arm:
-    worktree = add_worktree(main, name)
-    arm = Arm(name, worktree, worktree)
-    if name not in GUARDS:  # a guard inherits them
-        run(main, "cp", "-a", ".venv", "node_modules", worktree)
-    if name in GUARDS:
-        arm.guard = mount(worktree, *GUARDS[name])
-    elif name in PEERS:
-        arm.directory, upper, work = (worktree.with_suffix(suffix) for suffix in (".mount", ".upper", ".work"))
-        for folder in (arm.directory, upper, work):
-            folder.mkdir()
-        layers = f"lowerdir={worktree},upperdir={upper},workdir={work}"
-        options = ["--no-allow-other", str(worktree)] if name == "bindfs" else ["-o", layers]
-        subprocess.run([name, *options, arm.directory], check=True, stderr=subprocess.DEVNULL)
+def make_arm(main: Path, name: str) -> Arm:
+    arm = Arm(name, add_worktree(main, f"{main.name}-{name}"))
+    if name in GUARDS:  # it inherits them
+        run(arm.worktree, "treeguard", "run", "--quiet", *GUARDS[name], "--", "true")
+        arm.close()
+    else:
+        run(main, "cp", "-a", *(it for it in (".venv", "node_modules") if (main / it).exists()), arm.worktree)
     return arm
+
+
+def rotated(arms: Sequence[Arm], turn: int) -> list[Arm]:
+    """Each turn starts with another arm."""
+    return [*arms[turn % len(arms) :], *arms[: turn % len(arms)]]

@@ -9,11 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
-from arms import Arm, add_worktree, commit_all, mount, run, timed, unmount
+from arms import START_UP, Arm, add_worktree, commit_all, mount, run, timed, unmount
 from report import header, ratios, row, spread
-from work import Work
+from work import STATUS, Work
 
-STATUS = ("git", "status", "--short")
 TRUE = ("treeguard", "run", "--", "true")
 
 
@@ -32,19 +31,18 @@ def cold_start(worktree: Path) -> float:
 
 
 def start(plain: Arm, worktree: Path, rounds: int) -> None:
-    status, cold, join, first = [], [], [], []
+    status, cold, again, join = [], [], [], []
     for _ in range(rounds):
-        status.append(min(plain.time(" ".join(STATUS)) for _ in range(3)))
+        status.append(min(plain.time(STATUS) for _ in range(3)))
         cold.append(min(cold_start(worktree) for _ in range(3)))
-        unmount(worktree)
-        arm = Arm("treeguard", worktree, worktree, mount(worktree))
-        time.sleep(1)
-        arm.time(":")
-        first.append(arm.time(" ".join(STATUS)))
+        time.sleep(START_UP)
+        again.append(min(timed(worktree, *TRUE) for _ in range(3)))
+        mount(worktree)
+        time.sleep(START_UP)
         join.append(min(timed(worktree, *TRUE) for _ in range(3)))
-        arm.close()
+    unmount(worktree)
     header("Starting, as a ratio to one plain `git status`", "work", "time", "ratio", "target")
-    for name, times, target in [("run, cold", cold, 1), ("run, joining", join, 0.2), ("first git status", first, 1.5)]:
+    for name, times, target in [("run, cold", cold, 1), ("run, once more", again, 1), ("run, joining", join, 0.2)]:
         found = ratios(times, status)
         verdict = "met" if median(found) <= target else "missed"
         row(name, f"{median(times) * 1000:.0f} ms", spread(found), f"{target}: {verdict}")
@@ -55,7 +53,7 @@ def requests(worktree: Path, works: Sequence[Work]) -> None:
     unmount(worktree)
     trace = Path(run(worktree, "git", "rev-parse", "--absolute-git-dir").strip()) / "treeguard/guard.log"
     run(worktree, "env", "TREEGUARD_TRACE=debug", "treeguard", "mount", "--json")
-    arm = Arm("treeguard", worktree, worktree, mount(worktree))
+    arm = Arm("treeguard", worktree)
     header("FUSE requests", "work", "requests", "most of them")
     for work in works:
         for script in [work.before, work.script, work.after] * min(work.repeats, 2) + [work.before, "sleep 0.4"]:
@@ -91,11 +89,10 @@ def scale(scratch: Path) -> None:
         os.sync()
         cold = median(cold_start(worktree) for _ in range(9))
         unmount(worktree)
-        arm = Arm("treeguard", worktree, worktree, guard=-1)  # started by `run`, which walks nothing ahead
-        arm.time(":")
-        pid = mount_pid(worktree)
-        idle, join = memory(pid), median(timed(worktree, *TRUE) for _ in range(9))
-        arm.time("find a* -type f -size 0")
+        arm, pid = Arm("treeguard", worktree), mount(worktree)
+        idle = memory(pid)
+        arm.time("find a* -type f -size 0; sleep 2")
+        join = median(timed(worktree, *TRUE) for _ in range(9))
         each = f"{(memory(pid) - idle) * 1e6 / files:.0f} bytes" if refs else ""
         time.sleep(1)
         before = processor_time(pid)
@@ -103,12 +100,6 @@ def scale(scratch: Path) -> None:
         used = f"{(processor_time(pid) - before) * 1000:.1f} ms"
         row(files, refs, f"{cold * 1000:.0f} ms", f"{join * 1000:.0f} ms", f"{idle:.1f} MB", each, used)
         arm.close()
-
-
-def mount_pid(worktree: Path) -> int:
-    found = re.search(r'"pid": *(\d+)', run(worktree, "treeguard", "status", "--json"))
-    assert found, "no guard runs"
-    return int(found[1])
 
 
 def workers(scratch: Path) -> None:
@@ -120,16 +111,15 @@ def workers(scratch: Path) -> None:
     trees = [add_worktree(main, f"crowd-{number}") for number in range(32)]
     header("Workers at once, each making 10 commits", "workers", "each guard's CPU", "each guard's memory")
     for count in (1, 8, 32):
-        arms = [Arm("treeguard", tree, tree, mount(tree)) for tree in trees[:count]]
-        pids = [arm.guard for arm in arms if arm.guard]
+        pids = [mount(tree) for tree in trees[:count]]
         time.sleep(1)
         before = [processor_time(pid) for pid in pids]
         jobs = " ".join(f"treeguard -C {tree.name} run -- sh -ec '{script}' &" for tree in trees[:count])
         run(scratch, "sh", "-c", f"{jobs} wait")
         used = median(processor_time(pid) - then for pid, then in zip(pids, before))
         row(count, f"{used * 1000:.0f} ms", f"{median(map(memory, pids)):.1f} MB")
-        for arm in arms:
-            arm.close()
+        for tree in trees[:count]:
+            unmount(tree)
 
 
 def ready(main: Path) -> None:

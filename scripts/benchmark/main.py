@@ -8,69 +8,113 @@ import signal
 import subprocess
 import sys
 import tarfile
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
+import cold
 import costs
 import report
 import steps
 import work
-from arms import NAMES, make_repository, open_arm, run, unmount_all
+from arms import NAMES, Arm, make_arm, make_repository, run, unmount_all
+
+QUICK = {"rounds": 1, "only": ["session", "first"], "arms": ["plain", "treeguard", *NAMES[-2:]]}
 
 
-def main() -> None:
+def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("cache", type=Path)
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", action="append", default=[])
+    parser.add_argument("--arms", type=lambda names: ["plain", "treeguard", *names.split(",")], default=NAMES)
+    parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
+    if options.quick:
+        vars(options).update(QUICK)
+    return options
+
+
+def make_arms(stack: ExitStack, checkout: Path, names: Sequence[str]) -> list[Arm]:
+    arms = [make_arm(checkout, name) for name in NAMES if name in names]
+    for arm in arms:
+        stack.callback(arm.close)
+        # Git reads each file that is as new as its index, until it has written that once more.
+        run(arm.worktree, "sh", "-c", "sleep 1; git status --short")
+    os.sync()
+    return arms
+
+
+def make_tree(cache: Path, checkout: Path, archive: Path) -> None:
+    make_repository(cache, "tree", checkout, {"venv": ".venv", "modules/node_modules": "node_modules"})
+    files = run(checkout, "git", "ls-files").splitlines()
+    with tarfile.open(archive, "w") as tar:
+        for name in files[:10_000]:
+            tar.add(checkout / name, name)
+    print(f"\nThe tree has {len(files):,} files.")
+
+
+def main() -> None:
+    options = parse()
     scratch: Path = options.scratch
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("ended"))
 
     def wanted(name: str) -> bool:
         return not options.only or any(word in name for word in options.only)
 
-    checkout, archive = scratch / "main", scratch / "files.tar"
+    checkout, archive, packages = scratch / "main", scratch / "files.tar", scratch / "packages"
     (scratch / "home").mkdir()
-    os.environ.update(HOME=str(scratch / "home"), MAIN=str(checkout), ARCHIVE=str(archive), TMPDIR=str(scratch))
+    os.environ.update(HOME=str(scratch / "home"), TMPDIR=str(scratch))
+    os.environ.update(MAIN=str(checkout), ARCHIVE=str(archive), PACKAGES=str(packages))
     for key, value in [("user.name", "Worker"), ("user.email", "worker@example.com"), ("gc.auto", "0")]:
         run(scratch, "git", "config", "--global", key, value)
     atexit.register(unmount_all, scratch)
+    version = run(scratch, "git", "--version").strip()
+    print(f"Linux {platform.release()}, {os.cpu_count()} cores, {version}, uid {os.getuid()}")
     works = [each for each in work.ALL if wanted(each.name)]
     # With `history`, the other words pick the work of that part alone.
     with_history, works = works or work.ALL, [] if "history" in options.only else works
+    everyday = [name for name in options.arms if name != "gitfile"]
+    results: dict[str, work.Samples] = {}
 
-    if works or any(map(wanted, ("start", "requests", "ready", "history"))):
-        make_repository(options.cache, checkout)
-        files = run(checkout, "git", "ls-files").splitlines()
-        with tarfile.open(archive, "w") as tar:
-            for name in files[:10_000]:
-                tar.add(checkout / name, name)
-        version = run(scratch, "git", "--version").strip()
-        print(f"{len(files)} files, Linux {platform.release()}, {os.cpu_count()} cores, {version}, uid {os.getuid()}")
+    def show(found: dict[str, work.Samples]) -> None:
+        for name, samples in found.items():
+            report.work_row(name, samples, cold.TARGETS.get(name))
+        results.update({name: found[name] for name in cold.TARGETS if name in found})
+
+    if wanted("session"):
+        make_repository(options.cache, "django", scratch / "django", {"django_venv": ".venv"})
+        count = min(options.rounds, 3)  # each has twenty rounds of its own
+        report.work_header(count)
         with ExitStack() as stack:
-            arms = {}
-            for name in NAMES if works else NAMES[:2]:
-                arms[name] = open_arm(checkout, name)
-                stack.callback(arms[name].close)
-                arms[name].time("sleep 1; git status --short")
-            title = f"Ratios to the plain disk: the median of {options.rounds} rounds, and their range"
-            report.header(title, "work", *NAMES, "target")
-            results = {}
+            show(cold.sessions(make_arms(stack, scratch / "django", everyday), count))
+    if works or any(map(wanted, ("first", "start", "requests", "ready", "history"))):
+        make_tree(options.cache, checkout, archive)
+        if works or wanted("requests") or wanted("history"):
+            run(scratch, "cp", "-a", "--no-preserve=ownership", options.cache / "packages", packages)
+        with ExitStack() as stack:
+            arms = make_arms(stack, checkout, options.arms if works or wanted("first") else NAMES[:2])
+            report.work_header(options.rounds)
+            if wanted("first"):
+                show(cold.first_commands([arm for arm in arms if arm.name in everyday], options.rounds))
+            for arm in arms:
+                if works and not arm.shell:
+                    arm.start()
             for each in works:
-                results[each.name] = work.measure(each, list(arms.values()), options.rounds)
-                report.work_row(each, results[each.name])
-            (scratch / "chart.svg").write_text(report.chart({k: v for k, v in results.items() if "bindfs" in v}))
-            arms["treeguard"].close()
+                results[each.name] = work.measure(each, arms, options.rounds)
+                report.work_row(each.name, results[each.name], each.target)
+            arms[1].close()
             if wanted("start"):
-                costs.start(arms["plain"], arms["treeguard"].worktree, options.rounds)
+                costs.start(arms[0], arms[1].worktree, options.rounds)
             if wanted("requests"):
-                costs.requests(arms["treeguard"].worktree, works or work.ALL)
+                costs.requests(arms[1].worktree, works or work.ALL)
         if wanted("history"):
             steps.measure(checkout, with_history, options.rounds)
         if wanted("ready"):
             costs.ready(checkout)
+    charted = {name: samples for name, samples in results.items() if report.COLOURS.keys() <= samples.keys()}
+    (scratch / "chart.svg").write_text(report.chart(charted))
     if wanted("inherit 50,000"):
         costs.inherit(scratch, options.rounds)
     if wanted("scale"):

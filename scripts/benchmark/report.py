@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from html import escape
 from statistics import median
 
-from arms import NAMES, PEERS
-from work import BEAT_PEERS, Samples, Work
+from arms import NAMES
+from work import Samples
 
 COLOURS = {"treeguard": "#1a7f37", "native": "#6fdd8b", "bindfs": "#8c959f", "fuse-overlayfs": "#c6cdd5"}
 
@@ -31,19 +31,21 @@ def spread(values: Sequence[float]) -> str:
     return f"{median(values):.{digits}f} ({min(values):.{digits}f}–{max(values):.{digits}f})"
 
 
-def work_row(work: Work, samples: Samples) -> None:
-    found = {name: ratios(times, samples["plain"]) for name, times in samples.items()}
-    target = work.target
-    if target == BEAT_PEERS:
-        target = 0.8 * min(median(found[peer]) for peer in PEERS)
-    met = all(median(found[name]) <= target for name in ("treeguard", "gitfile") if name in found)
-    cells = [spread(found[name]) if name in found else "" for name in NAMES[1:]]
-    row(work.name, f"{median(samples['plain']) * 1000:.0f} ms", *cells, f"{target:.3g}: {'met' if met else 'missed'}")
+def work_header(rounds: int) -> None:
+    header(f"Ratios to the plain disk: the median of {rounds}, and their range", "work", *NAMES, "target")
+
+
+def work_row(name: str, samples: Samples, target: float | None) -> None:
+    found = {arm: ratios(times, samples["plain"]) for arm, times in samples.items()}
+    cells = [spread(found[arm]) if arm in found else "" for arm in NAMES[1:]]
+    met = target and all(median(found[arm]) <= target for arm in ("treeguard", "gitfile") if arm in found)
+    verdict = f"{target:.3g}: {'met' if met else 'missed'}" if target else ""
+    row(name, f"{median(samples['plain']) * 1000:.0f} ms", *cells, verdict)
 
 
 def chart(results: dict[str, Samples]) -> str:
     """Bars on a logarithmic scale, from the plain disk's time onwards."""
-    left, top, step, bar, per_doubling = 160, 58, 52, 11, 110
+    left, top, step, bar, per_doubling = 190, 58, 52, 11, 110
     height = top + step * len(results) + 8
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{height}" font-family="sans-serif"',
@@ -59,7 +61,7 @@ def chart(results: dict[str, Samples]) -> str:
         parts.append(f'<text x="{left - 8}" y="{y + 2 * bar + 4}" text-anchor="end">{escape(title)}</text>')
         for place, (name, colour) in enumerate(COLOURS.items()):
             ratio = median(ratios(samples[name], samples["plain"]))
-            width, at = min(2 + per_doubling * max(0.0, math.log2(ratio)), 560), y + bar * place
+            width, at = min(2 + per_doubling * max(0.0, math.log2(ratio)), 520), y + bar * place
             parts.append(f'<rect x="{left}" y="{at}" width="{width:.0f}" height="{bar - 1}" fill="{colour}"/>')
             parts.append(f'<text x="{left + width + 4:.0f}" y="{at + 9}" font-size="10">{ratio:.1f}×</text>')
     return "\n".join([*parts, "</svg>\n"])

@@ -26,7 +26,8 @@ def open_arm(main: Path, name: str, policy: str) -> Arm:
     (config / "treeguard").mkdir(parents=True)
     (config / "treeguard/config.toml").write_text(policy)
     os.environ["XDG_CONFIG_HOME"] = str(config)
-    arm = Arm("treeguard", worktree, worktree, mount(worktree))
+    mount(worktree)
+    arm = Arm("treeguard", worktree)
     arm.time("sleep 1; git status --short")
     del os.environ["XDG_CONFIG_HOME"]
     return arm
@@ -66,13 +67,13 @@ def large_undo(arm: Arm, rounds: int) -> None:
 
 
 def long_history(main: Path, arm: Arm) -> None:
-    assert arm.guard
+    guard = mount(arm.worktree)
     agent = main.parent / "aider"
     agent.write_text(SHORT_STEPS)
     header("The guard's memory", "steps", "memory")
     for count in range(2000, 8001, 2000):
         run(arm.worktree, "treeguard", "run", "--quiet", "--", sys.executable, agent)
-        row(count, f"{memory(arm.guard):.1f} MB")
+        row(count, f"{memory(guard):.1f} MB")
 
     # The last real step, again and again under new numbers.
     last = json.loads(run(arm.worktree, "treeguard", "history", "--json"))[-1]["step"]

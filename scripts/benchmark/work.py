@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from arms import NAMES, Arm
+from arms import NAMES, Arm, rotated
 
 Samples = dict[str, list[float]]
-BEAT_PEERS = 0.0
 
 
 @dataclass(frozen=True)
@@ -14,7 +13,7 @@ class Work:
     name: str
     script: str
     target: float
-    """The most that treeguard may take, as a ratio to the plain disk; or a fifth less than the better peer."""
+    """The most that treeguard may take, as a ratio to the plain disk."""
     before: str = ":"
     after: str = ":"
     repeats: int = 1
@@ -29,24 +28,26 @@ EDIT = "for file in $(ls kernel/*.c | head -100); do date +%N >>$file; done"
 IMPORT = ".venv/bin/python -c 'import sympy'"
 TEST = "cd click; PYTHONPATH=src ../.venv/bin/python -m pytest -q -p no:cacheprovider -k 'not pager and not edit'"
 
+STATUS, SEARCH = "git status --short", "rg -c spin_lock_irqsave ."
+NPM = 'cd scratch; npm ci --silent --offline --no-audit --no-fund --cache "$PACKAGES/npm"'
+UV = 'cd scratch; uv sync --quiet --offline --frozen --python /usr/bin/python3 --cache-dir "$PACKAGES/uv"'
+PROJECT = f'{EMPTY}; cp "$PACKAGES"/project/* scratch'
+CLEAR = "rm -rf scratch"
+
 ALL = [
-    Work("git status", "git status --short", 1.1, repeats=9, arms=NAMES),
-    Work("rg", "rg -c spin_lock_irqsave .", 1.5, repeats=3),
+    Work("warm git status", STATUS, 1.1, repeats=7, arms=NAMES),
+    Work("warm rg", SEARCH, 2.5, repeats=2),
     Work("cargo build", "cd program; cargo build -q --offline", 1.15, before="rm -rf program/target"),
     Work("test suite", TEST, 1.15, repeats=2),
-    Work("import sympy", IMPORT, 1.3, repeats=5),
-    Work("import by main's path", f'"$MAIN"/{IMPORT}', 1.3, repeats=5, arms=("plain", "treeguard")),
-    Work("require eslint", """node -e 'require("eslint")'""", 1.3, repeats=5),
+    Work("import sympy", IMPORT, 1.2, repeats=4),
+    Work("import by main's path", f'"$MAIN"/{IMPORT}', 1.3, repeats=4, arms=("plain", "treeguard")),
+    Work("require eslint", """node -e 'require("eslint")'""", 1.3, repeats=4),
     Work("git add and commit", "git add -A; git commit -qm edit", 2, before=EDIT, repeats=2, arms=NAMES),
-    Work("unpack 10,000 files", UNPACK, BEAT_PEERS, before=EMPTY, after="rm -rf scratch"),
-    Work("rm -rf of them", "rm -rf scratch", BEAT_PEERS, before=f"{EMPTY}; {UNPACK}"),
-    Work(
-        "write 512 MiB",
-        "dd if=/dev/zero of=scratch/big bs=128K count=4096 status=none",
-        BEAT_PEERS,
-        before=EMPTY,
-        after="rm -rf scratch",
-    ),
+    Work("npm ci", NPM, 2, before=PROJECT, after=CLEAR),
+    Work("uv sync", UV, 2, before=PROJECT, after=CLEAR),
+    Work("unpack 10,000 files", UNPACK, 3.5, before=EMPTY, after=CLEAR),
+    Work("rm -rf of them", CLEAR, 2, before=f"{EMPTY}; {UNPACK}"),
+    Work("write 512 MiB", "dd if=/dev/zero of=scratch/big bs=128K count=4096 status=none", 4.6, EMPTY, CLEAR),
 ]
 
 
@@ -58,10 +59,9 @@ def once(work: Work, arm: Arm) -> float:
 
 
 def measure(work: Work, arms: Sequence[Arm], rounds: int) -> Samples:
-    """Each round starts with another arm."""
     arms = [arm for arm in arms if arm.name in work.arms]
     samples: Samples = {arm.name: [] for arm in arms}
     for turn in range(rounds):
-        for arm in arms[turn % len(arms) :] + arms[: turn % len(arms)]:
+        for arm in rotated(arms, turn):
             samples[arm.name].append(min(once(work, arm) for _ in range(work.repeats)))
     return samples

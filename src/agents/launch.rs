@@ -43,7 +43,7 @@ impl Launch<'_> {
         }
         entry.enter(dir, command)?;
         editable.keep_in_place();
-        let inside = Inside::of(dir).ok_or_else(|| Error::new("cannot find the workspace's own folder"))?;
+        let inside = Inside::of(dir).ok_or_else(|| Error::new("cannot find the guard's own folder"))?;
         cures.apply(inside.folder(), command).iter().for_each(|crossing| reporter.warn(crossing));
         super::crossing(dir, self.words).into_iter().for_each(|crossing| reporter.warn(crossing));
         Ok(entry)
@@ -65,7 +65,7 @@ impl Launch<'_> {
         }
         if request.prefers_gitfile && request.options.dot_git.is_none() && entry.info.dot_git == DotGit::Directory {
             self.reporter.warn(
-                "in this workspace .git is a directory, so this agent will not find its trust and memory; `--dot-git file` keeps them",
+                "the running guard shows .git as a directory, so this agent will not find its trust and memory; `--dot-git file` keeps them",
             );
         }
         Ok(())

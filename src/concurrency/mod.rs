@@ -5,5 +5,5 @@ mod keyed_lock;
 mod memo;
 
 pub use cache::Cache;
-pub use keyed_lock::KeyedLock;
+pub use keyed_lock::{KeyGuard, KeyedLock};
 pub use memo::Memo;

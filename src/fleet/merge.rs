@@ -18,6 +18,7 @@ use crate::repo::{ObjectId, RefName, Worktree};
 use crate::view::private;
 use crate::words::quoted;
 use serde::Serialize;
+use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub struct Merging<'a> {
@@ -298,16 +299,34 @@ impl<'a> Merger<'a> {
         let [tags, remotes] = private::tags_and_remotes(&worker.worktree).unwrap_or_default();
         for (names, noun) in [(tags, "tag"), (remotes, "remote")].into_iter().filter(|(names, _)| !names.is_empty()) {
             let named = describe::some(&Vec::from_iter(names.into_iter().map(Into::into)), noun);
-            self.fleet.user().note(&format!("{} has {named} of its own, which main does not get", worker.name));
+            self.fleet
+                .user()
+                .note(&format!("{} has {named} of its own, which a merge does not bring along", worker.name));
         }
     }
 
+    /// Git commits any repository within a worktree as a link to one of its commits, be it a submodule or not.
     fn mention_submodules(&self, old: &ObjectId, new: &ObjectId) {
-        let count = |option| git::differences(self.fleet.git(), old, new, &[option]).map(|paths| paths.len()).ok();
-        if count("--ignore-submodules=none") != count("--ignore-submodules=all") {
-            self.fleet
-                .user()
-                .note("a submodule has changed: push its commits from the worker, then run `git submodule update`");
+        let changed = |option| git::differences(self.fleet.git(), old, new, &["--diff-filter=d", option]);
+        let (Ok(mut links), Ok(files)) = (changed("--ignore-submodules=none"), changed("--ignore-submodules=all"))
+        else {
+            return;
+        };
+        let files = BTreeSet::from_iter(files);
+        links.retain(|path| !files.contains(path));
+        for path in links {
+            let listed =
+                ["config", "--blob", &format!("{new}:.gitmodules"), "--fixed-value", "--get-regexp", "[.]path$"];
+            self.fleet.user().note(&match self.fleet.git().args(listed).arg(&path).run() {
+                Ok(_) => format!(
+                    "the submodule {} has changed: push its commits from the worker, then run `git submodule update`",
+                    quoted(&path)
+                ),
+                Err(_) => format!(
+                    "{} is a repository of its own, so only a link to it was merged; its files are still in the worktree",
+                    quoted(&path)
+                ),
+            });
         }
     }
 }

@@ -148,7 +148,7 @@ impl<'a> Fleet<'a> {
             .min_by_key(|rel| files::bytes(rel).len());
         files::within(path, &worker.worktree.path).map(Path::to_owned).or(in_another).ok_or_else(|| {
             Error::new(format!("{} is not in the worktree of {}", path.display(), worker.name))
-                .hint("name a path in that worktree, or its like in the main checkout")
+                .hint("name a path in that worktree, or the same path in the main checkout")
         })
     }
 

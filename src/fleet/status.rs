@@ -126,9 +126,9 @@ impl<'a> Surveyor<'a> {
             Ok(pids) => {
                 let pids = Vec::from_iter(pids.iter().map(u32::to_string)).join(", ");
                 status.running = true;
-                status
-                    .problems
-                    .push(format!("its guard has ended, so every write fails for pid {pids}; start that again"));
+                status.problems.push(format!(
+                    "its guard has ended, so every write by pid {pids} fails; end that, and start it again"
+                ));
             }
             Err(error) => status.problems.push(error.with_hint().replace('\n', "; ")),
         }

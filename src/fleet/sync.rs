@@ -138,7 +138,7 @@ impl<'a> Syncer<'a> {
         if self.bases.holds(&tip, &standing.base_tip)? {
             return self.bases.standing_against(worker, name, tip);
         }
-        self.fleet.user().warn(&format!("{base} and {name} have parted, so {} follows {base}", worker.name));
+        self.fleet.user().warn(&format!("{base} and {name} have diverged, so {} follows {base}", worker.name));
         Ok(standing)
     }
 

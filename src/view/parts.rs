@@ -10,6 +10,7 @@ use crate::policy::{DotGit, Hidden, Settings};
 use crate::repo::format::Format;
 use crate::repo::includes::Outside;
 use crate::repo::{Repo, Worktree};
+use crate::sys::{Stat, files};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -20,6 +21,8 @@ pub struct Parts {
     pub settings: Settings,
     /// A config file that git would include differently with a `.git` directory.
     pub obstacle: Option<PathBuf>,
+    /// See `premises`.
+    pub premises: u64,
     pub areas: Arc<AreaMap>,
     pub layer: Arc<Layer>,
     /// `None` in a bare layout.
@@ -34,6 +37,7 @@ impl Parts {
         let format = Format::of(&repo);
         // This is also the check that git runs, and accepts the repository.
         let outside = Outside::of(&repo, &worktree)?;
+        let premises = premises(&repo, &worktree, &settings, &outside);
         let is_linked = worktree.path.join(".git").is_symlink();
         let may_pin = !(settings.dot_git == DotGit::File
             || settings.native_worktree
@@ -74,7 +78,7 @@ impl Parts {
         let overlay = Arc::new(overlay);
         let judge = Arc::new(Judge::new(&repo, &settings, overlay.clone(), main, &git));
 
-        let parts = Self { repo, worktree, settings, obstacle, areas, layer, inherited, git, overlay, judge };
+        let parts = Self { repo, worktree, settings, obstacle, premises, areas, layer, inherited, git, overlay, judge };
         parts.rescan()?;
         parts
             .settings
@@ -91,6 +95,13 @@ impl Parts {
         Ok(parts)
     }
 
+    /// Whether parts that were opened now would be the same. `hide` goes by all of main's index and ignore rules.
+    pub fn are_current(&self) -> bool {
+        let Self { repo, worktree, settings, .. } = self;
+        let is_same = |outside| premises(repo, worktree, settings, &outside) == self.premises;
+        self.overlay.hidden().is_empty() && Outside::of(repo, worktree).is_ok_and(is_same)
+    }
+
     /// Finds the worktrees that have been added or removed. Returns the paths at which the areas changed.
     pub fn rescan(&self) -> Result<Vec<PathBuf>> {
         let mut linked = self.repo.worktrees()?;
@@ -101,4 +112,12 @@ impl Parts {
         self.git.branches.set_other_checkouts(others.iter().map(|other| other.admin.clone()).collect());
         Ok(self.areas.set_other_worktrees(&others))
     }
+}
+
+/// A number that changes with what the parts read from the disk only when they are opened.
+fn premises(repo: &Repo, worktree: &Worktree, settings: &Settings, outside: &Outside) -> u64 {
+    let folders = settings.protect.iter().chain(&settings.private).chain(&repo.main).chain([&repo.common]);
+    let folders = Vec::from_iter(folders.map(|path| Stat::of_path(path).map(|found| found.identity).ok()));
+    let all = (Format::of(repo), outside, worktree.path.join(".git").is_symlink(), folders);
+    files::stable_hash(format!("{all:?}").as_bytes())
 }

@@ -156,6 +156,11 @@ impl Tree {
         git.restorer.set(&new.values).and(git.bookkeeper.reload().context("cannot read the worker's refs again"))
     }
 
+    /// Takes the work up again after `finish`. Returns false if a tree that was opened now would differ.
+    pub fn resume(&self) -> bool {
+        self.parts.are_current() && self.parts.git.bookkeeper.resume().is_ok()
+    }
+
     /// Called when the last process has left.
     pub fn finish(&self) {
         self.log.catch_up();

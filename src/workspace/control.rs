@@ -114,13 +114,13 @@ fn await_reply(socket: &UnixStream, request: &Request) -> Result<()> {
         if started.elapsed() < SHORT_TIMEOUT {
             continue;
         }
-        let pid = rustix::net::sockopt::socket_peercred(socket).context("the workspace's guard does not answer")?.pid;
+        let pid = rustix::net::sockopt::socket_peercred(socket).context("the worker's guard does not answer")?.pid;
         if process::is_stopped(pid) {
-            let stopped = Error::new(format!("the workspace's guard, pid {pid}, is stopped"));
+            let stopped = Error::new(format!("the worker's guard, pid {pid}, is stopped"));
             return Err(stopped.hint(format!("let it go on with `kill -CONT {pid}`")));
         }
         if matches!(request, Request::Info) || started.elapsed() > LONG_TIMEOUT {
-            return Err(Error::new(format!("the workspace's guard, pid {pid}, does not answer"))
+            return Err(Error::new(format!("the worker's guard, pid {pid}, does not answer"))
                 .hint(format!("try again; if it stays silent, end it with `kill -KILL {pid}`, which loses no file")));
         }
     }
@@ -135,7 +135,7 @@ fn unless_gone<T>(result: io::Result<T>) -> Result<Option<T>> {
         {
             Ok(None)
         }
-        result => result.map(Some).context("cannot talk to the workspace's guard").map_err(|error| {
+        result => result.map(Some).context("cannot talk to the worker's guard").map_err(|error| {
             error.hint(
                 "only the user who started it can reach it; if it is from another release, end that treeguard process",
             )

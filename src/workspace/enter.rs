@@ -29,7 +29,7 @@ impl Entry {
         let mut namespaces = std::mem::take(&mut self.namespaces).into_iter();
         let mount = namespaces.next().ok_or_else(|| Error::new("the guard sent no namespace"))?;
         process::await_lone_thread();
-        namespace::enter(namespaces.next(), mount).context("cannot enter the workspace").map_err(|error| {
+        namespace::enter(namespaces.next(), mount).context("cannot enter the guard").map_err(|error| {
             error.hint("it was started in another sandbox or container: start this command there, or end it with `treeguard unmount`")
         })?;
         env::set_current_dir(dir).context(format_args!("cannot enter {}", dir.display()))?;

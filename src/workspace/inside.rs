@@ -67,9 +67,9 @@ impl Inside {
         if *options == Options::default() {
             return Ok(());
         }
-        let info = (*info).clone()?.ok_or_else(|| Error::new("cannot ask this workspace's guard for its options"))?;
+        let info = (*info).clone()?.ok_or_else(|| Error::new("cannot ask the guard for its options"))?;
         info.conflict(options).map_or(Ok(()), |flag| {
-            Err(Error::new(format!("this command is inside a workspace that runs with another {flag}"))
+            Err(Error::new(format!("this command is inside a guard that runs with another {flag}"))
                 .hint("leave the option out, or run the command outside the guard"))
         })
     }
@@ -88,7 +88,7 @@ impl Inside {
         }
         match reply? {
             Some((Reply::Exited(status), _)) => Ok(status),
-            _ => Err(Error::new("this command is inside a workspace, and cannot reach its guard")
+            _ => Err(Error::new("this command is inside a guard, and cannot reach its control socket")
                 .hint("run it outside the guard and any sandbox")),
         }
     }

@@ -6,6 +6,7 @@
 pub mod asker;
 pub mod at;
 pub mod attention;
+mod circumstances;
 mod control;
 mod crash_cleanup;
 pub mod doctor;

@@ -134,9 +134,7 @@ fn begin(stage: &Path, worktree: &Worktree, cleanup: Arc<CrashCleanup>) -> Resul
     let whole = stage.join(WHOLE);
     mount::mount(stranded::mark(worktree), stage, "tmpfs", MountFlags::NOSUID, c"mode=0755,size=16m")
         .map_err(|cause| refused("cannot mount", cause.into()))?;
-    fs::create_dir(&whole)
-        .and_then(|()| File::create(stage.join(SOCKET)))
-        .context("cannot fill the workspace's folder")?;
+    fs::create_dir(&whole).and_then(|()| File::create(stage.join(SOCKET))).context("cannot fill the guard's folder")?;
     mount_fuse(&device, stage, &whole, FILESYSTEM)?;
     std::thread::spawn(move || {
         Signals::only(libc::SIGUSR1).wait();

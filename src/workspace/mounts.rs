@@ -31,7 +31,7 @@ pub fn stage(tree: &Tree) -> Result<PathBuf> {
         .chain(["XDG_RUNTIME_DIR", "TMPDIR"].iter().filter_map(std::env::var_os))
         .chain(["/dev/shm".into()]);
     bases.map(PathBuf::from).find_map(usable).ok_or_else(|| {
-        Error::new("there is no folder for the workspace's mount points")
+        Error::new("there is no folder for the guard's mount points")
             .hint("set XDG_RUNTIME_DIR to a writable folder outside the repository")
     })
 }
@@ -85,6 +85,11 @@ impl Mounts {
         if !tree.settings().native_worktree {
             let _ = self.helper.run(&Step::Walk(tree.worktree().path.clone()));
         }
+    }
+
+    /// Those that the workspace has now. A mount falls off when its folder is removed outside.
+    pub fn table(&self) -> Option<Vec<u8>> {
+        std::fs::read(format!("/proc/{}/mountinfo", self.helper.pid())).ok()
     }
 
     /// Covers the worktrees and private folders that have appeared since.

@@ -133,7 +133,7 @@ impl<'a> PrivateFiles<'a> {
     }
 
     pub fn in_use() -> Error {
-        Error::refusal("something runs inside this workspace")
+        Error::refusal("something runs inside this worker's guard")
             .hint("end it first, or run `treeguard private --copy PATH --to DIR` outside")
     }
 

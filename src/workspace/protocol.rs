@@ -26,6 +26,8 @@ pub struct JoinRequest {
     pub stay: bool,
     /// The command line that is to run, for the history.
     pub command: Option<String>,
+    /// See `circumstances`. A command of the first release sends none.
+    pub circumstances: Option<u64>,
 }
 
 /// Sent to a new guard, with a pidfd of its starter.
@@ -143,11 +145,13 @@ impl Info {
                 let changed: Vec<_> =
                     self.policy.iter().filter(|then| !now.contains(then)).map(|(key, _)| &**key).collect();
                 let keys = (!changed.is_empty()).then(|| changed.join("`, `"))?;
-                format!("`{keys}` in {POLICY_FILE} or your own config has changed since this workspace started")
+                format!("`{keys}` in {POLICY_FILE} or your own config has changed since this worker's guard started")
             }
             Err(error) => error.to_string(),
         };
-        Some(format!("{problem}; it keeps the old settings until all in it has ended, or `treeguard unmount`"))
+        Some(format!(
+            "{problem}; it keeps the old settings until all inside it has ended, or until `treeguard unmount`"
+        ))
     }
 
     /// The first explicit option that this workspace does not meet.

@@ -1,7 +1,7 @@
 //! Joins a worktree's workspace, and starts its guard if there is none.
 
 use super::protocol::{JoinRequest, Launch, Reply, Request};
-use super::{Control, Entry, Timeline, at, guard, hold_starts, inheritance};
+use super::{Control, Entry, Timeline, at, circumstances, guard, hold_starts, inheritance};
 use crate::error::{Context, Error, Result};
 use crate::history::Store;
 use crate::history::undo::Undoer;
@@ -27,7 +27,9 @@ pub fn join(repo: &Repo, worktree: &Worktree, request: &JoinRequest, reporter: &
     if Undoer::is_pending(&store) && Timeline::open(repo, worktree)?.roll_back()? {
         reporter.notice("an earlier undo did not finish, and has been rolled back");
     }
-    let entry = join_or_start(repo, worktree, request, reporter)?;
+    // A policy that cannot be read stops a new guard, but not a command that joins a running one.
+    let request = JoinRequest { circumstances: circumstances::fingerprint(repo, request).ok(), ..request.clone() };
+    let entry = join_or_start(repo, worktree, &request, reporter)?;
     // The user counts on a rule that is not in force, so not even `--quiet` passes over it.
     entry.info.stale_policy(repo).iter().for_each(|problem| reporter.notice(problem));
     Ok(entry)

@@ -9,6 +9,6 @@ pub fn hold_starts(worktree: &Worktree) -> Result<std::fs::File> {
     let state = worktree.make_state_dir()?;
     let lock =
         files::append_to(&state.join("start.lock")).context(format_args!("cannot write in {}", state.display()))?;
-    lock.lock().context("cannot lock the workspace")?;
+    lock.lock().context("cannot lock a file in the git folder")?;
     Ok(lock)
 }

@@ -20,6 +20,58 @@ fn a_warm_read_costs_an_open_and_no_lookup_or_content() {
 }
 
 #[test]
+fn a_small_files_first_read_costs_no_read_and_leaves_its_attributes_cached() {
+    Fixture::nested().plain(&format!(
+        r#"{TRACED}
+        first() {{
+            name=file-$RANDOM; seq 20000 >$name; sleep 0.3; treeguard run --quiet -- ls -l >/dev/null
+            asked=$(asks sh -c "cat $name; stat $name"); [[ $asked = *OPEN* && $asked != *" READ "* ]] &&
+                same "$(treeguard run --quiet -- cat $name)" "$(seq 20000)"
+        }}
+        soon first"#
+    ));
+}
+
+/// Each writer leaves a file alone for long enough that its content is handed over, and then races the next `open`.
+#[test]
+fn content_that_is_handed_over_at_open_never_outlasts_a_change() {
+    let f = Fixture::nested();
+    f.guarded(
+        r#"python3 -c '
+import os, threading, time
+names = [f"f{number}" for number in range(60)]
+def read(name):
+    with open(name, "rb") as file: return file.read()
+def write(path, content):
+    with open(path, "wb") as file: file.write(content)
+def cut(path, content): os.truncate(path, len(content))
+for turn in range(4):
+    for name in names: write(name, bytes([65 + turn]) * 100_000)
+    time.sleep(0.05)
+    for number, name in enumerate(names):
+        os.stat(name)
+        change, path = (write, cut)[number % 2], (name, os.environ["MAIN"] + "/" + name)[number // 2 % 2]
+        content = b"new" if change == write else bytes([65 + turn]) * 10
+        threads = [threading.Thread(target=read, args=[name]) for _ in range(2)]
+        threads.insert(turn % 3, threading.Thread(target=change, args=[path, content]))
+        for thread in threads: thread.start()
+        for thread in threads: thread.join()
+        assert (os.stat(name).st_size, read(name)) == (len(content), content), (turn, name)
+'"#,
+    );
+}
+
+#[test]
+fn a_cold_run_has_the_kernel_learn_the_files() {
+    Fixture::nested().plain(
+        r#"mkdir src/many; touch src/many/file-{1..40}
+        export TREEGUARD_TRACE=debug; treeguard run --quiet -- bash -c '. "$T/prelude.sh"; await walked' &
+        listed() { [ "$(grep -sc READDIRPLUS "$MAIN/.git/worktrees/w1/treeguard/guard.log")" -ge 6 ]; }
+        soon listed; touch "$T/released-walked"; wait $!"#,
+    );
+}
+
+#[test]
 fn after_mount_the_first_git_status_finds_the_files_cached() {
     Fixture::nested().plain(&format!(
         r#"mkdir src/many; touch src/many/file-{{1..40}}; git add -A; git commit -qm many

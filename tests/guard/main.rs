@@ -23,6 +23,7 @@ mod git_root;
 mod git_slips;
 mod history;
 mod inherited;
+mod lingering;
 mod locks;
 mod log_queries;
 mod manual;

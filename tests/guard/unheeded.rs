@@ -57,7 +57,7 @@ fn since_takes_times_as_people_type_them_and_refuses_one_to_come() {
     let gate = |time: &str| f.treeguard(["log", "--alarms", "--exit-code", "--since", time]).run();
     let gits = ["%ai", "%aI", "%aD", "%ad", "@%at"].map(|form| f.plain(&format!("git log -1 --format={form}")));
     for time in gits.iter().map(String::as_str).chain(["Yesterday", "10 minutes ago", "10m", "@1700000000"]) {
-        gate(time).exits(1).says("raised an alarm");
+        gate(time).exits(1).says("found 1 escape");
     }
     let outcome = gate("2999-01-01").says("--since");
     assert!(!matches!(outcome.status.code(), Some(0 | 1)), "{outcome}");

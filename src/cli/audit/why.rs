@@ -19,7 +19,7 @@ const UNGUARDED: Rule = Rule {
 
 /// Tell what would become of a write to a path, and why
 ///
-/// The answer is for this worktree's worker, with the options of its running workspace. In the main checkout it is
+/// The answer is for this worktree's worker, with the options of its running guard. In the main checkout it is
 /// for the worker in whose worktree PATH lies, or else for any new worker.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  treeguard why .env\n  treeguard why --worker BUG-779 .git/refs/heads/main")]
@@ -95,7 +95,7 @@ impl Answer {
         let lands = match (&self.target, decision) {
             (_, Decision::Blocked) => "nowhere: the write fails with EROFS".into(),
             (Some(target), _) => output::safe_path(target),
-            (None, Decision::Private) => "in the worker's private layer".into(),
+            (None, Decision::Private) => "in a copy that only this worker sees".into(),
             (None, _) => "at the same path in the worker's worktree".into(),
         };
         output::line(format_args!("path      {}", output::safe_path(&self.path)))?;

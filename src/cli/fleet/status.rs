@@ -89,7 +89,7 @@ fn remark(it: &status::Status) {
     if !it.private_tool_folders.is_empty() {
         let folders = named(&it.private_tool_folders);
         output::note(format!(
-            "{name} has changed {folders} for itself alone; `share` in the policy makes such a folder real"
+            "{name} has changed {folders} in a copy that only it sees; list such a folder under `share` in the policy to share it"
         ));
     }
     it.problems.iter().for_each(|problem| output::warning(format!("{name}: {problem}")));

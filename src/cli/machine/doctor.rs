@@ -3,7 +3,7 @@ use crate::error::Result;
 use crate::workspace::doctor::{self, Check, Status};
 use anstyle::AnsiColor;
 
-/// Check that this machine can run a workspace, and print the cure for each failure
+/// Check that this machine can run a guard, and print the cure for each failure
 ///
 /// It mounts a throw-away repository and strays from it. The exit status is 1 if a check failed; a warning
 /// leaves it 0.

@@ -7,7 +7,7 @@ use crate::tools::editable;
 use crate::workspace::{self, JoinRequest, at};
 use std::path::PathBuf;
 
-/// Set this worktree's workspace up, and keep it until `unmount`
+/// Start this worker's guard, and keep it running until `unmount`
 ///
 /// Each later `run` joins it, which is quicker than starting one, and finds its caches warm.
 #[derive(Debug, clap::Args)]
@@ -18,7 +18,7 @@ pub struct Mount {
     /// Also show the worker's view to every program, at this empty folder
     #[arg(long, value_name = "DIR")]
     at: Option<PathBuf>,
-    /// Print the workspace as JSON
+    /// Print the worker and its guard as JSON
     #[arg(long)]
     json: bool,
 }
@@ -38,7 +38,7 @@ impl Mount {
         if let Some(dir) = &place {
             at::mount(&worktree, dir)?;
             output::warning(format!(
-                "a program that enters {} is not in the workspace: its writes to the main checkout's own path are not guarded",
+                "a program that enters {} is not inside the guard: its writes to the main checkout's own path are not guarded",
                 dir.display()
             ));
         }
@@ -49,7 +49,10 @@ impl Mount {
                 &serde_json::json!({"worker": info.worker, "worktree": worktree.path.to_string_lossy(), "pid": info.pid, "at": at}),
             )?;
         } else {
-            output::note(format!("mounted the workspace of {}; `treeguard run -- COMMAND` enters it", info.worker));
+            output::note(format!(
+                "the guard of {} runs until `treeguard unmount`; `treeguard run -- COMMAND` enters it",
+                info.worker
+            ));
         }
         Ok(0)
     }

@@ -11,7 +11,7 @@ const LONGEST_ID: usize = 200;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 pub struct Flags {
-    /// The worker's name in the log [default: its running workspace's, else $TREEGUARD_WORKER, else the folder's name]
+    /// The worker's name in the log [default: its running guard's, else $TREEGUARD_WORKER, else the folder's name]
     #[arg(long)]
     pub id: Option<String>,
     /// What becomes of a write to the main checkout [default: redirect]
@@ -54,6 +54,7 @@ impl Flags {
         let options =
             Options { id: self.id, on_escape: self.on_escape, dot_git: self.dot_git, native: self.native, private };
         Ok(JoinRequest {
+            circumstances: None,
             options,
             fallback_id,
             prefers_gitfile: crate::agents::prefers_gitfile(command),

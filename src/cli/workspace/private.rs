@@ -9,8 +9,8 @@ use std::path::PathBuf;
 
 /// List what this worker has changed out of git's sight; drop it, or copy it out
 ///
-/// These are its changes to inherited files, which lie in the worktree, and to private folders, tags, stash, config
-/// and hooks, which lie in its private layer. A folder of dependencies is one row; the JSON names each file.
+/// These are its changes to inherited files such as .env, and to what only it sees: its stash, tags, git config, hooks
+/// and `private` folders. A folder of dependencies is one row; the JSON names each file.
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Examples:\n  treeguard private\n  treeguard private --drop node_modules\n  treeguard private --copy .env"

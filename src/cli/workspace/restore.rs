@@ -7,7 +7,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-/// Bring back content that a write at the main checkout's path left, replaced or removed
+/// Bring back an earlier version of one file
 ///
 /// The newest saved version that differs from the file is put in the worktree. What it replaces is saved first.
 #[derive(Debug, clap::Args)]

@@ -2,14 +2,14 @@ use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::workspace::{Control, IfBusy, at};
 
-/// End this worktree's workspace. Its files and its private layer stay
+/// End this worker's guard. Its files, its stash and its history stay
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  treeguard unmount")]
 pub struct Unmount {
     /// End it even though something runs inside; that program's reads and writes in the repository then fail
     #[arg(long)]
     force: bool,
-    /// Print as JSON whose workspace ended
+    /// Print as JSON whose guard ended
     #[arg(long)]
     json: bool,
 }
@@ -23,9 +23,11 @@ impl Unmount {
             let (worker, worktree) = (ended.map(|info| info.worker), worktree.path.to_string_lossy());
             return output::json(&serde_json::json!({"worker": worker, "worktree": worktree})).map(|()| 0);
         }
-        output::note(ended.map_or("this worktree has no workspace".into(), |info| {
-            format!("unmounted the workspace of {}", info.worker)
-        }));
+        output::note(
+            ended.map_or("this worker has no guard running".into(), |info| {
+                format!("ended the guard of {}", info.worker)
+            }),
+        );
         Ok(0)
     }
 }

@@ -146,7 +146,7 @@ impl<'a> Cleaner<'a> {
         } else if !worker.worktree.path.parent().is_some_and(Path::exists) {
             return leave("may be on a disk that is not mounted");
         } else if is_new(worker)? {
-            return leave("is new, and has not been used yet");
+            return leave("is under an hour old and has no commit yet, so its work may be about to start");
         }
         if dry_run {
             return Ok(Removed { worker: worker.name.clone(), ..Removed::default() });

@@ -28,6 +28,8 @@ pub trait Kernel: Send + Sync {
     /// Cuts a name off, with the mounts and working directories beneath it.
     fn cut_entry(&self, parent: NodeId, name: &OsStr);
     fn drop_node(&self, side: Side, node: NodeId, part: Part);
+    /// Puts a file's content into its page cache.
+    fn store(&self, node: NodeId, content: &[u8]) -> io::Result<()>;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -199,10 +201,7 @@ impl Invalidator {
     fn cut_if_wrong(&self, parent: NodeId, name: &OsStr) {
         let is_right = |&node: &NodeId| {
             let at = self.resolver.locate_in(parent, name);
-            at.is_ok_and(|at| {
-                self.nodes
-                    .is(node, |node| !node.moved_unseen && self.resolver.stands_for(node, &at))
-            })
+            at.is_ok_and(|at| self.nodes.is(node, |node| !node.moved_unseen && self.resolver.stands_for(node, &at)))
         };
         match self.nodes.child(parent, name).filter(is_right) {
             Some(node) => self.drop_attributes(node),

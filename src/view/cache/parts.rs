@@ -1,6 +1,8 @@
 //! Puts the parts of the cache together.
 
-use super::{Aliases, Budget, Entries, Handles, InodeTable, Inotify, Invalidator, Kernel, Resolver, Roots, Watches};
+use super::{
+    Aliases, Budget, Entries, Handles, InodeTable, Inotify, Invalidator, Kernel, Prefetcher, Resolver, Roots, Watches,
+};
 use crate::view::tree::Tree;
 use std::io;
 use std::sync::Arc;
@@ -12,6 +14,7 @@ pub struct KernelCache {
     pub budget: Budget,
     pub resolver: Arc<Resolver>,
     pub invalidator: Arc<Invalidator>,
+    pub prefetcher: Arc<Prefetcher>,
     pub inotify: Arc<Inotify>,
     pub watches: Arc<Watches>,
     pub entries: Arc<Entries>,
@@ -23,13 +26,26 @@ impl KernelCache {
         let (roots, nodes, inotify) = (Arc::<Roots>::default(), Arc::<InodeTable>::default(), Arc::new(Inotify::new()));
         let handles = Arc::new(Handles::new(nodes.clone()));
         let resolver = Arc::new(Resolver::new(tree.overlay(), tree.copy_up(), nodes.clone(), handles.clone()));
-        let invalidator = Arc::new(Invalidator::new(kernel, nodes.clone(), resolver.clone()));
+        let invalidator = Arc::new(Invalidator::new(kernel.clone(), nodes.clone(), resolver.clone()));
+        let prefetcher = Arc::new(Prefetcher::new(kernel, nodes.clone(), invalidator.clone()));
         let watches = Arc::new(Watches::new(inotify.clone(), nodes.clone(), resolver.clone(), invalidator.clone()));
         let entries =
             Arc::new(Entries::new(nodes.clone(), resolver.clone(), watches.clone(), tree.settings().native_worktree)?);
         let aliases =
             Aliases::new(roots.clone(), nodes.clone(), resolver.clone(), watches.clone(), invalidator.clone());
         let (budget, aliases) = (Budget::default(), Arc::new(aliases));
-        Ok(Self { roots, nodes, handles, budget, resolver, invalidator, inotify, watches, entries, aliases })
+        Ok(Self {
+            roots,
+            nodes,
+            handles,
+            budget,
+            resolver,
+            invalidator,
+            prefetcher,
+            inotify,
+            watches,
+            entries,
+            aliases,
+        })
     }
 }

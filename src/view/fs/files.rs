@@ -4,7 +4,7 @@ use super::locks::FileLocks;
 use crate::sys::{Errno, Stat, fail, files, is, kernel};
 use crate::view::cache::{
     Aliases, Budget, Entries, Entry, Handle, Handles, Heard, InodeTable, Intent, Invalidator, KernelCache, Mode,
-    NodeId, Resolver, Side, Slot, Stale, for_disk,
+    NodeId, Prefetcher, Resolver, Side, Slot, Stale, Turn, for_disk,
 };
 use crate::view::door::{Caller, Door};
 use crate::view::edit::Editor;
@@ -49,6 +49,7 @@ pub struct Files {
     entries: Arc<Entries>,
     aliases: Arc<Aliases>,
     invalidator: Arc<Invalidator>,
+    prefetcher: Arc<Prefetcher>,
     sieve: Arc<Sieve>,
     locks: Arc<FileLocks>,
 }
@@ -66,6 +67,7 @@ impl Files {
             entries: cache.entries.clone(),
             aliases: cache.aliases.clone(),
             invalidator: cache.invalidator.clone(),
+            prefetcher: cache.prefetcher.clone(),
             sieve,
             locks,
         }
@@ -86,7 +88,7 @@ impl Files {
                     Ok(at) => (self.open_to_read(caller, &at, flags)?, Mode::Read),
                     Err(nameless) => {
                         let file = self.reopen_unnamed(node, flags).ok_or(nameless)??;
-                        return Ok(self.add(node, file, flags, unnamed_mode(flags), slot));
+                        return Ok(self.add(self.prefetcher.turn(node), file, flags, unnamed_mode(flags), slot));
                     }
                 };
                 let stat = Stat::of(&file)?;
@@ -96,8 +98,9 @@ impl Files {
         if writes {
             self.sieve.note_own_state(node, Heard::of(&stat));
         }
-        let keep_cache = self.check_cache(node, &stat)?;
-        Ok(Opened { keep_cache, ..self.add(node, file, flags, mode, slot) })
+        let turn = self.prefetcher.turn(node);
+        let keep_cache = self.check_cache(node, &stat)? || (!writes && self.prefetcher.fill(&turn, &file, &stat));
+        Ok(Opened { keep_cache, ..self.add(turn, file, flags, mode, slot) })
     }
 
     /// A short cut for the commonest request of all: the file is the worktree's own, and still the node's.
@@ -170,7 +173,7 @@ impl Files {
                 self.aliases.note_change(side, &at, stale);
                 let entry = self.entries.enter(dir, name, at)?;
                 self.sieve.note_own_state(entry.node, Heard::of(&entry.attr.stat));
-                let opened = self.add(entry.node, file, flags, Mode::Write(permit.into()), slot);
+                let opened = self.add(self.prefetcher.turn(entry.node), file, flags, Mode::Write(permit.into()), slot);
                 Ok((entry, opened))
             }
             // It was made from outside since the kernel found it absent, and the caller is content to open it.
@@ -197,10 +200,11 @@ impl Files {
         let stat = Stat::of(&file)?;
         let node = self.nodes.add_unnamed(self.nodes.side(dir)?, &stat);
         let entry = Entry { node, attr: self.entries.uncached_attr(node, stat)?, lifetime: Duration::ZERO };
-        Ok((entry, self.add(node, file, flags, unnamed_mode(flags), slot)))
+        Ok((entry, self.add(self.prefetcher.turn(node), file, flags, unnamed_mode(flags), slot)))
     }
 
-    fn add(&self, node: NodeId, file: File, flags: OFlags, mode: Mode, slot: Slot) -> Opened {
+    fn add(&self, turn: Turn, file: File, flags: OFlags, mode: Mode, slot: Slot) -> Opened {
+        let node = turn.node;
         // Closing releases `fcntl` locks. A file that is only read, or made to be filled once, is spared that request.
         let is_filled_once = flags.contains(OFlags::WRONLY | OFlags::EXCL);
         let may_lock = (flags.intersects(OFlags::ACCMODE) && !is_filled_once) || self.locks.has_any(node);

@@ -38,6 +38,10 @@ impl Kernel for Connections {
         self.workspace.get().map(|notifier| notifier.inval_entry(INodeNo(parent), name));
     }
 
+    fn store(&self, node: NodeId, content: &[u8]) -> io::Result<()> {
+        self.workspace.get().ok_or(Errno::NODEV)?.store(INodeNo(node), 0, content)
+    }
+
     fn drop_node(&self, side: Side, node: NodeId, part: Part) {
         // The offset from which on pages are dropped. A negative one spares them all.
         let from = if part == Part::Content { 0 } else { -1 };

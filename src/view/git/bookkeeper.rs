@@ -87,6 +87,11 @@ impl Bookkeeper {
                 entry.join(name).replace(content, 0o444)?;
             }
         }
+        self.resume()
+    }
+
+    /// The part of `start` that is needed again after `finish`.
+    pub fn resume(&self) -> io::Result<()> {
         self.branches.note_outside_checkout()?;
         // If another git holds the lock for this, the next change of the stash does it.
         self.anchors.update_stash().or_else(|error| if is(&error, Errno::BUSY) { Ok(()) } else { Err(error) })

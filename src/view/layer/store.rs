@@ -58,7 +58,7 @@ impl Layer {
     /// A guard of the first release holds the lock, but leaves it to commands to drop files from its layer.
     pub fn open_beside_old_guard(worktree: &Worktree) -> Result<Self> {
         let layer = Self::open_unlocked(worktree)?;
-        if layer.is_old() { Ok(layer) } else { Err(Error::new("the private layer is in use by its guard")) }
+        if layer.is_old() { Ok(layer) } else { Err(Error::new("the worker's private files are in use by its guard")) }
     }
 
     fn open_unlocked(worktree: &Worktree) -> Result<Self> {

@@ -47,6 +47,11 @@ impl Kernel for Mutex<Caches> {
         self.lock().names.remove(&(parent, name.into()));
     }
 
+    fn store(&self, node: NodeId, content: &[u8]) -> io::Result<()> {
+        self.lock().inodes.get_mut(&node).ok_or(Errno::NOENT)?.content = Some(String::from_utf8_lossy(content).into());
+        Ok(())
+    }
+
     fn drop_node(&self, _: Side, node: NodeId, part: Part) {
         self.lock().drop_part(node, part);
     }

@@ -117,7 +117,7 @@ fn watches() -> Result<String> {
     };
     inotify::init(inotify::CreateFlags::CLOEXEC)
         .and_then(|watcher| inotify::add_watch(&watcher, "/", inotify::WatchFlags::DELETE_SELF))
-        .context("workspaces will be slow, since no folder can be watched")
+        .context("work inside a guard will be slow, since no folder can be watched")
         .map_err(raise)?;
     match limits::sysctl("fs/inotify/max_user_watches").parse::<u64>() {
         Ok(most @ ..FEW_WATCHES) => {

@@ -49,7 +49,7 @@ pub fn run() -> Result<String> {
 }
 
 fn write_inside(worker: &Path, path: &Path, errors: &Path) -> Result<()> {
-    let step = "a command failed in the trial workspace";
+    let step = "a command failed inside the trial guard";
     let mut command = process::myself();
     command.args(["run", "--quiet", "--", "/bin/sh", "-c", r#"echo trial >"$0""#]).arg(path);
     command.current_dir(worker).env_remove(ASKED_BY).stdin(Stdio::null()).stdout(Stdio::null());

@@ -1,5 +1,6 @@
 //! The guard process: it serves one workspace's filesystem and its control socket, until nobody needs them.
 
+mod linger;
 mod outside;
 mod process;
 mod requests;

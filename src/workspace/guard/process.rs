@@ -61,9 +61,9 @@ async fn serve(guard: Arc<Guard>, listener: tokio::net::UnixListener) -> io::Res
     let terminated = tokio::net::UnixStream::from_std(terminated)?;
     loop {
         let hears_of_worktrees = guard.server().fs().watch_worktrees();
-        if guard.if_on_duty(|_| ()).is_none() {
-            return Ok(());
-        }
+        guard.if_on_duty(None, |_| ());
+        let Some(time_left) = guard.time_left() else { return Ok(()) };
+        let mut time_is_up = std::pin::pin!(tokio::time::sleep(time_left));
         loop {
             tokio::select! {
                 accepted = listener.accept() => match accepted.and_then(|(socket, _)| socket.into_std()) {
@@ -75,6 +75,7 @@ async fn serve(guard: Arc<Guard>, listener: tokio::net::UnixListener) -> io::Res
                 },
                 _ = terminated.readable() => guard.end(),
                 () = guard.has_news() => break,
+                () = &mut time_is_up => break,
                 () = tokio::time::sleep(POLL), if !hears_of_worktrees => break,
             }
         }

@@ -18,7 +18,7 @@ pub fn answer(guard: &Guard, socket: &UnixStream) -> io::Result<()> {
     let send = |reply: Result<Reply>| message::send(socket, &reply, &[]);
     let peer = rustix::net::sockopt::socket_peercred(socket)?;
     if peer.uid != geteuid() {
-        return send(Err(Error::new("this workspace belongs to another user")));
+        return send(Err(Error::new("this worker belongs to another user")));
     }
     socket.set_nonblocking(false)?;
     socket.set_read_timeout(Some(TIMEOUT))?;
@@ -43,7 +43,7 @@ pub fn answer(guard: &Guard, socket: &UnixStream) -> io::Result<()> {
         _ => {}
     }
     guard
-        .if_on_duty(|duty| answer_on_duty(guard, duty, socket, &request, fds))
+        .if_on_duty(Some(&request), |duty| answer_on_duty(guard, duty, socket, &request, fds))
         .unwrap_or_else(|| send(Ok(Reply::Ending)))
 }
 
@@ -58,8 +58,8 @@ fn answer_on_duty(
             fds.into_iter().try_for_each(|device| guard.server().serve_at(device)).context("cannot serve the mount")
         }
         Request::Unmount { force: false } if duty.members.any() => {
-            Err(Error::refusal("something still runs inside this workspace")
-                .hint("end it first, or cut it off with `treeguard unmount --force`"))
+            Err(Error::refusal("something still runs inside this worker's guard")
+                .hint("end it first, as `treeguard stop` does, or cut it off with `treeguard unmount --force`"))
         }
         _ => Ok(()),
     };

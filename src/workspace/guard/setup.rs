@@ -1,5 +1,6 @@
 //! Sets a workspace up, step by step.
 
+use super::linger;
 use super::state::{Duty, Guard, Start};
 use crate::audit::checkouts;
 use crate::error::{Context, Error, Result};
@@ -31,6 +32,7 @@ pub fn start(
 ) -> Result<(Guard, UnixListener, JoinHandle<()>)> {
     let Launch { worktree, request, own_copies } = launch;
     let umask = process::umask(Mode::empty()).as_raw_mode();
+    let linger = linger::length()?;
     lift_limits();
     let lock = WriterLock::take(&worktree)?;
     let repo = Place::of(&worktree.path)?.repo;
@@ -79,8 +81,17 @@ pub fn start(
     mounts.helper().run(&Step::AnswerFor(worktree, device))?;
     let repo = server.tree().repo().clone();
     let _ = std::thread::Builder::new().spawn(move || Store::delete_orphans(&repo));
-    let duty = Duty { mounts, members, namespaces: fds.collect(), stays: false, _layer: lock };
-    Ok((Guard::new(server, Start { socket, device, umask, policy, warnings }, news, duty), listener, session))
+    let duty = Duty {
+        mounts,
+        members,
+        namespaces: fds.collect(),
+        stays: false,
+        shape: None,
+        has_admitted: false,
+        lingering: None,
+        _layer: lock,
+    };
+    Ok((Guard::new(server, Start { socket, device, umask, linger, policy, warnings }, news, duty), listener, session))
 }
 
 /// The guard opens a descriptor for each one inside, and writes for all the processes there.
@@ -106,12 +117,12 @@ fn listen(worktree: &Worktree) -> io::Result<(RootedPath, UnixListener)> {
 }
 
 fn device_of(helper: &MountHelper, point: &Path) -> Result<u64> {
-    let mounts = namespace::mounts(&helper.pid().to_string()).context("cannot read the workspace's mounts")?;
+    let mounts = namespace::mounts(&helper.pid().to_string()).context("cannot read the guard's mounts")?;
     let found = mounts.iter().rfind(|mount| mount.point == point);
-    found.map(|mount| mount.device).ok_or_else(|| Error::new("the workspace's mount has gone"))
+    found.map(|mount| mount.device).ok_or_else(|| Error::new("the guard's mount has gone"))
 }
 
-fn warnings(tree: &Tree) -> Vec<String> {
+pub fn warnings(tree: &Tree) -> Vec<String> {
     let (repo, mut warnings) = (tree.repo(), Vec::new());
     if let Some(store) = format::unknown_ref_store(repo) {
         warnings.push(format!("treeguard does not know the ref store `{store}`, so branches, tags and the stash are not guarded; files, config and hooks are"));

@@ -1,18 +1,22 @@
-//! A guard's life: it is on duty until the last process has left, and then retires.
+//! A guard's life: it is on duty until the last process has left, lingers, and then retires.
 
+use super::linger::{Lingering, Next, Shape};
+use super::setup;
 use crate::error::{Error, Result};
 use crate::policy::Area;
 use crate::sys::RootedPath;
 use crate::view::{Server, WriterLock};
+use crate::workspace::last_start::note_start;
 use crate::workspace::members::Members;
 use crate::workspace::mount_helper::Step;
 use crate::workspace::mounts::Mounts;
-use crate::workspace::protocol::{Info, JoinRequest};
+use crate::workspace::protocol::{Info, JoinRequest, Request};
 use parking_lot::Mutex;
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::sync::Notify;
 
 pub struct Guard {
@@ -31,6 +35,7 @@ pub struct Start {
     pub device: u64,
     /// That of whoever started the workspace. The guard's own is zero, since the kernel applies the caller's.
     pub umask: u32,
+    pub linger: Duration,
     pub policy: Vec<(String, u64)>,
     /// What is not guarded in this repository, a line for each.
     pub warnings: Vec<String>,
@@ -43,6 +48,10 @@ pub struct Duty {
     pub namespaces: Vec<OwnedFd>,
     /// It lasts until `unmount`, even with nothing inside.
     pub stays: bool,
+    /// As the first command found it. `None` until then, and if that cannot be told.
+    pub shape: Option<Shape>,
+    pub has_admitted: bool,
+    pub lingering: Option<Lingering>,
     pub _layer: WriterLock,
 }
 
@@ -63,8 +72,8 @@ impl Guard {
         self.news.notified().await;
     }
 
-    /// Catches up with the world, and then does the work. `None` if the guard has retired, or does so now.
-    pub fn if_on_duty<T>(&self, work: impl FnOnce(&mut Duty) -> T) -> Option<T> {
+    /// Catches up with the world, and then does the work for a request. `None` if the guard lingers or has retired.
+    pub fn if_on_duty<T>(&self, request: Option<&Request>, work: impl FnOnce(&mut Duty) -> T) -> Option<T> {
         let mut slot = self.duty.lock();
         let duty = slot.as_mut()?;
         if self.server.tree().areas().is_gone() {
@@ -72,14 +81,43 @@ impl Guard {
             self.cut_off(duty);
             std::process::exit(0);
         }
-        if !duty.stays && !duty.members.any() {
-            self.retire(slot.take()?);
-            return None;
+        if duty.lingering.is_none() && !duty.stays && !duty.members.any() {
+            self.finish();
+            duty.lingering = Some(Lingering::from_now(self.start.linger));
+            self.news.notify_one();
+        }
+        match duty.lingering.as_ref().map(|lingering| lingering.next(request)) {
+            None => {}
+            Some(Next::Stay) if duty.shape.is_some() => return None,
+            Some(Next::Resume(circumstances)) if self.resume(duty, circumstances) => duty.lingering = None,
+            Some(_) => {
+                self.retire(slot.take()?);
+                return None;
+            }
         }
         if let Err(error) = self.cover_new_areas(duty) {
             tracing::error!("{error}");
         }
         Some(work(duty))
+    }
+
+    /// How long it may sleep if there is no news. `None` once it has retired.
+    pub fn time_left(&self) -> Option<Duration> {
+        Some(self.duty.lock().as_ref()?.lingering.as_ref().map_or(Duration::MAX, Lingering::time_left))
+    }
+
+    /// `None` where lingering would keep no cache warm.
+    fn shape(&self, duty: &Duty, circumstances: u64, warnings: Vec<String>) -> Option<Shape> {
+        let mount_table = duty.mounts.table().filter(|_| !self.server.tree().settings().native_worktree)?;
+        Some(Shape { circumstances, mount_table, private: self.private_folders(), warnings })
+    }
+
+    fn resume(&self, duty: &Duty, circumstances: u64) -> bool {
+        let tree = self.server.tree();
+        duty.shape.is_some()
+            && duty.shape == self.shape(duty, circumstances, setup::warnings(tree))
+            && tree.resume()
+            && note_start(tree.worktree(), tree.worker()).is_ok()
     }
 
     fn cover_new_areas(&self, duty: &mut Duty) -> Result<()> {
@@ -90,26 +128,33 @@ impl Guard {
     /// Lets a command in. `pidfds` stand for its process.
     pub fn admit(&self, duty: &mut Duty, request: &JoinRequest, pidfds: Vec<OwnedFd>) -> Result<()> {
         if let Some(flag) = self.info(duty).conflict(&request.options) {
-            return Err(Error::new(format!("this worktree's workspace is running with another {flag}"))
+            return Err(Error::new(format!("this worker's guard is running with another {flag}"))
                 .hint("leave the option out to join it, or end it first with `treeguard unmount`"));
         }
         request.also_private.iter().try_for_each(|folder| self.server.tree().areas().add_private(Path::new(folder)))?;
         // A worktree that cannot be covered stops the command, rather than stay open to it.
         self.cover_new_areas(duty)?;
         pidfds.into_iter().for_each(|pidfd| duty.members.watch(pidfd));
-        if request.stay && !std::mem::replace(&mut duty.stays, true) {
+        duty.stays |= request.stay;
+        if !std::mem::replace(&mut duty.has_admitted, true) {
+            duty.shape = request.circumstances.and_then(|it| self.shape(duty, it, self.start.warnings.clone()));
             duty.mounts.warm_up(self.server.tree());
         }
         Ok(())
     }
 
-    pub fn info(&self, duty: &mut Duty) -> Info {
+    fn private_folders(&self) -> Vec<OsString> {
         let tree = self.server.tree();
-        let (areas, settings) = (tree.areas().current(), tree.settings());
+        let areas = tree.areas().current();
         let found = areas.iter().filter(|(_, area, _)| *area == Area::PrivateFolder).map(|(top, ..)| top);
-        let mut private: Vec<OsString> = found.chain(&settings.private).map(Into::into).collect();
+        let mut private: Vec<OsString> = found.chain(&tree.settings().private).map(Into::into).collect();
         private.sort();
         private.dedup();
+        private
+    }
+
+    pub fn info(&self, duty: &mut Duty) -> Info {
+        let (tree, settings) = (self.server.tree(), self.server.tree().settings());
         Info {
             worker: tree.worker().to_owned(),
             worktree: tree.worktree().clone(),
@@ -121,7 +166,7 @@ impl Guard {
             on_escape: settings.on_escape,
             dot_git: settings.dot_git,
             native: settings.native_worktree,
-            private,
+            private: self.private_folders(),
             true_main: tree.repo().main.as_ref().map(|_| duty.mounts.true_main().into()),
             warnings: self.start.warnings.clone(),
             device: self.start.device,
@@ -131,12 +176,15 @@ impl Guard {
         }
     }
 
+    /// Leaves everything on disk as if no guard ran. A command that wants the history waits for this.
+    fn finish(&self) {
+        self.server.tree().tracker().iter().for_each(|tracker| tracker.seal_all());
+        self.server.tree().finish();
+    }
+
     /// Hands the worktree over to the next guard. The namespace goes with the last process in it.
     fn retire(&self, duty: Duty) {
-        // While the socket is there, a command that wants the history waits for this.
-        self.server.tree().tracker().iter().for_each(|tracker| tracker.seal_all());
         let _ = self.start.socket.unlink();
-        self.server.tree().finish();
         let _ = duty.mounts.helper().run(&Step::Dismiss);
         self.news.notify_one();
     }

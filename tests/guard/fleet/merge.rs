@@ -157,3 +157,14 @@ fn the_life_works_with_sha_256_and_reftable() {
             treeguard sync a; treeguard merge a; test -f one; treeguard remove a; same "$(git branch --list a)" """#);
     }
 }
+
+#[test]
+fn only_a_submodule_is_called_one() {
+    let f = Fixture::nested();
+    f.sh(r#"cd "$WT"; git clone -q "$ORIGIN" 'inner copy'; git add -A 2>/dev/null; git commit -qm inner"#);
+    let merged = f.order(&["merge", "w1"]).run().exits(0).says("'inner copy' is a repository of its own");
+    assert!(!merged.stderr.contains("submodule"), "{merged}");
+    f.sh(r#"cd "$WT"; git submodule -q add "$ORIGIN" lib; git commit -qm lib"#);
+    let merged = f.order(&["merge", "w1"]).run().exits(0).says("the submodule lib has changed");
+    assert!(!merged.stderr.contains("inner"), "{merged}");
+}

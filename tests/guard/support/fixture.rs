@@ -158,6 +158,8 @@ impl Fixture {
             .env("TMUX_TMPDIR", self.top.join("run"))
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("GIT_CEILING_DIRECTORIES", self.top.parent().unwrap())
+            // In one layout each command starts a guard, which must find all that the last one stored.
+            .env("TREEGUARD_LINGER", if self.wt.starts_with(&self.main) { "0" } else { "" })
             .env("T", &self.top)
             .env("MAIN", &self.main)
             .env("WT", &self.wt)

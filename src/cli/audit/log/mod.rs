@@ -37,7 +37,7 @@ const FOLLOW_EVERY: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
   treeguard log --escapes --since 2h --follow
   treeguard log --alarms --exit-code           fail a CI job on any escape that is not routine")]
 pub struct Log {
-    /// Only this file or folder. A relative path stands for its like in every checkout
+    /// Only this file or folder. A relative path means that path in every checkout
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// As PATH, with the wildcards *, ?, [ab] and {a,b}; a * also matches slashes
@@ -112,7 +112,7 @@ impl Log {
             output::note(if seen.events == 0 && !self.alarms { "the log is empty" } else { "no event matches" });
         }
         if self.exit_code && seen.alarms.count() > 0 {
-            return Err(Error::refusal(format!("{} raised an alarm", count(seen.alarms.count(), "escape"))));
+            return Err(Error::refusal(format!("found {}", count(seen.alarms.count(), "escape"))));
         }
         if self.exit_code && skipped.latest_alarm.is_some_and(|time| self.since.is_none_or(|since| time >= since)) {
             return Err(Error::new("a line that cannot be read may be an escape").hint(format!(
