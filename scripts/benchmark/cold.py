@@ -1,9 +1,10 @@
 """What an agent meets under a plain `run`: its first commands, and a whole session."""
 
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 
-from arms import Arm, rotated
+from arms import GUARDS, Arm, rotated, run
 from work import SEARCH, STATUS, Samples
 
 FIRST_STATUS, SECOND_RUN = "the first git status", "git status in a second run"
@@ -29,6 +30,8 @@ def first_commands(arms: Sequence[Arm], rounds: int) -> dict[str, Samples]:
     found: dict[str, Samples] = defaultdict(lambda: defaultdict(list))
     for turn in range(rounds):
         for arm in rotated(arms, turn):
+            # Only FUSE is to be cold, and not the disk's own cache.
+            run(arm.worktree, "sh", "-c", SEARCH)
             arm.start()
             found[FIRST_STATUS][arm.name].append(arm.time(STATUS))
             found[FIRST_SEARCH][arm.name].append(arm.time(SEARCH))
@@ -51,6 +54,8 @@ def sessions(arms: Sequence[Arm], count: int) -> dict[str, Samples]:
                     seconds = arm.time(script.format(module))
                     spent[SESSION, arm.name] += seconds
                     spent[f"its {part}", arm.name] += seconds
+                if arm.name in GUARDS:  # it seals the last step, for which the next arm must not pay
+                    time.sleep(0.15)
         for (part, name), seconds in spent.items():
             found[part][name].append(seconds)
         for arm in arms:  # as in a new worktree, nothing is compiled yet

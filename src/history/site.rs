@@ -1,8 +1,8 @@
 //! One worktree's history, with the files and git's values that it is about.
 
-use super::state::{Area, Key, State};
+use super::state::{Area, Key, Stamp, State};
 use super::store::{Budget, Store};
-use crate::concurrency::Memo;
+use crate::concurrency::{Cache, Memo};
 use crate::policy::Settings;
 use crate::repo::Tracked;
 use crate::repo::ignored::Ignored;
@@ -28,6 +28,8 @@ pub struct History {
     ignored: Ignored,
     /// By the index's stamp.
     tracked: Memo<u64, Tracked>,
+    /// The hashes of recent indexes' entries. What one step leaves, the next one finds.
+    pub(super) indexes: Cache<Stamp, u64>,
 }
 
 impl History {
@@ -39,6 +41,7 @@ impl History {
             git_dirs: RootedPath::root(worktree.admin.parent().unwrap_or(&worktree.admin))?,
             ignored: Ignored::new(&worktree.path, &repo.common),
             tracked: Memo::default(),
+            indexes: Cache::new(4),
             repo: repo.clone(),
             worktree: worktree.clone(),
             values,

@@ -24,6 +24,8 @@ pub struct Outside {
     pub obstacle: Option<PathBuf>,
     /// The names of the settings that are true.
     pub turned_on: BTreeSet<Vec<u8>>,
+    /// A number that changes with any setting.
+    pub fingerprint: u64,
 }
 
 impl Outside {
@@ -31,7 +33,7 @@ impl Outside {
         let listing =
             Git::at(&worktree.path).args(["config", "--list", "-z", "--show-scope", "--show-origin"]).run()?;
         let fields: Vec<&[u8]> = listing.split(|&byte| byte == 0).collect();
-        let mut outside = Self::default();
+        let mut outside = Self { fingerprint: files::stable_hash(&listing), ..Self::default() };
         // The files that git would not read inside, and the names that they set.
         let (mut unread, mut their_names) = (BTreeSet::new(), BTreeSet::new());
         for [scope, origin, text] in fields.as_chunks::<3>().0 {

@@ -18,6 +18,9 @@ pub fn is_root() -> bool {
     geteuid().is_root()
 }
 
+/// The source of each empty folder that is mounted over a real one.
+pub const COVER: &str = "treeguard";
+
 /// Whether it can make mounts without a user namespace of its own. Root in a container usually cannot.
 pub fn may_mount() -> bool {
     is_root() && capabilities(None).is_ok_and(|sets| sets.effective.contains(CapabilitySet::SYS_ADMIN))
@@ -68,16 +71,16 @@ pub fn hide(folder: &Path) -> io::Result<()> {
     if status.f_type as u64 == libc::TMPFS_MAGIC as u64 && status.f_flags as u64 & Flag::RDONLY.bits() != 0 {
         return Ok(());
     }
-    Ok(mount::mount("treeguard", folder, "tmpfs", MountFlags::RDONLY | MountFlags::NOSUID, c"mode=0700")?)
+    Ok(mount::mount(COVER, folder, "tmpfs", MountFlags::RDONLY | MountFlags::NOSUID, c"mode=0700")?)
 }
 
 /// Covers a folder with an empty one that can be written, unless that has been done.
 pub fn cover(folder: &Path) -> io::Result<()> {
     let folder = folder.canonicalize()?;
-    if mounts("self")?.iter().any(|mount| mount.point == folder && mount.source == Path::new("treeguard")) {
+    if mounts("self")?.iter().any(|mount| mount.point == folder && mount.source == Path::new(COVER)) {
         return Ok(());
     }
-    Ok(mount::mount("treeguard", folder, "tmpfs", MountFlags::NOSUID, c"mode=0700")?)
+    Ok(mount::mount(COVER, folder, "tmpfs", MountFlags::NOSUID, c"mode=0700")?)
 }
 
 pub struct Mount {

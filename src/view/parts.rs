@@ -116,8 +116,9 @@ impl Parts {
 
 /// A number that changes with what the parts read from the disk only when they are opened.
 fn premises(repo: &Repo, worktree: &Worktree, settings: &Settings, outside: &Outside) -> u64 {
-    let folders = settings.protect.iter().chain(&settings.private).chain(&repo.main).chain([&repo.common]);
+    let records = [repo.common.clone(), crate::audit::log_dir(repo)];
+    let folders = settings.protect.iter().chain(&settings.private).chain(&repo.main).chain(&records);
     let folders = Vec::from_iter(folders.map(|path| Stat::of_path(path).map(|found| found.identity).ok()));
-    let all = (Format::of(repo), outside, worktree.path.join(".git").is_symlink(), folders);
+    let all = (Format::of(repo), outside.fingerprint, worktree.path.join(".git").is_symlink(), folders);
     files::stable_hash(format!("{all:?}").as_bytes())
 }

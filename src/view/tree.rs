@@ -157,8 +157,10 @@ impl Tree {
     }
 
     /// Takes the work up again after `finish`. Returns false if a tree that was opened now would differ.
-    pub fn resume(&self) -> bool {
-        self.parts.are_current() && self.parts.git.bookkeeper.resume().is_ok()
+    pub(super) fn resume(&self) -> bool {
+        // A command that was killed meanwhile has left a step to be sealed.
+        let is_sealed = |tracker: &Arc<Tracker>| tracker.history().store.drafts().is_ok_and(|drafts| drafts.is_empty());
+        self.tracker.iter().all(is_sealed) && self.parts.are_current() && self.parts.git.bookkeeper.resume().is_ok()
     }
 
     /// Called when the last process has left.

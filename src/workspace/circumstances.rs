@@ -2,7 +2,7 @@
 
 use super::JoinRequest;
 use crate::error::Result;
-use crate::policy;
+use crate::policy::{self, Settings};
 use crate::repo::Repo;
 use crate::sys::{files, stat};
 use std::collections::BTreeMap;
@@ -27,6 +27,8 @@ pub fn fingerprint(repo: &Repo, request: &JoinRequest) -> Result<u64> {
     let namespaces = ["mnt", "user", "pid"].map(|kind| fs::read_link(format!("/proc/self/ns/{kind}")).ok());
     let program = std::env::current_exe().map(|path| stat::stamp_of(&path)).ok();
     let request = JoinRequest { stay: false, command: None, ..request.clone() };
-    let all = (repo, policy::fingerprint(repo)?, request, variables, rights, confinement, namespaces, program);
+    let Settings { inherit, inherit_links, .. } = Settings::load(repo, &request.options)?;
+    let settings = (policy::fingerprint(repo)?, inherit, inherit_links);
+    let all = (repo, settings, request, variables, rights, confinement, namespaces, program);
     Ok(files::stable_hash(format!("{all:?}").as_bytes()))
 }

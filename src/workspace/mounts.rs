@@ -4,7 +4,7 @@ use super::mount_helper::{MountHelper, Step, WHOLE};
 use super::protocol::SOCKET;
 use crate::error::{Context, Error, Result};
 use crate::policy::{Area, DotGit};
-use crate::sys::{Identity, RootedPath, Stat, files};
+use crate::sys::{Identity, RootedPath, Stat, files, namespace};
 use crate::view::{Server, Tree};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -87,9 +87,14 @@ impl Mounts {
         }
     }
 
-    /// Those that the workspace has now. A mount falls off when its folder is removed outside.
-    pub fn table(&self) -> Option<Vec<u8>> {
-        std::fs::read(format!("/proc/{}/mountinfo", self.helper.pid())).ok()
+    /// A number that changes when a mount comes or goes, as when its folder is removed outside, or when one should.
+    pub fn fingerprint(&self, tree: &Tree) -> Option<u64> {
+        let mut mounts = namespace::mounts(&self.helper.pid().to_string()).ok()?;
+        // Each command puts these over other tools' folders for itself.
+        mounts.retain(|mount| mount.source != Path::new(namespace::COVER));
+        let mounts = Vec::from_iter(mounts.iter().map(|mount| (&mount.point, mount.device)));
+        let shared = Vec::from_iter(tree.settings().share.iter().map(|rel| tree.shows_shared(rel)));
+        Some(files::stable_hash(format!("{mounts:?} {shared:?}").as_bytes()))
     }
 
     /// Covers the worktrees and private folders that have appeared since.

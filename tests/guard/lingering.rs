@@ -18,7 +18,7 @@ fn the_next_run_finds_the_same_guard_which_to_all_else_has_ended() {
     let f = Fixture::nested();
     lingering(
         &f,
-        r#"first=$(guard); again -- sh -c 'echo edit >README.md'
+        r#"mkdir ~/.codex; first=$(guard); again -- sh -c 'echo edit >README.md'
         same "$(treeguard status --json | grep -c '"pid": null')" 2
         treeguard history | grep -q 'changed README.md'
         same "$(guard)" "$first"
@@ -63,6 +63,21 @@ fn what_changed_meanwhile_counts_as_for_a_new_guard() {
         git worktree add -q --detach ~/late; fails again -- touch ~/late/stray
         git config --global core.abbrev 11; same "$(again -- git config core.abbrev)" 11
         git switch -qc granted; again -- git commit -q --allow-empty -m mine"#,
+    );
+}
+
+#[test]
+fn so_does_what_a_guard_reads_only_at_its_start_or_never_hears_of() {
+    lingering(
+        &Fixture::nested(),
+        r#"ln README.md ~/link; again -- ls -l; echo longer >>~/link; same "$(again -- stat -c %s README.md)" 14
+        rm -r "$MAIN/.git/treeguard/log"; again -- touch "$MAIN/logged"; treeguard log --escapes | grep -q logged
+        echo '*.tmp' >~/ignore; touch a.tmp; fails again -- rm "$MAIN/a.tmp"
+        git config --global core.excludesFile ~/ignore; again -- rm "$MAIN/a.tmp"
+        echo 'share = ["data"]' >"$MAIN/.treeguard.toml"; again -- test -d data
+        echo mine >data/tracked; git add -f data; git commit -qm data; same "$(again -- cat data/tracked)" mine
+        echo KEY=1 >"$MAIN/.env"; again -- true; echo 'inherit = ["!.env"]' >>"$MAIN/.treeguard.toml"
+        again -- sh -c 'git worktree add -q --detach inner && test ! -e inner/.env'"#,
     );
 }
 

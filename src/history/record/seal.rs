@@ -144,7 +144,9 @@ impl Sealer {
             let live =
                 || Some(history.path(&change.key)).filter(|it| it.stat().is_ok_and(|it| Stamp::of(&it) == file.stamp));
             let path = file.blob.map(|blob| history.store.blob(blob)).or_else(live);
-            file.entries = path.and_then(|path| objects::hash_of_entries(history, &change.key, &path));
+            let read = || path.and_then(|path| objects::hash_of_entries(history, &change.key, &path));
+            file.entries = history.indexes.get(&file.stamp).or_else(read);
+            file.entries.into_iter().for_each(|hash| history.indexes.insert(file.stamp, hash));
         }
         let entries = |state: &State| state.file()?.entries;
         change.same = entries(&change.before).is_some_and(|before| Some(before) == entries(&change.after));

@@ -112,7 +112,7 @@ impl Store {
     }
 
     /// The numbers of the steps that are not sealed. Each draft has been locked by whoever began it.
-    pub(in crate::history) fn drafts(&self) -> io::Result<Vec<u64>> {
+    pub fn drafts(&self) -> io::Result<Vec<u64>> {
         if self.numbers_in("drafts")?.is_empty() {
             return Ok(Vec::new());
         }

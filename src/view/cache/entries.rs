@@ -163,6 +163,7 @@ impl Entries {
         }
         let shown = self.nodes.update(node, |node| {
             (node.attr_stamp, node.mode) = (stat.attribute_stamp(), stat.mode as u16);
+            node.has_other_links = stat.links > 1 && !stat.is_dir();
             node.cached |= !lifetime.is_zero();
             node.identity
         });

@@ -52,6 +52,7 @@ pub struct Node {
     pub identity: Identity,
     pub kind: FileType,
     pub mode: u16,
+    pub has_other_links: bool,
     pub owner: Owner,
     /// The kernel has been allowed to keep something of it.
     pub cached: bool,
@@ -156,6 +157,10 @@ impl InodeTable {
     #[cfg(test)]
     pub fn len(&self) -> usize {
         self.table.len()
+    }
+
+    pub fn all_that(&self, test: impl Fn(&Node) -> bool) -> Vec<NodeId> {
+        self.table.iter().filter(|node| test(node)).map(|node| *node.key()).collect()
     }
 
     /// Visits a node and all that are known beneath it, each folder before its entries.
@@ -377,6 +382,7 @@ impl InodeTable {
         let node = Node {
             side,
             names: SmallVec::new(),
+            has_other_links: false,
             identity: stat.identity,
             kind: stat.kind,
             mode: stat.mode as u16,

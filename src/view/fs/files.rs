@@ -100,7 +100,13 @@ impl Files {
         }
         let turn = self.prefetcher.turn(node);
         let keep_cache = self.check_cache(node, &stat)? || (!writes && self.prefetcher.fill(&turn, &file, &stat));
-        Ok(Opened { keep_cache, ..self.add(turn, file, flags, mode, slot) })
+        let opened = self.add(turn, file, flags, mode, slot);
+        // A copy-up moves only the readers that have a handle by then.
+        if !writes && self.nodes.is(node, |node| node.identity != stat.identity) {
+            self.handles.remove(opened.handle);
+            return fail(Errno::STALE);
+        }
+        Ok(Opened { keep_cache, ..opened })
     }
 
     /// A short cut for the commonest request of all: the file is the worktree's own, and still the node's.

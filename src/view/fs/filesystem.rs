@@ -88,6 +88,13 @@ impl FileSystem {
         self.watcher.catch_up();
     }
 
+    /// See `Tree::resume`. No watch hears of an edit by a hard link elsewhere, which a new guard would find.
+    pub fn resume(&self) -> bool {
+        let linked = self.cache.nodes.all_that(|node| node.has_other_links && node.attr_stamp != 0);
+        linked.into_iter().for_each(|node| self.cache.invalidator.drop_attributes(node));
+        self.tree.resume()
+    }
+
     /// For when a command has changed what is inherited.
     pub fn reload(&self) {
         self.tree.refresh();

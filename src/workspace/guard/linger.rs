@@ -24,7 +24,7 @@ pub fn length() -> Result<Duration> {
 #[derive(PartialEq, Eq)]
 pub struct Shape {
     pub circumstances: u64,
-    pub mount_table: Vec<u8>,
+    pub mounts: u64,
     pub private: Vec<OsString>,
     pub warnings: Vec<String>,
 }

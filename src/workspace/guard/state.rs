@@ -108,15 +108,16 @@ impl Guard {
 
     /// `None` where lingering would keep no cache warm.
     fn shape(&self, duty: &Duty, circumstances: u64, warnings: Vec<String>) -> Option<Shape> {
-        let mount_table = duty.mounts.table().filter(|_| !self.server.tree().settings().native_worktree)?;
-        Some(Shape { circumstances, mount_table, private: self.private_folders(), warnings })
+        let tree = self.server.tree();
+        let mounts = duty.mounts.fingerprint(tree).filter(|_| !tree.settings().native_worktree)?;
+        Some(Shape { circumstances, mounts, private: self.private_folders(), warnings })
     }
 
     fn resume(&self, duty: &Duty, circumstances: u64) -> bool {
         let tree = self.server.tree();
         duty.shape.is_some()
             && duty.shape == self.shape(duty, circumstances, setup::warnings(tree))
-            && tree.resume()
+            && self.server.fs().resume()
             && note_start(tree.worktree(), tree.worker()).is_ok()
     }
 
