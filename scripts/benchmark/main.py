@@ -85,7 +85,7 @@ def main() -> None:
 
     if wanted("session"):
         make_repository(options.cache, "django", scratch / "django", {"django_venv": ".venv"})
-        count = min(options.rounds, 3)  # each has twenty rounds of its own
+        count = (options.rounds + 1) // 2  # each has twenty rounds of its own
         report.work_header(count)
         with ExitStack() as stack:
             show(cold.sessions(make_arms(stack, scratch / "django", everyday), count))

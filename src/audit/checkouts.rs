@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 const NOTES: &str = "worktrees";
 
+#[derive(Clone)]
 pub struct Checkouts {
     /// From each top folder to a short name for people, which no other has.
     labels: FxHashMap<Vec<u8>, String>,

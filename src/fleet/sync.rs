@@ -162,6 +162,6 @@ pub(super) fn conflict(worker: &Worker, standing: &Standing, verb: &str, paths: 
         Some(landed) if verb == "rebase" => format!("git rebase --onto {} {landed}", quoted(base)),
         _ => format!("git {verb} {}", quoted(base)),
     };
-    Error::refusal(format!("{name} conflicts with {base}, so nothing was changed:{}", describe::listed(paths)))
+    Error::refusal(format!("{name} conflicts with {base}, so no file was changed:{}", describe::listed(paths)))
         .hint(format!("settle it with `{step}` in the worktree; `treeguard attach {}` takes you there", quoted(name)))
 }

@@ -98,7 +98,7 @@ impl SavedFile {
             None => fs::read(&version.file).ok().as_deref() != unlike,
         };
         self.versions()?.into_iter().rfind(is_wanted).ok_or_else(|| {
-            let what = number.map_or("other content".into(), |number| format!("version {number}"));
+            let what = number.map_or("earlier version".into(), |number| format!("version {number}"));
             Error::refusal(format!("no {what} of {} is saved", self.path().display()))
                 .hint("`treeguard restore` lists the files that have a saved version, and `treeguard history` what commands changed")
         })

@@ -2,6 +2,7 @@
 
 mod format;
 mod lines;
+mod pipeline;
 mod summary;
 mod table;
 
@@ -154,17 +155,17 @@ impl Log {
         })
     }
 
-    fn format(&self, repo: &Repo) -> Box<dyn Format> {
-        match self {
+    fn format(&self, repo: &Repo) -> io::Result<Box<dyn Format>> {
+        Ok(match self {
             Self { summary: true, json, .. } => Box::new(summary::Counts::new(*json)),
             Self { export: true, .. } => Box::new(lines::Lines::exported_from(repo)),
             Self { json: true, .. } => Box::new(lines::Lines::as_stored()),
-            _ => Box::new(table::Table::new()),
-        }
+            _ => Box::new(pipeline::Pipeline::to(table::Table::new())?),
+        })
     }
 
     fn print(&self, repo: &Repo, filter: &Filter) -> Result<(Seen, Skipped)> {
-        let (dir, mut format) = (audit::log_dir(repo), self.format(repo));
+        let (dir, mut format) = (audit::log_dir(repo), self.format(repo).context("cannot start a thread")?);
         let mut reader = if self.alarms { Reader::alarms(&dir) } else { Reader::all(&dir) };
         let mut seen = Seen { absent_workers: self.workers.clone(), ..Seen::default() };
         loop {
