@@ -14,7 +14,9 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// The candidate that `word` is most likely a slip for.
+/// The candidate that `word` is most likely a slip for, if any is that close.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    candidates.into_iter().min_by_key(|candidate| strsim::damerau_levenshtein(word, candidate))
+    let distance = |candidate: &&str| strsim::damerau_levenshtein(word, candidate);
+    let is_close = |it: &&str| 2 * distance(it) <= word.len().max(it.len()) || it.starts_with(word);
+    candidates.into_iter().filter(is_close).min_by_key(distance)
 }

@@ -13,10 +13,11 @@ SESSION = "a whole session"
 TARGETS = {SESSION: 1.15, FIRST_STATUS: 1.5, SECOND_RUN: 1.5, FIRST_SEARCH: 4, AFTER_SEARCH: 1.2}
 
 # Each is a module of `django.utils`, with its tests in `utils_tests`.
-MODULES = (
-    "crypto datastructures dateformat dateparse decorators duration encoding feedgenerator functional hashable "
-    "html http inspect ipv6 lorem_ipsum numberformat termcolors text timesince tree"
-).split()
+MODULES = [
+    "crypto", "datastructures", "dateformat", "dateparse", "decorators", "duration", "encoding", "feedgenerator",
+    "functional", "hashable", "html", "http", "inspect", "ipv6", "lorem_ipsum", "numberformat", "termcolors", "text",
+    "timesince", "tree",
+]
 ROUND = {
     "searching": "rg -n 'utils.{0}|import {0}' .; rg -l 'def |class ' --glob '*{0}*' .",
     "reading": "ls django/utils; cat django/utils/{0}.py; sed -n 1,200p tests/utils_tests/test_{0}.py",

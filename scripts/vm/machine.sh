@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034,SC2154 # it shares variables with the files that are sourced before it
 # A throw-away virtual machine, with this machine's /usr and a disk of its own. Source it after
 # scripts/reliability/install.sh.
 

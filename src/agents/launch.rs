@@ -65,7 +65,7 @@ impl Launch<'_> {
         }
         if request.prefers_gitfile && request.options.dot_git.is_none() && entry.info.dot_git == DotGit::Directory {
             self.reporter.warn(
-                "the running guard shows .git as a directory, so this agent will not find its trust and memory; `--dot-git file` keeps them",
+                "the running guard shows .git as a directory, so this agent will not find its trust and memory; `treeguard stop` and `treeguard unmount` end that guard",
             );
         }
         Ok(())

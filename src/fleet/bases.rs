@@ -1,10 +1,13 @@
 //! Where a worker's commits stand against its base.
 
-use super::git::{self, Author, Checkout, commit_of};
+use super::git::{self, Author, Checkout, Combined, commit_of};
 use super::record::{Landed, Record};
 use super::{Fleet, Worker};
 use crate::error::{Error, Result};
 use crate::repo::ObjectId;
+
+/// How far back a base's reflog is searched for the commit that a worker started from.
+const EARLIER_TIPS: &str = "--max-count=500";
 
 pub struct Standing {
     /// `None` before the branch's first commit.
@@ -13,7 +16,7 @@ pub struct Standing {
     pub base_tip: ObjectId,
     /// Commits of the worker that are in the base under other IDs, as after a squash.
     pub landed: Vec<ObjectId>,
-    /// What a stacked worker took from its base before that was amended or rebased. It is not to be carried along.
+    /// What the worker took from its base before that was amended or rebased. It is not to be carried along.
     rewritten: Option<ObjectId>,
     pub ahead: usize,
     pub behind: usize,
@@ -50,48 +53,60 @@ impl<'a> Bases<'a> {
     /// Against `base` if one is given, else the one on record, else the trunk.
     pub(super) fn standing(&self, worker: &Worker, base: Option<&str>) -> Result<Standing> {
         let (base, base_tip) = self.base(base, worker.record()?.base.as_deref())?;
-        self.standing_against(worker, base, base_tip)
+        self.standing_against(worker, &base, base.clone(), base_tip)
     }
 
-    pub(super) fn standing_against(&self, worker: &Worker, base: String, base_tip: ObjectId) -> Result<Standing> {
+    /// `base` is the local `branch`, or its upstream.
+    pub(super) fn standing_against(
+        &self, worker: &Worker, branch: &str, base: String, base_tip: ObjectId,
+    ) -> Result<Standing> {
         let (record, head, mut landed) = (worker.record()?, commit_of(worker.git(), "HEAD")?, Vec::new());
         let taken = record.stacked_on.filter(|_| record.base.as_ref() == Some(&base));
-        let rewritten =
-            taken.map(|it| self.was_rewritten(&it, &base_tip).map(|was| was.then_some(it))).transpose()?.flatten();
+        let rewritten = self.if_rewritten(taken, &base_tip, "%at %ae")?;
         for entry in record.landed {
             if self.holds(&base_tip, &entry.result)? && commit_of(self.fleet.git(), &entry.tip)?.is_some() {
                 landed.push(entry.tip);
             }
         }
         let mut standing = Standing { head, base, base_tip, landed, rewritten, ahead: 0, behind: 0 };
-        if let Some(head) = &standing.head {
-            standing.ahead =
-                git::count(self.fleet.git().args(["rev-list", "--count", head, "--not"]).args(standing.known()))?;
-            standing.behind =
-                git::count(self.fleet.git().args(["rev-list", "--count", &standing.base_tip, "--not", head]))?;
+        let Some(head) = standing.head.clone() else { return Ok(standing) };
+        let only_in = |tip: &ObjectId| self.fleet.git().args(["rev-list", "--count", tip, "--not"]);
+        standing.ahead = git::count(only_in(&head).args(standing.known()))?;
+        standing.behind = git::count(only_in(&standing.base_tip).arg(&head))?;
+        if standing.ahead > 0 && standing.behind > 0 && standing.rewritten.is_none() {
+            // As after `git pull --rebase`. The worker's merged commits may be among these, so a version keeps its subject too.
+            standing.rewritten =
+                self.if_rewritten(self.fork_point(branch, &head)?, &standing.base_tip, "%at %ae %s")?;
+            if standing.is_rewritten() {
+                standing.ahead = git::count(only_in(&head).args(standing.known()))?;
+            }
         }
         Ok(standing)
     }
 
-    /// Whether `new` lacks commits of `old`, and has another version of each. Such a version keeps its author and date.
-    fn was_rewritten(&self, old: &ObjectId, new: &ObjectId) -> Result<bool> {
-        if commit_of(self.fleet.git(), old)?.is_none() {
-            return Ok(false);
+    /// The latest commit of `head` that the branch has ever had. Git's own `--fork-point` misses one that was merged in.
+    fn fork_point(&self, branch: &str, head: &ObjectId) -> Result<Option<ObjectId>> {
+        let reflog = ["rev-list", "--walk-reflogs", EARLIER_TIPS, &format!("refs/heads/{branch}"), "--"];
+        match self.fleet.git().args(reflog).ids()? {
+            tips if tips.is_empty() => Ok(None),
+            tips => self.fleet.git().args(["merge-base", head]).args(tips).optional_id(),
         }
-        let only_in = |one: &ObjectId, other: &ObjectId| {
-            git::lines(self.fleet.git().args([
-                "rev-list",
-                "--no-commit-header",
-                "--format=%at %ae",
-                one,
-                "--not",
-                other,
-            ]))
-        };
-        let (lost, mut gained) = (only_in(old, new)?, only_in(new, old)?);
-        let has_version =
-            |commit: &String| gained.iter().position(|it| it == commit).map(|at| gained.swap_remove(at)).is_some();
-        Ok(!lost.is_empty() && lost.iter().all(has_version))
+    }
+
+    /// `old`, if `new` lacks commits of it and has another version of each: one with the same patch, or the same `traits`.
+    fn if_rewritten(&self, old: Option<ObjectId>, new: &ObjectId, traits: &str) -> Result<Option<ObjectId>> {
+        let Some(old) = old else { return Ok(None) };
+        if commit_of(self.fleet.git(), &old)?.is_none() || self.holds(new, &old)? {
+            return Ok(None);
+        }
+        let options = ["rev-list", "--no-commit-header", "--no-merges", "--cherry-mark", "--left-right"];
+        let range = [format!("--format=%m{traits}"), format!("{old}...{new}")];
+        let commits = git::lines(self.fleet.git().args(options).args(range))?;
+        let marked = |mark| commits.iter().filter_map(move |commit| commit.strip_prefix(mark));
+        let mut gained = Vec::from_iter(marked('>'));
+        let has_version = |lost| gained.iter().position(|it| *it == lost).map(|at| gained.swap_remove(at)).is_some();
+        let lacks_any = marked('<').chain(marked('=')).next().is_some();
+        Ok((lacks_any && marked('<').all(has_version)).then_some(old))
     }
 
     fn base(&self, wanted: Option<&str>, recorded: Option<&str>) -> Result<(String, ObjectId)> {
@@ -176,6 +191,22 @@ impl Standing {
     pub fn merge_into(&self, at: &Checkout, head: &ObjectId, tree: &str) -> Result<ObjectId> {
         let message = format!("Merge branch '{}'\n", self.base);
         at.commit(tree, &[head, &self.base_tip], message.as_bytes(), Author::User)
+    }
+
+    pub fn is_rewritten(&self) -> bool {
+        self.rewritten.is_some()
+    }
+
+    /// The worker's commits as they would be on the base's tip. `None` if it has merges, since what they settled would go.
+    pub fn rebased(&self, at: &Checkout, head: &ObjectId) -> Result<Option<Combined>> {
+        let listed = |options: &[&str]| at.git().arg("rev-list").args(options).arg("--not");
+        if !listed(&["--merges", "-1", head]).args(self.known()).ids()?.is_empty() {
+            return Ok(None);
+        }
+        // As in git's own rebase, a commit whose patch the base has is left out. Git must see the base's side to tell.
+        let range = format!("{}...{head}", self.base_tip);
+        let own = listed(&["--reverse", "--topo-order", "--cherry-pick", "--right-only", &range]);
+        at.replayed(&own.args(self.known().skip(1)).ids()?, &self.base_tip).map(Some)
     }
 
     /// The tips of all the history that the base has.

@@ -59,7 +59,10 @@ impl<'a> Carry<'a> {
             .hint("move it elsewhere first; nothing was changed"));
         }
         if !left.is_empty() {
-            fleet.user().note(&format!("these stay in the main checkout:{}", describe::listed(&left)));
+            fleet.user().note(&format!(
+                "settings and inner repositories are not carried, so these stay in the main checkout:{}",
+                describe::listed(&left)
+            ));
         }
         let options =
             ["diff-index", "--cached", "--ita-invisible-in-index", "--no-renames", "--no-abbrev", "-z", "HEAD", "--"];

@@ -189,7 +189,7 @@ impl<'a> Merger<'a> {
             }
             interrupt::check()?;
         }
-        if standing.ahead > 0 && order.squash {
+        if standing.ahead > 0 && (order.squash || standing.is_rewritten()) {
             // Noted first: it counts only once the base has the commit.
             let landed = Landed { tip: head.to_owned(), result: new.clone() };
             Record::update(&worker.worktree, |record| record.landed.push(landed))?;
@@ -240,9 +240,14 @@ impl<'a> Merger<'a> {
         let given = order.message.map(|message| format!("{}\n", message.trim()).into_bytes());
         if !order.squash {
             let usual = format!("Merge branch '{}'\n", worker.branch().as_ref().unwrap_or(&worker.name)).into_bytes();
+            // Or else the base's history would have its rewritten commits twice.
+            let theirs = match standing.is_rewritten().then(|| standing.rebased(from, head)).transpose()?.flatten() {
+                Some(Combined::Clean(copy)) if copy != *old => copy,
+                _ => head.to_owned(),
+            };
             return Ok((
                 MergeResult::MergeCommit,
-                from.commit(&tree, &[old, head], &given.unwrap_or(usual), Author::User)?,
+                from.commit(&tree, &[old, &theirs], &given.unwrap_or(usual), Author::User)?,
             ));
         }
         if git::differences(self.fleet.git(), old, &tree, &[])?.is_empty() {

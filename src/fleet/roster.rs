@@ -122,7 +122,8 @@ impl<'a> Fleet<'a> {
         }
         let hint = match nearest(name, workers.iter().map(|worker| worker.name.as_str())) {
             Some(meant) => format!("did you mean `{meant}`? `treeguard status` lists them all"),
-            None => "there are no workers yet; `treeguard new NAME` makes one".into(),
+            None if workers.is_empty() => "there are no workers yet; `treeguard new NAME` makes one".into(),
+            None => "`treeguard status` lists them all".into(),
         };
         Err(Error::new(format!("there is no worker `{name}`")).hint(hint))
     }
@@ -132,6 +133,9 @@ impl<'a> Fleet<'a> {
         match (name, here.worktree) {
             (Some(name), _) => self.find(name, dir).map_err(|error| match dir.join(name).is_file() {
                 true => error.hint(format!("a file goes after `--`, as in `-- {}`", quoted(name))),
+                false if name.parse::<u64>().is_ok() => error.hint(format!(
+                    "`diff` and `undo` take a step as `--step {name}`; `treeguard status` lists the workers"
+                )),
                 false => error,
             }),
             (None, Some(worktree)) => worktree.must_be_own().map(|()| Worker::of(worktree)),

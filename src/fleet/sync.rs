@@ -1,7 +1,7 @@
 //! Brings a worker up to date with its base.
 
 use super::bases::Standing;
-use super::git::{Checkout, Combined, differences};
+use super::git::{self, Checkout, Combined, differences};
 use super::locks::Lock;
 use super::push::Destination;
 use super::record::Record;
@@ -13,7 +13,7 @@ use crate::fleet::locks::Locks;
 use crate::history::{Area, Key};
 use crate::interrupt;
 use crate::repo::ObjectId;
-use crate::words::quoted;
+use crate::words::{count, quoted};
 use crate::workspace::Timeline;
 use serde::Serialize;
 
@@ -88,21 +88,34 @@ impl<'a> Syncer<'a> {
                 self.bases.holds(&taken, &self.fleet.git().args(["merge-base", old, &standing.base_tip]).id()?)?;
             Record::update(&worker.worktree, |record| record.stacked_on = is_apart.then(|| standing.base_tip.clone()))?;
         }
-        destination.iter().try_for_each(|destination| destination.push(self.fleet, worker))?;
+        if let Some(destination) = &destination {
+            destination.push(self.fleet, worker)?;
+            self.mention_what_was_pushed(worker, &checkout, &standing);
+        }
         let pushed = destination.map(|destination| destination.remote);
         Ok(Synced { worker: worker.name.clone(), base: standing.base, result, head, pushed })
+    }
+
+    /// A pull request may hold less than the worktree, or more than the worker's work.
+    fn mention_what_was_pushed(&self, worker: &Worker, checkout: &Checkout, standing: &Standing) {
+        let (name, base, user) = (&worker.name, &standing.base, self.fleet.user());
+        if let Some(left) = checkout.uncommitted().ok().filter(|paths| !paths.is_empty()) {
+            user.warn(&format!("the push of {name} lacks {}", describe::some(&left, "uncommitted file")));
+        }
+        if let Ok(Some(upstream)) = Upstream::of(self.fleet, base)
+            && let unpushed = self.fleet.git().args(["rev-list", "--count", &standing.base_tip, "--not"])
+            && let Ok(commits @ 1..) = git::count(unpushed.args(upstream.tips(worker)))
+        {
+            let commits = count(commits, "commit");
+            user.warn(&format!("the push of {name} includes {commits} of {base} that {} lacks", upstream.name));
+        }
     }
 
     fn caught_up(
         &self, worker: &Worker, checkout: &Checkout, standing: &Standing, head: &ObjectId,
     ) -> Result<(SyncResult, ObjectId)> {
-        let own =
-            |options: &[&str]| self.fleet.git().arg("rev-list").args(options).arg("--not").args(standing.known()).ids();
-        let (result, verb, combined) = if own(&["--merges", "-1", head])?.is_empty() {
-            // As in git's own rebase, a commit whose patch the base has already is left out.
-            let range = format!("{}...{head}", standing.base_tip);
-            let commits = own(&["--reverse", "--topo-order", "--cherry-pick", "--right-only", &range])?;
-            (SyncResult::Rebased, "rebase", checkout.replayed(&commits, &standing.base_tip)?)
+        let (result, verb, combined) = if let Some(rebased) = standing.rebased(checkout, head)? {
+            (SyncResult::Rebased, "rebase", rebased)
         } else {
             let combined = match checkout.merged_tree(head, &self.bases.base_with_landed(standing)?)? {
                 Combined::Clean(tree) => Combined::Clean(standing.merge_into(checkout, head, &tree)?),
@@ -136,9 +149,12 @@ impl<'a> Syncer<'a> {
             return Ok(standing);
         }
         if self.bases.holds(&tip, &standing.base_tip)? {
-            return self.bases.standing_against(worker, name, tip);
+            return self.bases.standing_against(worker, base, name, tip);
         }
-        self.fleet.user().warn(&format!("{base} and {name} have diverged, so {} follows {base}", worker.name));
+        self.fleet.user().warn(&format!(
+            "{base} and {name} have diverged, so {} follows {base}; `git pull --rebase` on {base} joins them",
+            worker.name
+        ));
         Ok(standing)
     }
 

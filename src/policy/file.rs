@@ -226,10 +226,17 @@ impl PolicyFile {
         let mut quoted = message.split('`').skip(1).step_by(2);
         if message.starts_with("unknown ")
             && let Some(word) = quoted.next()
-            && let Some(meant) = nearest(word, quoted)
         {
+            let known = Vec::from_iter(quoted);
             let what = if message.starts_with("unknown field") { "key" } else { "value" };
-            return self.mistake(start, &format!("unknown {what} `{word}`")).hint(format!("did you mean `{meant}`?"));
+            let hint = match nearest(word, known.iter().copied()) {
+                _ if what == "key" && is_top_level(word) => {
+                    "move it above `[hooks]`, since all below that is a hook".into()
+                }
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => format!("choose one of {}", known.join(", ")),
+            };
+            return self.mistake(start, &format!("unknown {what} `{word}`")).hint(hint);
         }
         let line = self.text.lines().nth(self.line_of(start) - 1).unwrap_or_default();
         let line: String = line.trim().chars().take(80).collect();
@@ -244,6 +251,11 @@ impl PolicyFile {
     fn mistake(&self, offset: usize, what: &str) -> Error {
         Error::new(format!("{}, line {}: {what}", self.path.display(), self.line_of(offset)))
     }
+}
+
+fn is_top_level(key: &str) -> bool {
+    let alone = toml::Table::from_iter([(key.to_owned(), 0.into())]);
+    !alone.try_into::<Keys>().is_err_and(|error| error.message().starts_with("unknown field"))
 }
 
 /// For a full path in the main checkout, the path within it.

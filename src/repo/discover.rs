@@ -80,7 +80,7 @@ impl Place {
         self.worktree.as_ref().ok_or_else(|| {
             let here = if self.repo.bare { "a bare repository" } else { "the main checkout" };
             Error::new(format!("this is {here}, and a worker needs a linked worktree of its own")).hint(
-                "run this in one, or name it with -C DIR; `git worktree add ../NAME` or `treeguard new NAME` makes one",
+                "run this in one, or name it with -w NAME or -C DIR; `treeguard new NAME` or `git worktree add ../NAME` makes one",
             )
         })
     }

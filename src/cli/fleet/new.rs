@@ -53,6 +53,7 @@ impl New {
         }
         if let Some(failure) = launch.is_wanted().then(|| launch.lacks_program(fleet, &worker).transpose()).flatten() {
             Creator::new(fleet).take_back(&worker);
+            output::note(format!("the worker {} was not made", worker.name));
             return failure;
         }
         carry.iter().try_for_each(|carry| carry.clear_main(&worker))?;

@@ -43,7 +43,10 @@ impl Sync {
                 Ok(synced) => tell(&synced),
                 Err(error) => {
                     status = status.max(if error.refusal { 1 } else { 2 });
-                    output::warning(format!("{}: {}", worker.name, error.with_hint()));
+                    match error.with_hint() {
+                        told if told.starts_with(&format!("{} ", worker.name)) => output::warning(told),
+                        told => output::warning(format!("{}: {told}", worker.name)),
+                    }
                     rows.push(json!({ "worker": worker.name, "error": error.to_string() }));
                 }
             }

@@ -99,8 +99,9 @@ fn tell(undone: &Undone, name: Option<&str>) -> Result<()> {
         output::warning(format!("this replaces later changes to {}", wording::names(undone.overwritten.iter())));
     }
     if !undone.not_kept.is_empty() {
-        output::warning(format!("not kept, and so left as it is: {}", wording::names(undone.not_kept.iter())));
+        output::warning(format!("not kept, and so not taken back: {}", wording::names(undone.not_kept.iter())));
     }
+    undone.advice.iter().for_each(output::note);
     if let Some(step) = undone.step {
         let name = name.map(|name| format!(" {}", quoted(name))).unwrap_or_default();
         output::note(format!(

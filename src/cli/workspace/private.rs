@@ -50,12 +50,11 @@ impl Private {
         if self.json {
             output::json(&changes.into_iter().map(as_json).collect::<Vec<_>>())?;
         } else if !named.is_empty() {
-            let done = if self.drop.is_empty() { "copied" } else { "dropped" };
-            output::note(format!(
-                "{done} {}, with {}",
-                count(named.len(), "path"),
-                count(changes.len(), "private change")
-            ));
+            let (paths, changes) = (count(named.len(), "path"), count(changes.len(), "private change"));
+            output::note(match self.drop.is_empty() {
+                true => format!("copied {paths}, with {changes}"),
+                false => format!("dropped {changes} in {paths}, and took what main has there"),
+            });
         } else if changes.is_empty() {
             output::note("this worker has no private changes");
         } else {

@@ -6,10 +6,10 @@ use crate::error::{Error, Result};
 use crate::fleet::describe;
 use crate::history::undo::{Conflicts, Plan, Selection};
 use crate::history::{Key, Kind, Step};
-use crate::words::count;
+use crate::words::{count, quoted};
 use serde::Serialize;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub struct Undoing {
     pub selection: Selection,
@@ -36,6 +36,9 @@ pub struct Undone {
     /// What the steps changed, and stays as it is.
     #[serde(serialize_with = "describe::paths")]
     pub not_kept: Vec<PathBuf>,
+    /// Other ways to get some of that back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub advice: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -52,7 +55,7 @@ pub fn undo(chronicle: &Chronicle, order: &Undoing) -> Result<Undone> {
     let chosen = order.selection.of(&steps, paths, order.caller)?;
     paths.is_empty().then(|| must_leave_worktrees_alone(&chosen)).transpose()?;
     if order.selection == Selection::Last && paths.is_empty() {
-        mention_passed_over(chronicle, &steps, chosen[0].number);
+        pass_over(chronicle, &steps, chosen[0].number)?;
         if let Some(own) =
             steps.iter().find(|step| Some(step.number) == order.caller && step.real_changes().next().is_some())
         {
@@ -102,6 +105,10 @@ pub fn undo(chronicle: &Chronicle, order: &Undoing) -> Result<Undone> {
         step: own.map(|step| step.number),
         changes,
         overwritten,
+        advice: not_kept
+            .iter()
+            .filter_map(|folder| Some(format!("{} is gone; {}", folder.display(), cure(chronicle, folder)?)))
+            .collect(),
         not_kept: Vec::from_iter(not_kept),
     })
 }
@@ -128,15 +135,31 @@ fn settled_steps(chronicle: &Chronicle, order: &Undoing) -> Result<Vec<Step>> {
     }
 }
 
-/// The person may have meant the very last command, such as `rm -r node_modules`.
-fn mention_passed_over(chronicle: &Chronicle, steps: &[Step], chosen: u64) {
+/// The person may have meant the very last command, such as `rm -r node_modules`, and not the work before it.
+fn pass_over(chronicle: &Chronicle, steps: &[Step], chosen: u64) -> Result<()> {
     let later = steps.iter().filter(|step| step.number > chosen && step.kind == Kind::Command && !step.is_running);
-    if let Some((step, folder)) = later.rev().find_map(|step| Some((step.number, step.not_kept.first()?))) {
+    let changed = Vec::from_iter(later.rev().flat_map(|step| step.not_kept.iter().map(|it| (step.number, it))));
+    if let Some((step, folder, cure)) = changed.iter().find_map(|(step, it)| Some((step, it, cure(chronicle, it)?))) {
+        let folder = folder.display();
+        return Err(Error::refusal(format!("nothing was undone: step {step} removed {folder}, which is not kept"))
+            .hint(format!("{cure}; `undo --step {chosen}` takes back the work before it")));
+    }
+    if let Some((step, folder)) = changed.first() {
         chronicle.fleet.user().note(&format!(
             "step {step} is passed over, since it changed only what is not kept, such as {}",
             folder.display()
         ));
     }
+    Ok(())
+}
+
+/// How to get `folder` back, if it was inherited and is gone.
+fn cure(chronicle: &Chronicle, folder: &Path) -> Option<String> {
+    let checkout = chronicle.worker.checkout().ok()?;
+    let is_inherited = checkout.inherited().ok()?.copies().any(|(root, _)| root == folder);
+    (is_inherited && checkout.path.join(folder).symlink_metadata().is_err()).then(|| {
+        format!("`treeguard private --drop {}`, at the worktree's top, copies it from main again", quoted(folder))
+    })
 }
 
 fn must_leave_worktrees_alone(steps: &[&Step]) -> Result<()> {

@@ -76,7 +76,7 @@ impl<'a> Inventory<'a> {
         let merged = standing.merged().chain(&upstream).chain(&record.published_start);
         let count = git::count(beyond().args(merged).args(anywhere))?;
         let Some(checkout) = worker.checkout().ok().filter(|_| count > 0 && branch.is_some()) else { return Ok(count) };
-        // After a squash made elsewhere, the base has its changes but not its commits. Its branch then stays.
+        // After a squash or a rebase made elsewhere, the base has its changes but not its commits. Its branch then stays.
         for tip in [&standing.base_tip].into_iter().chain(&upstream) {
             if let Ok(Combined::Clean(tree)) = checkout.merged_tree(tip, &head)
                 && git::differences(self.fleet.git(), tip, &tree, &[])?.is_empty()
@@ -86,7 +86,7 @@ impl<'a> Inventory<'a> {
                 return Ok(0);
             }
         }
-        Ok(count)
+        Ok(count.min(standing.ahead))
     }
 
     fn strays(&self, worker: &Worker) -> Result<Vec<ObjectId>> {

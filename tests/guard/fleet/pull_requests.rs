@@ -81,3 +81,53 @@ fn merge_names_what_it_leaves_and_what_may_be_half_written() {
     f.release("end");
     agent.wait().exits(0);
 }
+
+/// Main has two unpushed commits on one line, and the work of `done`. Then it is rebased on a mate's commit.
+fn after_a_pull_with_rebase(f: &Fixture) {
+    f.sh(&format!(
+        r#"git push -q origin main; commit . f one; commit . f two
+        commit "$(treeguard new busy)" busy 1; commit "$(treeguard new done)" done 1; treeguard new idle
+        commit . news 1; treeguard merge done
+        {MATE_PUSHES}; git pull -q --rebase origin main"#
+    ));
+}
+
+#[test]
+fn mains_rebased_commits_are_not_taken_for_a_workers() {
+    in_both_formats(|f| {
+        after_a_pull_with_rebase(f);
+        f.sh(r#"has busy ahead 1; has done ahead 0; has idle ahead 0
+            same "$(treeguard diff busy | grep ^+++)" "+++ b/busy"; refused "1 unmerged commit" treeguard remove busy
+            tip=$(git rev-parse done); treeguard remove done; same "$(git rev-parse done)" "$tip"
+            treeguard sync --all; same "$(git rev-parse busy~ idle | uniq)" "$(git rev-parse main)""#);
+    });
+}
+
+#[test]
+fn a_merge_does_not_bring_mains_rebased_commits_back() {
+    let f = Fixture::nested();
+    after_a_pull_with_rebase(&f);
+    f.sh(r#"before=$(git rev-parse main); same "$(treeguard merge busy --json | grep -o '"commits": *[0-9]*' | tr -dc 0-9)" 1
+        same "$(git rev-list --count --no-merges "$before..main") $(cat f busy | xargs)" "1 two 1"
+        has busy ahead 0; treeguard remove busy"#);
+}
+
+#[test]
+fn sync_leaves_out_commits_that_the_base_has_picked() {
+    Fixture::nested().sh(r#"commit "$WT" f one; commit "$WT" f two; commit . news 1; git cherry-pick main..w1
+        commit "$WT" mine 1; treeguard sync w1; same "$(git rev-parse w1~)" "$(git rev-parse main)""#);
+}
+
+#[test]
+fn a_worker_keeps_a_merged_commit_that_main_has_taken_back() {
+    Fixture::nested().sh(r#"commit "$WT" mine 1; treeguard merge w1; git reset -q --hard HEAD~; commit . news 1
+        has w1 ahead 1; refused "1 unmerged commit" treeguard remove w1; treeguard sync w1; test -f "$WT/mine""#);
+}
+
+#[test]
+fn push_says_what_it_lacks_and_what_of_mains_it_includes() {
+    let f = Fixture::nested();
+    f.sh(r#"git push -q origin main; commit . unpushed 1; commit "$WT" mine 1; touch "$WT/forgotten""#);
+    let pushed = f.order(&["sync", "w1", "--push"]).run().exits(0);
+    pushed.says("lacks 1 uncommitted file (forgotten)").says("includes 1 commit of main that origin/main lacks");
+}

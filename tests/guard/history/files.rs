@@ -120,9 +120,23 @@ fn dependencies_and_caches_are_not_kept_but_move_back_with_their_folder() {
     f.guarded("rm -r src/node_modules target vendor");
     let step = f.steps().pop().unwrap();
     assert_eq!(step["not_kept"], serde_json::json!(["src/node_modules", "target"]));
-    f.treeguard(["undo"]).run().exits(0).says("not kept, and so left as it is: src/node_modules, target");
+    f.treeguard(["undo"]).run().exits(0).says("not kept, and so not taken back: src/node_modules, target");
     assert_eq!(read(f.wt.join("vendor/mine")), "x");
     assert_absent(f.wt.join("target"));
+}
+
+#[test]
+fn a_plain_undo_does_not_pass_over_a_removed_dependency_folder_and_names_the_cure() {
+    let f = Fixture::nested();
+    f.plain(r#"mkdir -p "$MAIN/node_modules/pad"; echo x >"$MAIN/node_modules/pad/index.js""#);
+    f.guarded("echo good >work");
+    f.guarded("rm -r node_modules");
+    let cure = "treeguard private --drop node_modules";
+    f.treeguard(["undo"]).run().exits(1).says("step 2 removed node_modules").says(cure).says("--step 1");
+    assert_eq!(read(f.wt.join("work")), "good");
+    f.plain(&format!("{cure}; test -d node_modules"));
+    f.guarded("rm -r node_modules work");
+    f.treeguard(["undo"]).run().exits(0).says("brought back work").says(cure);
 }
 
 #[test]

@@ -18,7 +18,7 @@ use crate::error::{Context as _, Error, Result};
 use crate::fleet::Fleet;
 use crate::policy::Decision;
 use crate::repo::Repo;
-use crate::words::count;
+use crate::words::{count, quoted};
 use crate::workspace;
 use format::Format;
 use jiff::Timestamp;
@@ -111,6 +111,11 @@ impl Log {
         }
         if seen.selected == 0 && !self.json && !self.export {
             output::note(if seen.events == 0 && !self.alarms { "the log is empty" } else { "no event matches" });
+        }
+        for word in self.paths.iter().filter(|_| seen.selected == 0).filter_map(|path| path.to_str()) {
+            if current.iter().any(|name| name == word) {
+                output::note(format!("{0} was taken for a path; for the worker, write `-w {0}`", quoted(word)));
+            }
         }
         if self.exit_code && seen.alarms.count() > 0 {
             return Err(Error::refusal(format!("found {}", count(seen.alarms.count(), "escape"))));
