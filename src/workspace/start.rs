@@ -46,7 +46,7 @@ pub(super) fn must_be_new_enough(release: &str) -> Result<()> {
 
 fn join_or_start(repo: &Repo, worktree: &Worktree, request: &JoinRequest, reporter: &dyn Reporter) -> Result<Entry> {
     let me = pidfd_open(getpid(), PidfdFlags::empty()).context("cannot open a pidfd")?;
-    let attempt = || -> Result<_> {
+    let attempt = |request: &JoinRequest| -> Result<_> {
         let control = Control::of(worktree);
         Ok(match control.call(&Request::Join(request.clone()), &[me.as_fd()])? {
             Some((Reply::Info(info), namespaces)) => Some(Entry { info: *info, control, namespaces }),
@@ -55,19 +55,19 @@ fn join_or_start(repo: &Repo, worktree: &Worktree, request: &JoinRequest, report
     };
     // Of commands that start at the same moment, one inherits and starts the guard, and the others then find it.
     let _no_other_start = hold_starts(worktree)?;
-    // A guard of an earlier release shows the inherited files by itself.
+    // A guard of an earlier release shows the inherited files by itself. One that only lingers must make way.
     if private::is_old(worktree)
-        && let Some(entry) = attempt()?
+        && let Some(entry) = attempt(&JoinRequest { circumstances: None, ..request.clone() })?
     {
         return Ok(entry);
     }
     inheritance::update(repo, worktree, &request.options, reporter)?;
-    if let Some(entry) = attempt()? {
+    if let Some(entry) = attempt(request)? {
         return Ok(entry);
     }
     at::unmount_all(worktree)?;
     launch(worktree, request, me.as_fd())?;
-    attempt()?.ok_or_else(|| ended_early(worktree))
+    attempt(request)?.ok_or_else(|| ended_early(worktree))
 }
 
 fn launch(worktree: &Worktree, request: &JoinRequest, starter: BorrowedFd) -> Result<()> {
