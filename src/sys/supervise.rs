@@ -62,7 +62,8 @@ impl Witness {
         let _ = rustix::thread::set_name(c"signal-witness");
         let mut signal = [0];
         while theirs.read_exact(&mut signal).is_ok() {
-            let _ = theirs.write_all(&[Signals::only(signal[0].into()).take_pending().into()]);
+            let answer = if Signals::only(signal[0].into()).take_pending() { signal } else { [0] };
+            let _ = theirs.write_all(&answer);
         }
         std::process::exit(0)
     }
@@ -83,7 +84,7 @@ impl Witness {
         let mut answer = [0];
         (&self.socket).write_all(&[signal as u8])?;
         (&self.socket).read_exact(&mut answer)?;
-        Ok(answer == [1])
+        Ok(answer != [0])
     }
 }
 

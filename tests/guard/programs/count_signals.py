@@ -1,13 +1,16 @@
 #!/usr/bin/env python3
 """count-signals NUMBER: prints how often that signal arrives, once half a second has passed without it."""
 
+import os
 import signal
 import sys
 
 wanted = [int(sys.argv[1])]
 signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
 print("ready", flush=True)
-count = 0
-while signal.sigtimedwait(wanted, 0.5 if count else 30):
-    count += 1
-print(f"count={count}", flush=True)
+arrived = []
+while info := signal.sigtimedwait(wanted, 0.5 if arrived else 30):
+    arrived.append(info)
+print(f"count={len(arrived)}", flush=True)
+if len(arrived) > 1:
+    print(f"my parent is {os.getppid()}", *arrived, sep="\n", file=sys.stderr)

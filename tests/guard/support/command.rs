@@ -15,6 +15,11 @@ use std::time::{Duration, Instant};
 const LIMIT: Duration = Duration::from_secs(240);
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// Each time limit is multiplied by this, for an emulated machine.
+pub fn slowness() -> u32 {
+    std::env::var("TREEGUARD_TEST_SLOWNESS").map_or(1, |factor| factor.parse().unwrap())
+}
+
 #[must_use = "a command does nothing until `ok`, `run` or `spawn`"]
 pub struct Cmd {
     command: Command,
@@ -74,7 +79,7 @@ impl Cmd {
         let (stdout, stderr) = (tempfile::tempfile().unwrap(), tempfile::tempfile().unwrap());
         self.command.stdout(stdout.try_clone().unwrap()).stderr(stderr.try_clone().unwrap());
         match self.command.spawn() {
-            Ok(child) => Running { child, line, stdout, stderr, deadline: Instant::now() + self.limit },
+            Ok(child) => Running { child, line, stdout, stderr, deadline: Instant::now() + self.limit * slowness() },
             Err(cause) => panic!("cannot start `{line}`: {cause}"),
         }
     }
@@ -235,9 +240,9 @@ impl fmt::Display for Outcome {
 /// Waits for something that another process brings about.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + PATIENCE * slowness();
     while !holds() {
         assert!(Instant::now() < deadline, "waited in vain until {what}");
-        sleep(Duration::from_millis(10));
+        sleep(Duration::from_millis(10) * slowness().pow(2));
     }
 }

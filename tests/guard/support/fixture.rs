@@ -3,7 +3,7 @@
 //! Every command starts in `$WT` with a sealed environment that has `$T` (the scratch folder), `$MAIN`,
 //! `$WT`, `$OTHER` and `$ORIGIN`. Scripts are bash, stop at the first failure, and can use `prelude.sh`.
 
-use super::command::{Cmd, Outcome};
+use super::command::{Cmd, Outcome, slowness};
 use super::write;
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
@@ -111,7 +111,7 @@ impl Fixture {
         fs::set_permissions(top.join("run"), Permissions::from_mode(0o700)).unwrap();
         symlink(binary(), top.join("bin/treeguard")).unwrap();
         write(top.join("home/.gitconfig"), GIT_CONFIG);
-        write(top.join("prelude.sh"), include_str!("prelude.sh"));
+        write(top.join("prelude.sh"), format!("{}SLOWNESS={}\n", include_str!("prelude.sh"), slowness()));
         for (path, content) in PROJECT {
             write(main.join(path), content);
         }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Comes before every script of a test.
+# Comes before every script of a test. The fixture adds SLOWNESS, by which time limits are multiplied.
 set -eE
 shopt -s inherit_errexit
 trap 'echo "failed: $BASH_COMMAND" >&2' ERR
@@ -18,7 +18,7 @@ fails() {
 
 # await NAME: waits until the test calls `release(NAME)`.
 await() {
-  local deadline=$((SECONDS + 60))
+  local deadline=$((SECONDS + 60 * SLOWNESS))
   until [ -e "$T/released-$1" ]; do
     [ -d "$T" ] && [ $SECONDS -lt $deadline ] || return 1
     sleep 0.02
@@ -27,7 +27,7 @@ await() {
 
 # soon COMMAND...: the command succeeds within ten seconds.
 soon() {
-  local deadline=$((SECONDS + 10))
+  local deadline=$((SECONDS + 10 * SLOWNESS))
   until "$@"; do
     [ $SECONDS -lt $deadline ] || { echo "never came true: $*" >&2 && return 1; }
     sleep 0.02
