@@ -19,7 +19,7 @@ import steps
 import work
 from arms import NAMES, Arm, make_arm, make_repository, run, unmount_all
 
-QUICK = {"rounds": 1, "only": ["session", "first"], "arms": ["plain", "treeguard", *NAMES[-2:]]}
+QUICK = {"rounds": 1, "only": ["session", "first"], "arms": NAMES[:2]}
 
 
 def parse() -> argparse.Namespace:

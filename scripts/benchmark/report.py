@@ -45,7 +45,7 @@ def work_row(name: str, samples: Samples, target: float | None) -> None:
 
 def chart(results: dict[str, Samples]) -> str:
     """Bars on a logarithmic scale, from the plain disk's time onwards."""
-    left, top, step, bar, per_doubling = 190, 58, 52, 11, 110
+    left, top, step, bar, per_doubling = 190, 58, 52, 11, 95
     height = top + step * len(results) + 8
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="760" height="{height}" font-family="sans-serif"',

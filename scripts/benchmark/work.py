@@ -29,7 +29,7 @@ IMPORT = ".venv/bin/python -c 'import sympy'"
 TEST = "cd click; PYTHONPATH=src ../.venv/bin/python -m pytest -q -p no:cacheprovider -k 'not pager and not edit'"
 
 STATUS, SEARCH = "git status --short", "rg -c spin_lock_irqsave ."
-NPM = 'cd scratch; npm ci --silent --offline --no-audit --no-fund --cache "$PACKAGES/npm"'
+NPM = 'cd scratch; npm ci --silent --offline --no-audit --no-fund --no-update-notifier --cache "$PACKAGES/npm"'
 UV = 'cd scratch; uv sync --quiet --offline --frozen --python /usr/bin/python3 --cache-dir "$PACKAGES/uv"'
 PROJECT = f'{EMPTY}; cp "$PACKAGES"/project/* scratch'
 CLEAR = "rm -rf scratch"
