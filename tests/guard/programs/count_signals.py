@@ -8,7 +8,7 @@ import sys
 wanted = [int(sys.argv[1])]
 signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
 print("ready", flush=True)
-arrived = []
+arrived: list[signal.struct_siginfo] = []
 while info := signal.sigtimedwait(wanted, 0.5 if arrived else 30):
     arrived.append(info)
 print(f"count={len(arrived)}", flush=True)
