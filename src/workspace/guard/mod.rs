@@ -6,5 +6,6 @@ mod process;
 mod requests;
 mod setup;
 mod state;
+mod warnings;
 
 pub use process::{COMMAND, DIAGNOSTICS, main};

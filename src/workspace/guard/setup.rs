@@ -1,12 +1,11 @@
 //! Sets a workspace up, step by step.
 
-use super::linger;
 use super::state::{Duty, Guard, Start};
+use super::{linger, warnings};
 use crate::audit::checkouts;
 use crate::error::{Context, Error, Result};
 use crate::history::{Budget, Store};
 use crate::policy::{self, DotGit, Settings};
-use crate::repo::format;
 use crate::repo::{Place, Worktree};
 use crate::sys::raw::Signals;
 use crate::sys::{RootedPath, files, namespace};
@@ -53,7 +52,7 @@ pub fn start(
         )
         .hint("leave --dot-git out"));
     }
-    let warnings = warnings(&tree);
+    let warnings = warnings::of(&tree);
     checkouts::note_worktree(tree.repo(), &worktree).context("cannot write in the git folder")?;
     let (socket, listener) = listen(&worktree).context("cannot open the control socket")?;
     let stage = mounts::stage(&tree)?;
@@ -120,34 +119,4 @@ fn device_of(helper: &MountHelper, point: &Path) -> Result<u64> {
     let mounts = namespace::mounts(&helper.pid().to_string()).context("cannot read the guard's mounts")?;
     let found = mounts.iter().rfind(|mount| mount.point == point);
     found.map(|mount| mount.device).ok_or_else(|| Error::new("the guard's mount has gone"))
-}
-
-pub fn warnings(tree: &Tree) -> Vec<String> {
-    let (repo, mut warnings) = (tree.repo(), Vec::new());
-    if let Some(store) = format::unknown_ref_store(repo) {
-        warnings.push(format!("treeguard does not know the ref store `{store}`, so branches, tags and the stash are not guarded; files, config and hooks are"));
-    }
-    if let Some(file) = tree.obstacle().map(Path::display) {
-        warnings.push(match tree.settings().dot_git {
-            DotGit::File => {
-                format!("`.git` stays a file, since as a directory it would change how git includes {file}")
-            }
-            _ => format!("the settings in {file} may apply differently than outside; `--dot-git file` mends that"),
-        });
-    }
-    if repo.common.join("annex").is_dir() && !tree.settings().share_in_git.iter().any(|rel| rel == Path::new("annex")) {
-        warnings.push("annexed files can be read, but `git annex add` will not work: that needs `share = [\".git/annex\"]` and `own = [\"git-annex\"]`".into());
-    }
-    if repo.main.is_none() && !repo.bare {
-        warnings.push("the main checkout is not guarded, since git does not record where it is: run `treeguard status` there once".into());
-    }
-    let missed = repo.main.iter().flat_map(|main| tree.hidden().missed(main)).take(3);
-    warnings.extend(missed.map(|rel| format!("{} is not hidden, since git does not ignore it", rel.display())));
-    let missing = tree.settings().protect.iter().filter(|folder| !folder.exists());
-    warnings.extend(missing.map(|folder| format!("{} is not protected, since it does not exist", folder.display())));
-    let linked = format::linked_parts(repo);
-    warnings.extend(
-        linked.map(|name| format!("{name} in the git folder is a symlink, and what it leads to is not guarded")),
-    );
-    warnings
 }

@@ -1,7 +1,7 @@
 //! A guard's life: it is on duty until the last process has left, lingers, and then retires.
 
 use super::linger::{Lingering, Next, Shape};
-use super::setup;
+use super::warnings;
 use crate::error::{Error, Result};
 use crate::policy::Area;
 use crate::sys::RootedPath;
@@ -116,7 +116,7 @@ impl Guard {
     fn resume(&self, duty: &Duty, circumstances: u64) -> bool {
         let tree = self.server.tree();
         duty.shape.is_some()
-            && duty.shape == self.shape(duty, circumstances, setup::warnings(tree))
+            && duty.shape == self.shape(duty, circumstances, warnings::of(tree))
             && self.server.fs().resume()
             && note_start(tree.worktree(), tree.worker()).is_ok()
     }
