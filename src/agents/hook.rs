@@ -16,7 +16,7 @@ pub fn answer_guarded(agent: Agent, input: &Input, repo: &Repo, worktree: &Workt
         let _ = workspace::attention::note(worktree, profile.on_waiting().contains(&event));
     }
     if event == profile.on_prompt() {
-        input.note_prompt(repo, worktree)?;
+        input.note_prompt(worktree)?;
     }
     if event != profile.after_tools() {
         return Ok(None);

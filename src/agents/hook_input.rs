@@ -2,7 +2,7 @@
 
 use crate::error::{Context, Result};
 use crate::history::Store;
-use crate::repo::{Repo, Worktree};
+use crate::repo::Worktree;
 use serde::Deserialize;
 use serde_json::Value;
 use std::io::{self, Read};
@@ -20,10 +20,14 @@ pub struct Input {
 }
 
 impl Input {
-    /// The agent's steps from now on are grouped under the prompt that this carries.
-    pub fn note_prompt(&self, repo: &Repo, worktree: &Worktree) -> Result<()> {
+    /// The agent's steps from now on are grouped under the prompt that this carries, if that is the person's. Agents
+    /// send the same event when they start a subagent, and when a task in the background has ended.
+    pub fn note_prompt(&self, worktree: &Worktree) -> Result<()> {
         let prompt = self.rest["prompt"].as_str().unwrap_or_default();
-        Store::of(repo, worktree).and_then(|store| store.note_prompt(prompt)).context("cannot write the history")
+        if self.agent_id.is_some() || prompt.trim_start().starts_with("<task-notification>") {
+            return Ok(());
+        }
+        Store::of(worktree).and_then(|store| store.note_prompt(prompt)).context("cannot write the history")
     }
 }
 

@@ -2,7 +2,10 @@
 //! would write the files again from memory.
 
 use crate::error::{Context, Result};
-use crate::history::{Content, Kind, losses};
+use crate::history::query::{Chosen, Finder, losses};
+use crate::history::undo::{Conflicts, Plan};
+use crate::history::{History, Kind, Step};
+use crate::inherit::Record;
 use crate::repo::{Repo, Worktree};
 use crate::workspace::Timeline;
 use jiff::Timestamp;
@@ -12,6 +15,8 @@ use std::collections::BTreeSet;
 /// The model pays for each word.
 const MOST_NAMED: usize = 5;
 const MOST_STEPS: usize = 10;
+/// Steps are read in the order in which they ended. No new one is looked for behind so many old ones.
+const MOST_SIDE_BY_SIDE: usize = 4;
 const LONGEST_COMMAND: usize = 120;
 
 /// Which steps one conversation has been told of, or need not be.
@@ -25,21 +30,33 @@ pub struct Told {
 /// A line for each new step that destroyed work. No step from before `since` counts.
 pub fn news(repo: &Repo, worktree: &Worktree, told: &mut Told, since: Option<Timestamp>) -> Result<Vec<String>> {
     let timeline = Timeline::open(repo, worktree)?;
-    let (steps, _) = timeline.steps(told.all_before, &[])?;
-    let content = Content::new(timeline.history(), &steps);
+    let (history, mut reader) = (timeline.history(), timeline.read(&[])?);
+    let has_enough = |steps: &[Step]| {
+        let is_old = |step: &Step| step.number < told.all_before || Some(step.time) < since;
+        steps.iter().filter(|step| !step.is_running && is_old(step)).count() >= MOST_SIDE_BY_SIDE
+    };
+    while !reader.has_reached(i64::MIN) && !has_enough(reader.steps()) {
+        reader.read_more().context("cannot read the history")?;
+    }
+    let mut steps = reader.into_steps();
+    steps.retain(|step| step.number >= told.all_before);
+    let finder = Finder::new(history, &steps);
     let is_new = |number| !told.also.contains(&number);
     let commands = steps.iter().filter(|step| step.kind == Kind::Command && step.by_agent && !step.is_running);
-    let mut lines = Vec::new();
+    let (inherited, mut lines) = (Record::read(worktree)?, Vec::new());
     for step in commands.filter(|step| is_new(step.number) && Some(step.time) >= since).rev().take(MOST_STEPS) {
-        let lost = losses::of(timeline.history(), &content, step).context("cannot tell what a step destroyed")?;
+        let mut lost = losses::of(&finder, step).context("cannot tell what a step destroyed")?;
+        // Main still has what was inherited, so that comes last.
+        lost.sort_by_key(|path| inherited.covers(path));
         if !lost.is_empty() {
             // Names are quoted, so that none can pass for a sentence of treeguard's.
             let names = Vec::from_iter(lost.iter().take(MOST_NAMED).map(|path| format!("{path:?}"))).join(", ");
             let more = if lost.len() > MOST_NAMED { " and more" } else { "" };
-            let (number, command) = (step.number, &step.command[..step.command.floor_char_boundary(LONGEST_COMMAND)]);
+            let command = &step.command[..step.command.floor_char_boundary(LONGEST_COMMAND)];
             lines.push(format!(
                 "treeguard: your command {command:?} destroyed work that git does not have: {names}{more}. If you did \
-                 not mean that, `treeguard undo --step {number}` brings it back exactly."
+                 not mean that, {}",
+                way_back(history, &steps, step)
             ));
         }
     }
@@ -49,4 +66,18 @@ pub fn news(repo: &Repo, worktree: &Worktree, told: &mut Told, since: Option<Tim
         steps.iter().filter(|step| step.number > told.all_before && !step.is_running).map(|it| it.number).collect();
     lines.reverse();
     Ok(lines)
+}
+
+/// It promises only what `undo` would do just now.
+fn way_back(history: &History, steps: &[Step], step: &Step) -> String {
+    let chosen = Chosen::among(history, steps.to_vec(), [step.number].into());
+    let plan = Plan::to_take_back(&Finder::new(history, &chosen.all), &chosen, &[], Conflicts::Report);
+    let is_clear =
+        |plan: Plan| plan.conflicts.is_empty() && plan.lost.is_empty() && plan.databases_in_use(history).is_empty();
+    let made_a_worktree = step.not_kept.iter().any(|folder| folder.starts_with(".git/worktrees"));
+    if plan.is_ok_and(is_clear) && !made_a_worktree {
+        format!("`treeguard undo --step {}` brings it back exactly.", step.number)
+    } else {
+        "`treeguard restore PATH` brings a file back.".into()
+    }
 }

@@ -25,6 +25,12 @@ pub fn note_worktree(repo: &Repo, worktree: &Worktree) -> io::Result<()> {
     if note.exists() { Ok(()) } else { files::replace(&note, files::bytes(&worktree.path), files::mode_for(&note)) }
 }
 
+/// Each worktree that events may name, be it still there or not.
+pub fn noted(repo: &Repo) -> Vec<PathBuf> {
+    let notes = files::children(&log_dir(repo).join(NOTES)).unwrap_or_default();
+    notes.iter().filter_map(|note| Some(files::path(&files::read_limited(note, 8192).ok()?).to_owned())).collect()
+}
+
 pub fn forget_worktree(repo: &Repo, worktree: &Worktree) -> io::Result<()> {
     files::remove_tree(&log_dir(repo).join(NOTES).join(files::hashed_name(files::bytes(&worktree.path))))
 }
@@ -32,11 +38,9 @@ pub fn forget_worktree(repo: &Repo, worktree: &Worktree) -> io::Result<()> {
 impl Checkouts {
     /// A worktree that cannot be found out is shown by its full path.
     pub fn of(repo: &Repo) -> Self {
-        let noted = files::children(&log_dir(repo).join(NOTES)).into_iter().flatten();
-        let noted = noted.filter_map(|note| Some(files::path(&files::read_limited(&note, 8192).ok()?).to_owned()));
         Self::new(
             repo.main.as_deref(),
-            repo.worktrees().into_iter().flatten().map(|worktree| worktree.path).chain(noted),
+            repo.worktrees().into_iter().flatten().map(|worktree| worktree.path).chain(noted(repo)),
         )
     }
 

@@ -60,9 +60,9 @@ pub struct Event<'a> {
     /// Its number in the worker's history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<u64>,
-    /// For a row that stands for many removals beneath its path, how many.
+    /// For a row that stands for many events beneath its path, how many.
     #[serde(skip)]
-    pub removals: u64,
+    pub folded: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path_hex: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -88,7 +88,7 @@ impl<'a> Event<'a> {
             rule: rule.into(),
             routine: false,
             step: None,
-            removals: 0,
+            folded: 0,
             path_hex: hex_of(path),
             to_hex: None,
             target_hex: None,

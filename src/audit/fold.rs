@@ -1,14 +1,15 @@
 //! Makes rows of events as people count them. A save through a temporary file is one write of the final name. Of one
-//! step's escapes, all to one file are one, and so are all its removals.
+//! step's escapes, all to one file are one, and so are all its removals. So is an install.
 
 use super::{Event, Op};
 use crate::policy::Decision;
+use crate::repo::generated::Generated;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// How long a follower waits for an event that is under way, such as the rename that ends a save.
 pub const GRACE: SignedDuration = SignedDuration::from_millis(300);
@@ -16,6 +17,8 @@ pub const GRACE: SignedDuration = SignedDuration::from_millis(300);
 const LONGEST_SAVE: SignedDuration = SignedDuration::from_secs(5);
 /// How many rows are held back, and how many new files are remembered at the least.
 const WINDOW: usize = 4096;
+/// More events than this, of one step in one folder of dependencies, are an install.
+const MOST_BY_HAND: usize = 20;
 
 /// Holds rows back for a while, in case a rename shows them to be about a temporary file.
 pub struct Folder<Row> {
@@ -26,6 +29,15 @@ pub struct Folder<Row> {
     new_files: [FxHashMap<u64, NewFile>; 2],
     /// The rows of escapes, by the hash of what they stand for.
     groups: FxHashMap<u64, Group>,
+    /// By the hash of the step and the folder.
+    installs: FxHashMap<u64, Install>,
+}
+
+#[derive(Default)]
+struct Install {
+    events: usize,
+    /// Once it is known for an install, only one.
+    rows: Vec<usize>,
 }
 
 struct Group {
@@ -63,7 +75,13 @@ struct NewFile {
 
 impl<Row> Default for Folder<Row> {
     fn default() -> Self {
-        Self { held: VecDeque::new(), released: 0, new_files: Default::default(), groups: FxHashMap::default() }
+        Self {
+            held: VecDeque::new(),
+            released: 0,
+            new_files: Default::default(),
+            groups: FxHashMap::default(),
+            installs: FxHashMap::default(),
+        }
     }
 }
 
@@ -71,7 +89,7 @@ impl<Row> Folder<Row> {
     /// Takes every event, so that a rename is understood even if only it is `wanted`.
     pub fn push(&mut self, event: &Event, wanted: bool, mut row: impl FnMut(&Event) -> Row) {
         let key = FxBuildHasher.hash_one((&event.worker, &event.path, &event.path_hex));
-        if wanted && self.joins_a_row(event, key, &mut row) {
+        if wanted && (self.joins_an_install(event, &mut row) || self.joins_a_row(event, key, &mut row)) {
             return;
         }
         let number = wanted.then_some(self.released + self.held.len());
@@ -106,8 +124,43 @@ impl<Row> Folder<Row> {
                     [Some(event.exact_path()), event.exact_target()].map(|path| path.unwrap_or_default().into_owned());
                 self.groups.insert(group, Group { row: self.released + self.held.len(), removals: 1, above });
             }
+            if let Some(install) = install_of(event).and_then(|key| self.installs.get_mut(&key)) {
+                install.rows.push(self.released + self.held.len());
+            }
             self.held.push_back(Some((event.time, row(event))));
         }
+    }
+
+    /// Whether the event is one of an install, whose row then counts it.
+    fn joins_an_install(&mut self, event: &Event, row: &mut impl FnMut(&Event) -> Row) -> bool {
+        let Some(key) = install_of(event) else { return false };
+        if self.installs.len() >= WINDOW {
+            self.installs.clear();
+        }
+        let install = self.installs.entry(key).or_default();
+        install.events += 1;
+        if install.events <= MOST_BY_HAND {
+            return false;
+        }
+        let mut held = install.rows.drain(..).filter_map(|number| number.checked_sub(self.released));
+        let place = held.next().filter(|&at| at < self.held.len()).unwrap_or(self.held.len());
+        for at in held {
+            if let Some(other) = self.held.get_mut(at) {
+                *other = None;
+            }
+        }
+        if place == self.held.len() {
+            self.held.push_back(None);
+        }
+        install.rows.push(self.released + place);
+        let (path, target) = (event.exact_path(), event.exact_target());
+        let folder = dependency_folder(&path).unwrap_or(&path);
+        let all = Event::new(&event.worker, Op::Write, event.decision, &event.rule, folder)
+            .with_target(target.as_deref().and_then(dependency_folder));
+        let Event { time, pid, routine, step, .. } = *event;
+        let (process, folded) = (event.process.as_ref().into(), install.events as u64);
+        self.held[place] = Some((time, row(&Event { time, pid, routine, step, process, folded, ..all })));
+        true
     }
 
     /// Whether an escape is one more of a row that is still held. `file` is its key among the new files.
@@ -140,7 +193,7 @@ impl<Row> Folder<Row> {
                 routine,
                 step,
                 process: event.process.as_ref().into(),
-                removals: group.removals,
+                folded: group.removals,
                 ..all
             });
         }
@@ -185,6 +238,19 @@ impl NewFile {
     }
 }
 
+/// The outermost one above a path.
+fn dependency_folder(path: &Path) -> Option<&Path> {
+    path.ancestors().skip(1).filter(|dir| Generated::by_name(dir) == Some(Generated::Dependencies)).last()
+}
+
+/// `None` for an event that cannot be part of an install.
+fn install_of(event: &Event) -> Option<u64> {
+    // A log has millions of events, and this test is much quicker than a look at each name.
+    let may_be = Generated::DEPENDENCIES.iter().any(|name| event.path.contains(name));
+    let step = event.step.filter(|_| may_be && !event.raises_alarm() && event.decision != Decision::Blocked)?;
+    Some(FxBuildHasher.hash_one((&event.worker, step, event.decision, dependency_folder(&event.exact_path())?)))
+}
+
 fn is_removal(event: &Event) -> bool {
     matches!(event.op, Op::Unlink | Op::Rmdir)
 }
@@ -206,7 +272,6 @@ fn as_write<'a>(rename: &Event<'a>) -> Option<Event<'a>> {
 mod tests {
     use super::*;
     use Decision::*;
-    use std::path::Path;
 
     fn event(op: Op, decision: Decision, path: &'static str) -> Event<'static> {
         Event { time: Timestamp::UNIX_EPOCH, ..Event::new("w", op, decision, "rule", Path::new(path)) }
@@ -245,6 +310,15 @@ mod tests {
         let first = [save(), save(), vec![event(Op::Utime, Redirected, "final")], scratch, removals].concat();
         let rows = folded(in_step(1, first).chain(in_step(2, save())));
         assert_eq!(rows, ["write final", "create scratch", "unlink /m/d", "write final"]);
+    }
+
+    #[test]
+    fn an_install_is_one_row_and_a_change_by_hand_is_not_folded() {
+        let in_step = |step, op, path| Event { step: Some(step), ..event(op, Allowed, path) };
+        let install = std::iter::repeat_n(in_step(1, Op::Mkdir, "/w/node_modules/a/node_modules/b"), 3 * WINDOW);
+        let rest = [in_step(1, Op::Write, "/w/package.json"), in_step(2, Op::Write, "/w/node_modules/a/index.js")];
+        let rows = ["write /w/node_modules", "write /w/package.json", "write /w/node_modules/a/index.js"];
+        assert_eq!(folded(install.chain(rest)), rows);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The write log, and the content saved beside it.
+//! The write log.
 
 pub mod checkouts;
 mod event;
@@ -8,7 +8,6 @@ mod location;
 pub mod moment;
 mod parse;
 pub mod reader;
-pub mod saved;
 pub mod scan;
 pub mod summary;
 mod writer;

@@ -108,6 +108,11 @@ impl Context {
 
     /// The worker of that name, or else the one whose worktree this is.
     pub fn worker(&self, fleet: &Fleet, name: Option<&str>) -> Result<Worker> {
+        let worker = self.worker_even_if_removed(fleet, name)?;
+        if worker.worktree.is_removed() { worker.must_be_present().map(|()| worker) } else { Ok(worker) }
+    }
+
+    pub fn worker_even_if_removed(&self, fleet: &Fleet, name: Option<&str>) -> Result<Worker> {
         fleet.named_or_here(name, self.place()?, &self.dir)
     }
 

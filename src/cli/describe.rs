@@ -1,7 +1,7 @@
 //! The words for an event, its paths, and a worker. All are safe to print.
 
-use crate::audit::Event;
 use crate::audit::checkouts::Checkouts;
+use crate::audit::{Event, Op};
 use crate::cli::output;
 use crate::fleet::status::Status;
 use crate::policy::Decision;
@@ -24,8 +24,9 @@ pub fn paths(event: &Event, checkouts: &Checkouts, text: &mut String) {
         text.push_str(" -> ");
         path(&target, checkouts, text);
     }
-    if event.removals > 1 {
-        text.push_str(&format!(" ({} files and folders)", event.removals));
+    if event.folded > 1 {
+        let what = if event.op == Op::Unlink { "files and folders" } else { "changes" };
+        text.push_str(&format!(" ({} {what})", event.folded));
     }
     if event.decision == Decision::Blocked {
         text.extend([" (", &output::safe(&event.rule), ")"]);

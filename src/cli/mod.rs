@@ -97,7 +97,12 @@ fn dispatch(dir: Option<PathBuf>, command: Box<dyn Group>) -> Result<u8> {
         (Reach::Here, _) if context.asked_by.is_some() => {
             Err(Error::refusal("the guard does not run this command for a worker"))
         }
-        (_, inside) => command.run(&Context { inside, ..context }),
+        (_, inside) => {
+            if let (None, Ok(repo)) = (&inside, context.repo()) {
+                crate::fleet::Fleet::new(repo, &terminal::Terminal).recover();
+            }
+            command.run(&Context { inside, ..context })
+        }
     }
 }
 

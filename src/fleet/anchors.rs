@@ -2,11 +2,11 @@
 
 use crate::error::Result;
 use crate::fleet::{Fleet, Worker, git};
+use crate::repo::refs::SAVED;
 use crate::repo::{ObjectId, Worktree};
 use crate::view::private;
 use std::collections::BTreeSet;
 
-pub const SAVED: &str = "refs/treeguard/saved";
 const ANCHORS: &str = "refs/treeguard/anchors";
 
 pub struct Anchor {

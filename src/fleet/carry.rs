@@ -1,16 +1,17 @@
 //! Moves main's uncommitted work into a new worker.
 //!
-//! Main changes only once the worker's copy is on disk, and its files are then put aside, not deleted. So at every
-//! moment one of the two has all of the work.
+//! Main changes only once the worker's copy is on disk, and in its history. So at every moment one of the two has all of
+//! the work.
 
 use super::git::{Checkout, commit_of, nul_separated};
-use super::removal::DAYS_KEPT;
 use super::{Fleet, Worker, describe};
 use crate::error::{Context, Error, Result};
+use crate::history::{Area, Key, State};
 use crate::policy::POLICY_FILE;
 use crate::repo::Tracked;
 use crate::sys::{RootedPath, copy, files, optional};
 use crate::words::count;
+use crate::workspace::Timeline;
 use rustix::fs::RenameFlags;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -85,6 +86,11 @@ impl<'a> Carry<'a> {
             return Err(Error::refusal(format!("the branch of {} is not at main's commit", worker.name))
                 .hint("choose another name; the main checkout is unchanged"));
         }
+        let keys = self.paths.iter().map(|path| Key::new(Area::Worktree, path)).chain([Key::own_index()]);
+        Timeline::open(self.fleet.repo(), &worker.worktree)?.record("treeguard new --carry", keys, || self.copy(worker))
+    }
+
+    fn copy(&self, worker: &Worker) -> Result<()> {
         let lines = nul_separated(&Vec::from_iter(self.staged.values().cloned()));
         worker.checkout()?.git().args(["update-index", "--replace", "-z", "--index-info"]).input(&lines)?.run()?;
         self.copy_files(&worker.worktree.path).context("cannot copy main's work, which is unchanged")?;
@@ -122,14 +128,8 @@ impl<'a> Carry<'a> {
             self.fleet.user().note("the main checkout has no uncommitted work to carry");
             return Ok(());
         }
-        let name = format!(
-            "carried-{}-{}",
-            describe::slug(&worker.name),
-            copy::random_name().context("cannot name a folder")?
-        );
-        let aside = self.fleet.repo().kept_dir().join(name);
         let has_it_all = format!("{} has all the work, and main still has some of it", worker.name);
-        let stuck = self.clear(worker, &aside).map_err(|error| error.hint(&has_it_all))?;
+        let stuck = self.clear(worker).map_err(|error| error.hint(&has_it_all))?;
         if !stuck.is_empty() {
             return Err(
                 Error::new(format!("cannot move these out of main:{}", describe::listed(&stuck))).hint(has_it_all)
@@ -140,21 +140,17 @@ impl<'a> Carry<'a> {
                 .user()
                 .note(&format!("main keeps its {} too, since it has files that only that ignores", file.display()));
         }
-        let (files, kept) = (count(self.paths.len(), "file"), aside.display());
-        self.fleet
-            .user()
-            .note(&format!("carried {files} to {}; main's stay for {DAYS_KEPT} days in {kept}", worker.name));
+        self.fleet.user().note(&format!("carried {} to {}", count(self.paths.len(), "file"), worker.name));
         Ok(())
     }
 
-    /// Returns the paths that could not be put aside. Those stay as they are.
-    fn clear(&self, worker: &Worker, aside: &Path) -> Result<Vec<PathBuf>> {
+    /// Returns the paths that could not be removed. Those stay as they are.
+    fn clear(&self, worker: &Worker) -> Result<Vec<PathBuf>> {
         let tracked = Tracked::of(&self.main.path)?;
         let root = |path: &Path| RootedPath::root(path).context(format_args!("cannot open {}", path.display()));
-        std::fs::create_dir_all(aside).context(format_args!("cannot make {}", aside.display()))?;
-        let places = [root(&self.main.path)?, root(aside)?, root(&worker.worktree.path)?];
-        let (main, going) = (&places[0], self.paths.iter().filter(|path| !self.needed.contains(*path)));
-        let is_stuck = |path: &&PathBuf| is_a_file(&main.join(path)) && self.put_aside(path, &places).is_err();
+        let (main, worktree) = (&root(&self.main.path)?, root(&worker.worktree.path)?);
+        let going = self.paths.iter().filter(|path| !self.needed.contains(*path));
+        let is_stuck = |path: &&PathBuf| is_a_file(&main.join(path)) && self.remove(path, main, &worktree).is_err();
         let mut stuck = Vec::from_iter(going.clone().filter(is_stuck).cloned());
         // Git would delete whatever stands in a file's way.
         let known = going.filter(|path| tracked.contains(path) || self.staged.contains_key(*path)).cloned();
@@ -172,14 +168,21 @@ impl<'a> Carry<'a> {
         Ok(stuck)
     }
 
-    fn put_aside(&self, path: &Path, [main, aside, worktree]: &[RootedPath; 3]) -> io::Result<()> {
-        let (file, kept) = (main.join(path), aside.join(path));
-        // An editor may have saved it again since it was copied.
-        if self.stamps.get(path) != Some(&file.stat()?.stamp()) {
-            copy::over(&file, &worktree.join(path))?;
-        }
-        kept.parent().iter().try_for_each(|dir| dir.make_dirs(0o700))?;
-        copy::relocate(&file, &kept, RenameFlags::NOREPLACE).map(|()| prune(main, path))
+    /// An editor may save the file again at any moment. So it is renamed first, and copied again if it has changed.
+    fn remove(&self, path: &Path, main: &RootedPath, worktree: &RootedPath) -> io::Result<()> {
+        let file = main.join(path);
+        let aside = main.join(path.with_file_name(format!(".treeguard-{}", copy::random_name()?)));
+        let before = file.stat()?;
+        file.rename(&aside, RenameFlags::NOREPLACE)?;
+        let catch_up = || {
+            let is_as_copied = self.stamps.get(path) == Some(&before.stamp())
+                && State::of(Some(&before)) == State::of(Some(&aside.stat()?));
+            if is_as_copied { Ok(()) } else { copy::over(&aside, &worktree.join(path)) }
+        };
+        catch_up().inspect_err(|_| drop(aside.rename(&file, RenameFlags::NOREPLACE)))?;
+        aside.unlink()?;
+        prune(main, path);
+        Ok(())
     }
 }
 

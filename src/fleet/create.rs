@@ -12,6 +12,7 @@ use crate::fleet::hooks::Hooks;
 use crate::fleet::hooks::RunHooks;
 use crate::fleet::locks::Locks;
 use crate::fleet::removal::Remover;
+use crate::history::removed;
 use crate::interrupt;
 use crate::policy::settings::Moment;
 use crate::repo::ObjectId;
@@ -113,8 +114,11 @@ impl<'a> Creator<'a> {
 
     /// Removes a worker that has only just been made. Somebody may be using it already, so its work is saved.
     pub fn take_back(&self, worker: &Worker) {
+        let records = worker.worktree.once_removed(self.fleet.repo());
         match interrupt::in_spite(|| self.remover.remove(worker, Removal { force: true, hooks: RunHooks::No })) {
-            Ok(removed) => removed.advice.iter().for_each(|line| self.fleet.user().note(line)),
+            Ok(removed) if removed.held_work => removed.advice.iter().for_each(|line| self.fleet.user().note(line)),
+            // Records that cannot be deleted now expire like any others.
+            Ok(_) => drop(records.map(|records| removed::delete(self.fleet.repo(), &records))),
             Err(error) => self.fleet.user().warn(&format!("cannot remove {} again: {error}", worker.name)),
         }
     }

@@ -5,7 +5,6 @@ use crate::error::{Context, Error, Result};
 use crate::interrupt;
 use crate::sys::files;
 use std::fs::{File, TryLockError};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// A wait longer than this many pauses is announced.
@@ -46,7 +45,7 @@ impl<'a> Locks<'a> {
             interrupt::pause()?;
         }
         match lock {
-            Lock::Worker(worker) if file.is_gone() => Err(Error::new(format!("{} has been removed", worker.name))),
+            Lock::Worker(worker) if lock.is_gone() => Err(Error::new(format!("{} has been removed", worker.name))),
             _ => Ok(file),
         }
     }
@@ -54,7 +53,7 @@ impl<'a> Locks<'a> {
     /// `None` if somebody else has it.
     pub(super) fn acquire_if_free(&self, lock: Lock) -> Result<Option<LockFile>> {
         let file = self.open(lock)?;
-        Ok((file.try_take()? && !file.is_gone()).then_some(file))
+        Ok((file.try_take()? && !lock.is_gone()).then_some(file))
     }
 
     fn open(&self, lock: Lock) -> Result<LockFile> {
@@ -74,8 +73,11 @@ impl LockFile {
             taken => taken.map(|()| true).context("cannot lock a file in the git folder"),
         }
     }
+}
 
-    fn is_gone(&self) -> bool {
-        self.0.metadata().is_ok_and(|found| found.nlink() == 0)
+impl Lock<'_> {
+    /// Whether the worker was removed while this command waited.
+    fn is_gone(self) -> bool {
+        matches!(self, Self::Worker(worker) if !worker.worktree.state_dir().exists())
     }
 }

@@ -3,6 +3,8 @@
 use super::git::{self, Checkout};
 use super::{User, Worker};
 use crate::error::{Error, Result};
+use crate::history::removed::{self, Removal};
+use crate::history::upgrade;
 use crate::interrupt;
 use crate::policy::{Options, Settings};
 use crate::repo::{Git, Place, RefName, Repo, refs};
@@ -27,6 +29,13 @@ pub struct Fleet<'a> {
 impl<'a> Fleet<'a> {
     pub fn new(repo: Repo, user: &'a dyn User) -> Self {
         Self { repo, user }
+    }
+
+    /// Finishes or rolls back a `merge` or `sync` that was killed.
+    pub fn recover(&self) {
+        for news in git::recover(&self.repo) {
+            self.user.warn(&news.unwrap_or_else(|error| error.with_hint()));
+        }
     }
 
     pub fn repo(&self) -> &Repo {
@@ -77,6 +86,13 @@ impl<'a> Fleet<'a> {
         Ok(workers)
     }
 
+    /// The workers whose worktree has gone, and whose records are still there. The latest removal comes last.
+    pub fn removed_workers(&self) -> Result<Vec<(Worker, Removal)>> {
+        upgrade::of_repository(&self.repo)?;
+        let all = removed::all(&self.repo)?.into_iter().map(|(worktree, removal)| (Worker::of(worktree), removal));
+        Ok(all.filter(|(worker, _)| !worker.is_trial()).collect())
+    }
+
     /// The checkout, main or linked, that has a branch in use.
     pub(super) fn checkout_of(&self, branch: &str) -> Result<Option<Checkout>> {
         let main = (!self.repo.bare).then(|| (self.repo.home().to_owned(), self.repo.common.clone()));
@@ -102,6 +118,12 @@ impl<'a> Fleet<'a> {
 
     /// Finds a worker by its ID, its folder's name or its branch, or else by its path from `dir`.
     pub fn find(&self, name: &str, dir: &Path) -> Result<Worker> {
+        let worker = self.find_even_if_removed(name, dir)?;
+        if worker.worktree.is_removed() { worker.must_be_present().map(|()| worker) } else { Ok(worker) }
+    }
+
+    /// As `find`. Where no worker fits, it takes the latest of the removed ones that does.
+    pub fn find_even_if_removed(&self, name: &str, dir: &Path) -> Result<Worker> {
         let (workers, path) = (self.workers()?, files::resolve(&dir.join(name)));
         let ways: [&dyn Fn(&Worker) -> bool; 4] = [
             &|worker| worker.name == name,
@@ -120,6 +142,13 @@ impl<'a> Fleet<'a> {
                 }
             }
         }
+        let fits = |worker: &Worker| {
+            let Worker { worktree, .. } = worker;
+            worker.name == name || worktree.id().as_deref() == Some(name) || (worktree.path == path && !name.is_empty())
+        };
+        if let Some(removed) = self.removed_workers()?.into_iter().map(|(worker, _)| worker).rfind(fits) {
+            return Ok(removed);
+        }
         let hint = match nearest(name, workers.iter().map(|worker| worker.name.as_str())) {
             Some(meant) => format!("did you mean `{meant}`? `treeguard status` lists them all"),
             None if workers.is_empty() => "there are no workers yet; `treeguard new NAME` makes one".into(),
@@ -128,10 +157,10 @@ impl<'a> Fleet<'a> {
         Err(Error::new(format!("there is no worker `{name}`")).hint(hint))
     }
 
-    /// As `find`, or with no name the worker whose worktree `here` is.
+    /// As `find_even_if_removed`, or with no name the worker whose worktree `here` is.
     pub fn named_or_here(&self, name: Option<&str>, here: Place, dir: &Path) -> Result<Worker> {
         match (name, here.worktree) {
-            (Some(name), _) => self.find(name, dir).map_err(|error| match dir.join(name).is_file() {
+            (Some(name), _) => self.find_even_if_removed(name, dir).map_err(|error| match dir.join(name).is_file() {
                 true => error.hint(format!("a file goes after `--`, as in `-- {}`", quoted(name))),
                 false if name.parse::<u64>().is_ok() => error.hint(format!(
                     "`diff` and `undo` take a step as `--step {name}`; `treeguard status` lists the workers"

@@ -8,7 +8,7 @@ use crate::error::{Context, Result};
 use crate::fleet::anchors::Anchors;
 use crate::fleet::bases::Bases;
 use crate::history::Store;
-use crate::history::record::latest_step;
+use crate::history::query::latest_step;
 use crate::inherit::{Record, lockfiles};
 use crate::view::private;
 use crate::workspace::servers::{self, Server};
@@ -162,8 +162,8 @@ impl<'a> Surveyor<'a> {
         if status.running {
             (status.waiting, status.servers) = (attention::is_wanted(worktree), servers::of(worktree));
         }
-        if crate::workspace::last_start(worktree).is_some() {
-            let latest = Store::of(self.fleet.repo(), worktree).and_then(|store| latest_step(&store));
+        if crate::workspace::last_start(worktree).is_some() && crate::workspace::try_upgrade(worktree)? {
+            let latest = Store::of(worktree).and_then(|store| latest_step(&store));
             let latest = latest.context("cannot read the history")?;
             status.latest_step =
                 latest.map(|step| LatestStep { step: step.number, time: step.time, command: step.command });
@@ -189,7 +189,8 @@ impl<'a> Surveyor<'a> {
             status.differing_lockfiles = lockfiles::differing(self.fleet.repo(), &worker.worktree, &inherited);
         }
         let changes = private::changes(&worker.worktree, &inherited)?;
-        (status.private_changes, status.private_tool_folders) = (changes.len(), private::tool_folders(&changes));
+        status.private_changes = private::count(&changes, &inherited);
+        status.private_tool_folders = private::tool_folders(&changes);
         Ok(())
     }
 

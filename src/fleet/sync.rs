@@ -73,11 +73,9 @@ impl<'a> Syncer<'a> {
             let (timeline, reference) = (Timeline::open(self.fleet.repo(), &worker.worktree)?, worker.reference());
             let files = differences(checkout.git(), old, &head, &["--ignore-submodules=all"])?;
             let keys = files.iter().map(|path| Key::new(Area::Worktree, path));
-            timeline.record(
-                "treeguard sync",
-                keys.chain([timeline.history().own_index(), Key::of_ref(&reference)]),
-                || checkout.advance(&reference, old, &head, &format!("treeguard sync: onto {}", standing.base)),
-            )?;
+            timeline.record("treeguard sync", keys.chain([Key::own_index(), Key::of_ref(&reference)]), || {
+                checkout.advance(&reference, old, &head, &format!("treeguard sync: onto {}", standing.base))
+            })?;
             if let Some(branch) = worker.branch().filter(|_| result == SyncResult::Rebased) {
                 self.bases.tell_followers(&branch, old, &head)?;
             }

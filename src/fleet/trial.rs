@@ -4,12 +4,12 @@ use super::git::{Start, add_worktree, commit_of};
 use super::locks::Lock;
 use super::worker::TRIAL_MARK;
 use super::{Fleet, Worker};
-use crate::audit::{checkouts, saved::Saved};
+use crate::audit::checkouts;
 use crate::error::{Context, Error, Result};
 use crate::fleet::anchors::Anchors;
 use crate::fleet::bases::Bases;
 use crate::fleet::locks::Locks;
-use crate::history::Store;
+use crate::history::removed;
 use crate::inherit::{Record, environment, lockfiles};
 use crate::interrupt;
 use crate::repo::ignored::Ignored;
@@ -159,10 +159,11 @@ impl<'a> Trials<'a> {
         let _no_guard = WriterLock::take(worktree)?;
         let step = format!("cannot delete {}", worktree.path.display());
         files::remove_tree(&worktree.path).context(&step)?;
-        Saved::of(self.fleet.repo(), worktree).clear().context(&step)?;
         checkouts::forget_worktree(self.fleet.repo(), worktree).context(&step)?;
         self.anchors.drop_all(worktree)?;
         let _list = self.locks.acquire(Lock::WorktreeList)?;
-        files::remove_tree(&worktree.admin).and_then(|()| Store::delete_orphans(self.fleet.repo())).context(&step)
+        let records = worktree.once_removed(self.fleet.repo());
+        files::remove_tree(&worktree.admin).context(&step)?;
+        records.map_or(Ok(()), |records| removed::delete(self.fleet.repo(), &records))
     }
 }

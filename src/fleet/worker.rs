@@ -36,10 +36,10 @@ impl Worker {
         self.branch().map_or(RefName::new("HEAD"), RefName::branch)
     }
 
-    /// False if its folder was deleted or moved behind git's back.
+    /// False if it was removed, or if its folder was deleted or moved behind git's back.
     pub fn is_present(&self) -> bool {
         let link = self.worktree.path.join(".git");
-        link.is_file() || (link.is_symlink() && link.is_dir())
+        !self.worktree.is_removed() && (link.is_file() || (link.is_symlink() && link.is_dir()))
     }
 
     pub(super) fn checkout(&self) -> Result<Checkout> {
@@ -51,8 +51,12 @@ impl Worker {
         if self.is_present() {
             return Ok(());
         }
+        let way_back = format!("`treeguard undo -w {}` brings it back", quoted(&self.name));
+        if self.worktree.is_removed() {
+            return Err(Error::new(format!("there is no worker `{}`, since it was removed", self.name)).hint(way_back));
+        }
         Err(Error::new(format!("the worktree of {} is no longer at {}", self.name, self.worktree.path.display()))
-            .hint("if it was moved, run `git worktree repair` there; if it was deleted, remove the worker"))
+            .hint(format!("if it was moved, run `git worktree repair` there; if it was deleted, {way_back}")))
     }
 
     /// Git for its `HEAD` and index. It works without the worktree's folder.

@@ -13,6 +13,16 @@ pub struct Head {
     pub commit: Option<Text>,
 }
 
+/// What was checked out around a step that changed anything of git's.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Heads {
+    pub before: Head,
+    pub after: Head,
+    /// The times of its first and its last such change, which order steps that ran side by side.
+    pub first: i64,
+    pub last: i64,
+}
+
 impl Head {
     pub fn key() -> Key {
         Key::of_ref(&RefName::new(&b"HEAD"[..]))

@@ -1,34 +1,39 @@
 //! What each of a worker's commands changed, and the way back.
 //!
-//! A *step* is one command with all its processes, or one burst of an agent's own file tools. It is a list of changes,
-//! each with the state of one path or ref before and after. While it runs it is a *draft*, which keeps what each write
-//! would destroy. When it ends it is *sealed*: reduced to its net changes, and added to the store.
+//! A *change* is one path or ref, with its state before and after. A *step* is a label on changes: one command with all
+//! its processes, or one use of an agent's own file tools. While a step runs it is a *draft*. When it ends it is *sealed*:
+//! what it left is stored, and it is added to the worker's journal.
 //!
 //! | part | job |
 //! | --- | --- |
-//! | `undo`, `patch`, `losses` | take steps back, show them, and tell whether they destroyed work |
-//! | `record` | finds the command behind a write, and drafts and seals its step |
-//! | `content` | finds the bytes that a file had |
-//! | `site`, `objects` | a worktree's files and git's records, as they are now |
-//! | `store` | the steps and the kept files on disk, within their budget |
-//! | `step`, `state` | the records |
+//! | `undo` | sets paths and refs to earlier states, whole or not at all |
+//! | `query` | the questions to the journal: which steps, what they changed, which versions a file had |
+//! | `record` | finds the command behind a write, and keeps what the write would destroy |
+//! | `removed`, `budget` | how long a removed worker's records last, and what a live one's may hold |
+//! | `site`, `objects`, `databases` | a worktree's files, git's objects and databases, as they are now |
+//! | `store` | the journal and the contents of files, on disk |
+//! | `step`, `state`, `head` | the records |
+//! | `upgrade` | converts what earlier releases stored |
 
-mod content;
+mod budget;
+pub mod databases;
 mod head;
-pub mod losses;
-mod objects;
-pub mod patch;
+pub mod objects;
+pub mod query;
 pub mod record;
+pub mod removed;
 mod site;
 mod state;
 mod step;
 mod store;
 mod text;
 pub mod undo;
+pub mod upgrade;
 
-pub use content::Content;
+pub use budget::Budget;
+pub use head::Head;
 pub use site::{History, Values};
 pub use state::{Area, Key, State};
-pub use step::{Effect, Kind, Step};
-pub use store::{Budget, Damage, Store};
+pub use step::{Effect, Kind, Step, nanoseconds};
+pub use store::Store;
 pub use text::Text;

@@ -1,19 +1,23 @@
-//! The git objects that only a step's old refs and index reach. They are kept as a pack beside its files, out of the
-//! way of `git gc`, so that the history needs no refs of its own.
+//! Keeps the git objects that an undo needs from `git gc`.
+//!
+//! What only a step's old refs and index reach is kept as a pack in the store, where it counts towards the budget and
+//! shows in nobody's `git log --all`. The commit that is checked out has an anchor, since the worktree and its branch may go.
 
 use super::head::Head;
 use super::site::History;
-use super::state::{Area, Blob, Key, State};
+use super::state::{Area, Content, Key, OWN_GIT_DIR, State};
 use super::step::{Change, Step};
+use super::store::Store;
 use crate::error::{Context, Error, Result};
 use crate::repo::{Git, ObjectId, refs};
-use crate::sys::{RootedPath, files, optional};
+use crate::sys::{RootedPath, Stat, files, optional};
 use rustix::fs::OFlags;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-/// The pack's number among a step's kept files.
+/// The pack's number among the files that a step has moved in.
 const PACK: u32 = 0;
+const HEAD_NOTE: &str = "head";
 /// The files of a git folder that name commits, of which an unfinished merge or rebase has need.
 const NAMING_COMMITS: [&str; 5] = ["HEAD", "MERGE_HEAD", "MERGE_AUTOSTASH", "autostash", "orig-head"];
 /// A pack's header and checksum.
@@ -52,24 +56,20 @@ pub(super) fn named_by(state: &State) -> Vec<ObjectId> {
 }
 
 fn old_commits(history: &History, change: &Change) -> Vec<ObjectId> {
-    let is_own = change.key.path().starts_with(history.worktree.admin_name()) && change.key.path().iter().count() <= 3;
+    let is_own = change.key.path().starts_with(OWN_GIT_DIR) && change.key.path().iter().count() <= 3;
     let names_commits = NAMING_COMMITS.iter().any(|name| change.key.path().ends_with(name));
-    match (change.key.area(), change.before.file().and_then(|file| file.blob)) {
+    match (change.key.area(), change.before.content()) {
         (Area::Ref, _) => named_by(&change.before),
-        (Area::GitDir, Some(blob)) if is_own && names_commits => {
-            ids_in(&history.store.blob(blob).read().unwrap_or_default()).collect()
+        (Area::GitDir, Some(content)) if is_own && names_commits => {
+            ids_in(&history.store.contents.path(content).read().unwrap_or_default()).collect()
         }
         _ => Vec::new(),
     }
 }
 
-pub(super) fn head_before(history: &History, changes: &[Change]) -> Head {
-    Head::by(|key| changes.iter().find(|it| it.key == *key).map_or_else(|| history.look(key), |it| it.before.clone()))
-}
-
 /// What an index has staged on top of a commit.
-fn staged(history: &History, index: Blob, base: Option<&ObjectId>) -> Result<Vec<ObjectId>> {
-    let git = git(history).env("GIT_INDEX_FILE", history.store.blob(index).path());
+fn staged(history: &History, index: Content, base: Option<&ObjectId>) -> Result<Vec<ObjectId>> {
+    let git = git(history).env("GIT_INDEX_FILE", history.store.contents.path(index).path());
     let (listed, column) = match base {
         Some(base) => {
             (git.args(["diff-index", "--cached", "--no-renames", "--no-abbrev"]).arg(base).arg("--").line()?, 3)
@@ -81,37 +81,73 @@ fn staged(history: &History, index: Blob, base: Option<&ObjectId>) -> Result<Vec
     Ok(rows.filter_map(|row| ObjectId::parse(row.get(column)?)).filter(|id| !id.is_null()).collect())
 }
 
-/// Returns the pack, with its size, if the step needs one.
-pub(super) fn pack(history: &History, number: u64, changes: &[Change]) -> Result<Option<(Blob, u64)>> {
+/// `None` if the step needs none.
+pub(super) fn pack(history: &History, step: &Step) -> Result<Option<Content>> {
+    let (changes, Some(heads)) = (&step.changes, &step.heads) else { return Ok(None) };
     let mut wanted: BTreeSet<_> = changes.iter().flat_map(|change| old_commits(history, change)).collect();
-    let own_index = history.own_index();
-    for index in changes.iter().filter(|it| it.key == own_index).filter_map(|it| it.before.file()?.blob) {
-        wanted.extend(staged(history, index, head_before(history, changes).commit_id().as_ref())?);
+    for change in step.real_changes().filter(|change| change.key == Key::own_index()) {
+        for (index, head) in [(&change.before, &heads.before), (&change.after, &heads.after)] {
+            // Git can read only a whole file. An index that it cannot read has nothing to keep.
+            if let Some(content @ Content::Moved(..)) = index.content() {
+                wanted.extend(staged(history, content, head.commit_id().as_ref()).unwrap_or_default());
+            }
+        }
     }
     let refs = changes.iter().filter(|change| change.key.area() == Area::Ref);
     let mut reached: BTreeSet<_> = refs.flat_map(|change| named_by(&change.after)).collect();
-    reached.extend(Head::by(|key| history.look(key)).commit_id());
-    let mains = refs::head_branch(&history.repo.common).map(|branch| history.look(&Key::of_ref(&branch)));
-    reached.extend(mains.iter().flat_map(named_by));
+    reached.extend(history.head().commit_id());
+    reached.extend(mains_tip(history));
     if wanted.is_subset(&reached) {
         return Ok(None);
     }
     let list = |ids: &BTreeSet<ObjectId>| String::from_iter(ids.iter().map(|id| format!("{id}\n")));
-    let (blob, step) = (Blob(number, PACK), "cannot write a pack");
-    history.store.kept_by(number).make_dirs(0o700).context(step)?;
-    let file = history.store.blob(blob).open(OFlags::CREATE | OFlags::TRUNC | OFlags::WRONLY, 0o600).context(step)?;
+    let (pack, cannot) = (Content::Moved(step.number, PACK), "cannot write a pack");
+    let path = history.store.contents.path(pack);
+    let file = path.open(OFlags::CREATE | OFlags::TRUNC | OFlags::WRONLY, 0o600).context(cannot)?;
     let git = git(history).args(["pack-objects", "--revs", "--stdout", "-q", "--window=0", "--missing=allow-promisor"]);
     let mut command = git.input(format!("{}--not\n{}", list(&wanted), list(&reached)).as_bytes())?.into_command();
-    let output = command.stdout(file).output().context(step)?;
-    if !output.status.success() {
-        return Err(Git::failure(&output));
+    let output = command.stdout(file).output().context(cannot)?;
+    let size = path.stat().context(cannot)?.size;
+    if output.status.success() && size > EMPTY_PACK as u64 {
+        history.store.contents.note_added(size);
+        return Ok(Some(pack));
     }
-    let size = history.store.blob(blob).stat().context(step)?.size;
-    Ok((size > EMPTY_PACK as u64).then_some((blob, size)))
+    path.unlink().context(cannot)?;
+    if output.status.success() { Ok(None) } else { Err(Git::failure(&output)) }
+}
+
+fn mains_tip(history: &History) -> Option<ObjectId> {
+    named_by(&history.look(&Key::of_ref(&refs::head_branch(&history.repo.common)?))).pop()
+}
+
+/// The anchor of the commit that a worker has checked out.
+pub fn head_anchor(worker_id: &str) -> String {
+    format!("refs/treeguard/anchors/{worker_id}/head")
+}
+
+/// Notes what is checked out, for the day when the worktree has gone.
+pub fn note_head(history: &History) -> Result<()> {
+    let (head, store) = (history.head(), &history.store);
+    let _no_other_note = store.lock("head.lock").context("cannot write the history")?;
+    if head.commit.is_none() || last_head(store).as_ref() == Some(&head) {
+        return Ok(());
+    }
+    store.set_note(HEAD_NOTE, &head).context("cannot write the history")?;
+    let commit = head.commit_id().filter(|commit| Some(commit) != mains_tip(history).as_ref());
+    let Some((id, commit)) = history.worktree.id().zip(commit) else { return Ok(()) };
+    // A guard's umask is zero, so git is told the mode.
+    let mode = Stat::of_path(&history.repo.common.join("HEAD")).context("cannot read HEAD")?.mode & 0o666 | 0o600;
+    let settings = ["-c", "core.hooksPath=/dev/null", "-c", &format!("core.sharedRepository=0{mode:o}")];
+    let update = ["-c", "core.logAllRefUpdates=false", "update-ref", &head_anchor(&id), &commit];
+    git_in(&history.repo.common).args(settings).args(update).run().map(drop)
+}
+
+pub fn last_head(store: &Store) -> Option<Head> {
+    store.note(HEAD_NOTE)
 }
 
 /// Makes sure that the repository has all that these states name, from the steps' packs where it must.
-pub(super) fn bring_back(history: &History, steps: &[Step], refs: &[&State], index: Option<&RootedPath>) -> Result<()> {
+pub fn bring_back(history: &History, steps: &[Step], refs: &[&State], index: Option<&RootedPath>) -> Result<()> {
     let tips = String::from_iter(refs.iter().flat_map(|state| named_by(state)).map(|id| format!("{id}\n")));
     let blobs = index.map(|index| missable_blobs(history, index)).transpose()?.unwrap_or_default();
     let is_whole = || {
@@ -126,8 +162,8 @@ pub(super) fn bring_back(history: &History, steps: &[Step], refs: &[&State], ind
         return Ok(());
     }
     // A pack lacks what the refs still reached after its step, which a later step's may hold.
-    for step in steps {
-        let pack = optional(history.store.blob(Blob(step.number, PACK)).open_to_read(OFlags::empty()));
+    for pack in steps.iter().filter_map(|step| step.pack) {
+        let pack = optional(history.store.contents.path(pack).open_to_read(OFlags::empty()));
         if let Some(pack) = pack.context("cannot read the history")? {
             git(history)
                 .args(["unpack-objects", "-q"])
@@ -146,7 +182,7 @@ pub(super) fn bring_back(history: &History, steps: &[Step], refs: &[&State], ind
 
 /// The blobs of an old index that the present one lacks, a line for each.
 fn missable_blobs(history: &History, old: &RootedPath) -> Result<String> {
-    let key = history.own_index();
+    let key = Key::own_index();
     let blobs = |list: Vec<u8>| {
         let rows = list.split(|&byte| byte == 0).map(|row| Vec::from_iter(row.split(|&byte| byte == b' ').take(3)));
         BTreeSet::from_iter(

@@ -1,20 +1,29 @@
 //! One worktree's history, with the files and git's values that it is about.
 
-use super::state::{Area, Key, Stamp, State};
-use super::store::{Budget, Store};
-use crate::concurrency::{Cache, Memo};
+use super::budget::Budget;
+use super::head::Head;
+use super::state::{Area, Key, OWN_GIT_DIR, Stamp, State};
+use super::store::Store;
+use crate::concurrency::Cache;
 use crate::policy::Settings;
-use crate::repo::Tracked;
-use crate::repo::ignored::Ignored;
+use crate::repo::generated::GeneratedFolders;
 use crate::repo::{Repo, Worktree};
-use crate::sys::RootedPath;
-use crate::sys::stat::stamp_of;
+use crate::sys::{RootedPath, files, optional};
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 /// Reads the worker's refs and settings, some of which only its private layer has.
 pub trait Values: Send + Sync {
     fn get(&self, key: &Key) -> io::Result<State>;
+}
+
+struct NoValues;
+
+impl Values for NoValues {
+    fn get(&self, _: &Key) -> io::Result<State> {
+        Ok(State::Absent)
+    }
 }
 
 pub struct History {
@@ -22,45 +31,56 @@ pub struct History {
     pub worktree: Worktree,
     pub store: Store,
     pub budget: Budget,
+    pub generated: GeneratedFolders,
     files: RootedPath,
     git_dirs: RootedPath,
     values: Box<dyn Values>,
-    ignored: Ignored,
-    /// By the index's stamp.
-    tracked: Memo<u64, Tracked>,
     /// The hashes of recent indexes' entries. What one step leaves, the next one finds.
     pub(super) indexes: Cache<Stamp, u64>,
 }
 
 impl History {
     pub fn open(repo: &Repo, worktree: &Worktree, settings: &Settings, values: Box<dyn Values>) -> io::Result<Self> {
+        let store = Store::of(worktree)?;
+        // Another worktree may lie where a removed one did. So all of a removed one's paths lead nowhere.
+        let root = |path: &Path| match worktree.is_removed() {
+            true => Ok(store.path("nowhere")),
+            false => optional(RootedPath::root(path)).map(|root| root.unwrap_or_else(|| store.path("nowhere"))),
+        };
         Ok(Self {
-            store: Store::of(repo, worktree)?,
             budget: Budget::of(settings),
-            files: RootedPath::root(&worktree.path)?,
-            git_dirs: RootedPath::root(worktree.admin.parent().unwrap_or(&worktree.admin))?,
-            ignored: Ignored::new(&worktree.path, &repo.common),
-            tracked: Memo::default(),
+            generated: GeneratedFolders::new(&worktree.path, &worktree.admin, &repo.common),
+            files: root(&worktree.path)?,
+            git_dirs: root(worktree.admin.parent().unwrap_or(&worktree.admin))?,
             indexes: Cache::new(4),
             repo: repo.clone(),
             worktree: worktree.clone(),
+            store,
             values,
         })
     }
 
+    /// For a caller that records only files, and has no way to read the worker's refs.
+    pub fn of_files(repo: &Repo, worktree: &Worktree, settings: &Settings) -> io::Result<Arc<Self>> {
+        Self::open(repo, worktree, settings, Box::new(NoValues)).map(Arc::new)
+    }
+
     /// For a key that is on disk.
-    pub(super) fn path(&self, key: &Key) -> RootedPath {
-        (if key.area() == Area::Worktree { &self.files } else { &self.git_dirs }).join(key.path())
+    pub fn path(&self, key: &Key) -> RootedPath {
+        match files::within(key.path(), OWN_GIT_DIR.as_ref()) {
+            _ if key.area() == Area::Worktree => self.files.join(key.path()),
+            Some(rel) => self.git_dirs.join(self.worktree.admin_name()).join(rel),
+            None => self.git_dirs.join(key.path()),
+        }
     }
 
     /// The key of a real file, by its full path.
     pub fn key_of(&self, real: &Path) -> Option<Key> {
+        let own = files::within(real, &self.worktree.admin).map(Key::in_own_git_dir);
         let areas = [(Area::GitDir, &self.git_dirs), (Area::Worktree, &self.files)];
-        areas.into_iter().find_map(|(area, top)| Some(Key::new(area, crate::sys::files::within(real, &top.path())?)))
-    }
-
-    pub fn own_index(&self) -> Key {
-        Key::new(Area::GitDir, &Path::new(self.worktree.admin_name()).join("index"))
+        own.or_else(|| {
+            areas.into_iter().find_map(|(area, top)| Some(Key::new(area, files::within(real, &top.path())?)))
+        })
     }
 
     pub fn look(&self, key: &Key) -> State {
@@ -74,23 +94,39 @@ impl History {
             .unwrap_or(State::Unknown)
     }
 
-    /// A folder that cannot be listed is empty.
-    pub fn names_in(&self, dir: &Key) -> Vec<std::ffi::OsString> {
-        self.path(dir).list().unwrap_or_default().into_iter().map(|entry| entry.name).collect()
+    pub fn head(&self) -> Head {
+        Head::by(|key| self.look(key))
+    }
+
+    /// What a folder holds. One that cannot be listed is empty.
+    pub fn children(&self, dir: &Key) -> Vec<Key> {
+        self.path(dir).list().unwrap_or_default().iter().map(|entry| dir.join(&entry.name)).collect()
+    }
+
+    /// Visits all that lies beneath a folder. `visit` returns whether to look into what it was given.
+    pub fn walk(&self, dir: &Key, mut visit: impl FnMut(&Key, State) -> bool) {
+        let mut waiting = self.children(dir);
+        while let Some(key) = waiting.pop() {
+            let state = self.look(&key);
+            let is_dir = state.is_dir();
+            if visit(&key, state) && is_dir {
+                waiting.extend(self.children(&key));
+            }
+        }
+    }
+
+    /// A path, and all that lies beneath it.
+    pub fn tree(&self, top: &Key) -> Vec<Key> {
+        let mut keys = vec![top.clone()];
+        self.walk(top, |key, _| {
+            keys.push(key.clone());
+            true
+        });
+        keys
     }
 
     /// By the worktree's own rules.
     pub(super) fn ignores(&self, key: &Key, state: &State) -> bool {
-        key.area() == Area::Worktree && self.ignored.matches_in_repository(key.path(), state.is_dir())
-    }
-
-    /// Only the paths that pass `wanted` are remembered, so it must be the same each time.
-    pub(super) fn tracks_any_at(&self, rel: &Path, wanted: fn(&Path) -> bool) -> bool {
-        let read = || Tracked::of(&self.worktree.path).map(|all| all.only(wanted));
-        self.tracked.get(stamp_of(&self.worktree.admin.join("index")), read).is_ok_and(|tracked| tracked.any_at(rel))
-    }
-
-    pub(super) fn ignores_folder(&self, rel: &Path) -> bool {
-        self.ignored.matches_in_repository(rel, true)
+        key.area() == Area::Worktree && self.generated.ignored().matches_in_repository(key.path(), state.is_dir())
     }
 }

@@ -5,13 +5,20 @@ use crate::repo::RefName;
 use crate::sys::stat::timespec;
 use crate::sys::{Stat, files};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
+
+/// Stands for the worktree's own git folder, whose name may change when a removed worker comes back. Git gives no folder
+/// a name that starts with a dot.
+pub const OWN_GIT_DIR: &str = ".own";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Area {
     Worktree,
-    /// The git folder of this worktree, or of one that the worker made. The path starts with that folder's name.
+    /// The git folder of this worktree, or of one that the worker made. The path starts with `OWN_GIT_DIR`, or with the
+    /// name of that one's folder.
     GitDir,
     Ref,
     /// One setting of the worker's git config.
@@ -28,6 +35,19 @@ impl Key {
 
     pub fn of_ref(name: &RefName) -> Self {
         Self::new(Area::Ref, name.as_path())
+    }
+
+    pub fn in_own_git_dir(rel: impl AsRef<Path>) -> Self {
+        Self::new(Area::GitDir, OWN_GIT_DIR.as_ref()).join(rel)
+    }
+
+    pub fn own_index() -> Self {
+        Self::in_own_git_dir("index")
+    }
+
+    /// The path beneath `folder`, which is empty for that folder itself.
+    pub fn within(&self, folder: &Self) -> Option<&Path> {
+        files::within(&self.1, &folder.1).filter(|_| self.0 == folder.0)
     }
 
     pub fn area(&self) -> Area {
@@ -78,6 +98,12 @@ impl Key {
     }
 }
 
+/// The entries of a map that lie beneath a folder. Keys are ordered so that these follow the folder's own.
+pub fn beneath<'m, T>(map: &'m BTreeMap<Key, T>, folder: &Key) -> impl Iterator<Item = (&'m Key, &'m T)> {
+    let later = map.range((Bound::Excluded(folder), Bound::Unbounded));
+    later.take_while(move |(key, _)| key.within(folder).is_some())
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
@@ -87,9 +113,6 @@ pub enum State {
     Dir {
         mode: u32,
         id: u64,
-        /// It holds dependencies or a cache. It can be moved back, but what is in it is not on record.
-        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        opaque: bool,
     },
     Link(Text),
     Pipe {
@@ -105,20 +128,26 @@ pub enum State {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Stamp(pub u64, pub u64, pub i64);
 
-/// A kept file: the number of its step, and its own.
+/// The name of a file's content in the store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Blob(pub u64, pub u32);
+#[serde(untagged)]
+pub enum Content {
+    /// The hash of its bytes; for a large file, that of the list of its blocks' hashes.
+    Hashed(#[serde(with = "hex")] Hash),
+    /// The file itself, which was moved in as it lost its name. It is known by its step's number and one of its own.
+    Moved(u64, u32),
+}
+
+pub type Hash = [u8; 20];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileState {
     pub stamp: Stamp,
     pub mode: u32,
     pub links: u32,
+    /// `None` if it was not stored. Another record of the same stamp may have it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub blob: Option<Blob>,
-    /// Its content is the start of that later one. So a file that was moved or appended to needs no copy.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub within: Option<Stamp>,
+    pub content: Option<Content>,
     /// For an index, a hash of its entries. A mere refresh leaves that as it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub entries: Option<u64>,
@@ -155,9 +184,9 @@ impl State {
         let Some(stat @ &Stat { mode, links, .. }) = stat else { return Some(Self::Absent) };
         Some(match stat.kind {
             rustix::fs::FileType::RegularFile => {
-                Self::File(FileState { stamp: Stamp::of(stat), mode, links, blob: None, within: None, entries: None })
+                Self::File(FileState { stamp: Stamp::of(stat), mode, links, content: None, entries: None })
             }
-            rustix::fs::FileType::Directory => Self::Dir { mode, id: id_of(stat), opaque: false },
+            rustix::fs::FileType::Directory => Self::Dir { mode, id: id_of(stat) },
             rustix::fs::FileType::Fifo => Self::Pipe { mode },
             rustix::fs::FileType::Symlink => return None,
             _ => Self::Absent,
@@ -170,6 +199,10 @@ impl State {
 
     pub fn file_mut(&mut self) -> Option<&mut FileState> {
         if let Self::File(file) = self { Some(file) } else { None }
+    }
+
+    pub fn content(&self) -> Option<Content> {
+        self.file()?.content
     }
 
     pub fn is_dir(&self) -> bool {

@@ -7,7 +7,7 @@ use super::site::Site;
 use super::transfer::{Job, Replaces, Transfer};
 use crate::error::{Context, Result};
 use crate::repo::Tracked;
-use crate::sys::{RootedPath, files};
+use crate::sys::RootedPath;
 use std::path::{Path, PathBuf};
 
 /// A folder with more files than this would slow every start down, and does not follow.
@@ -46,7 +46,7 @@ impl<'s, 'a> Follower<'s, 'a> {
         }
         if !jobs.is_empty() {
             let tracked = Tracked::of(&self.site.worktree.path)?;
-            jobs.retain(|job| !tracked.any_at(&files::join(&job.root, &job.within)));
+            jobs.retain(|job| !tracked.any_at(&job.path()));
         }
         Transfer::on(self.site).transfer(&jobs)
     }

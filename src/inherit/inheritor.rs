@@ -88,6 +88,15 @@ impl<'a> Inheritor<'a> {
         Transfer::on(&mut self.site).transfer(&[Job::whole(root, Replaces::Nothing)])
     }
 
+    /// Copies entries again that were inherited and have gone.
+    pub fn inherit_again(&mut self, roots: &[PathBuf]) -> Result<()> {
+        for root in roots {
+            self.site.record.forget(root);
+        }
+        Transfer::on(&mut self.site)
+            .transfer(&Vec::from_iter(roots.iter().map(|root| Job::whole(root, Replaces::Nothing))))
+    }
+
     /// Replaces paths in inherited entries with what main has there now.
     pub fn inherit_afresh(&mut self, paths: &[PathBuf]) -> Result<()> {
         let tracked = Tracked::of(&self.site.worktree.path)?;

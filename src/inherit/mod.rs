@@ -13,6 +13,7 @@ mod inheritor;
 pub mod lockfiles;
 mod manifest;
 mod record;
+mod replaced;
 mod repoint;
 mod reporter;
 mod search;
@@ -21,7 +22,6 @@ mod transfer;
 mod walk;
 
 pub use changes::{Change, changes};
-pub use dependencies::has_dependency_name;
 #[cfg(test)]
 pub use dependencies::is_build_state;
 pub use inheritor::Inheritor;

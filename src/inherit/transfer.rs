@@ -1,15 +1,14 @@
 //! Copies paths from main: all are built aside first, and only then renamed into the worktree and recorded.
 
-use super::Record;
 use super::copy::{self, Load};
 use super::dependencies::{self, contents_stamp, install_stamp, is_virtualenv};
 use super::draft::Draft;
 use super::manifest::{Manifest, Stamp, Stamps};
 use super::record::Install;
+use super::replaced::Replaced;
 use super::repoint::Repointer;
 use super::site::Site;
 use super::walk::{Fault, Item, fault, walk};
-use crate::audit::saved::{self, Saved};
 use crate::error::{Context, Error, Result};
 use crate::sys::{self, Errno, RootedPath, Stat, files, is};
 use indicatif::HumanBytes;
@@ -30,7 +29,7 @@ pub struct Job {
     pub replaces: Replaces,
 }
 
-/// What a copy may take the place of. That is put aside.
+/// What a copy may take the place of. The history keeps that.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Replaces {
     /// If the worktree has something there, that stays and the copy is dropped.
@@ -44,6 +43,10 @@ pub enum Replaces {
 impl Job {
     pub fn whole(root: &Path, replaces: Replaces) -> Self {
         Self { root: root.to_owned(), within: PathBuf::new(), replaces }
+    }
+
+    pub fn path(&self) -> PathBuf {
+        files::join(&self.root, &self.within)
     }
 
     fn is_whole(&self) -> bool {
@@ -80,6 +83,7 @@ impl<'s, 'a> Transfer<'s, 'a> {
         // Noted first, so that after a crash a copy is never taken for the worktree's own.
         jobs.iter().for_each(|job| _ = self.site.record.entry(&job.root));
         self.site.record.save()?;
+        let replaced = Replaced::keep(self.site, jobs)?;
         let mut manifests = BTreeMap::new();
         let placed =
             jobs.iter().zip(&loads).zip(installs).zip(stamps).try_for_each(|(((job, load), install), stamps)| {
@@ -88,8 +92,9 @@ impl<'s, 'a> Transfer<'s, 'a> {
                 }
                 manifests
                     .get_mut(&job.root)
-                    .map_or(Ok(()), |manifest| self.place(job, load, install, &stamps, manifest))
+                    .map_or(Ok(()), |manifest| self.place(job, load, install, &stamps, manifest, &replaced))
             });
+        replaced.finish();
         for (root, manifest) in manifests {
             match manifest.get(Path::new("")) {
                 None if !self.site.top.join(root).exists() => self.site.record.forget(root),
@@ -122,7 +127,7 @@ impl<'s, 'a> Transfer<'s, 'a> {
     }
 
     fn plan(&self, job: &Job, aside: RootedPath) -> Result<(Load, Option<Install>)> {
-        let (named, rel) = (self.site.main.join(&job.root), files::join(&job.root, &job.within));
+        let (named, rel) = (self.site.main.join(&job.root), job.path());
         let entry = self.site.source(&job.root).map_err(|cause| self.refusal(fault(&named)(cause)))?;
         let Some(entry) = entry else { return Ok((self.load(&job.root, &rel, named, Vec::new(), aside), None)) };
         let lockfiles = dependencies::lockfiles(&self.site.main.path(), &job.root, &entry);
@@ -217,6 +222,7 @@ impl<'s, 'a> Transfer<'s, 'a> {
 
     fn place(
         &mut self, job: &Job, load: &Load, install: Option<Install>, stamps: &[Stamp], manifest: &mut Manifest,
+        replaced: &Replaced,
     ) -> Result<()> {
         let place = self.site.top.join(&load.rel);
         let step = format!("cannot write {}", place.path().display());
@@ -231,6 +237,10 @@ impl<'s, 'a> Transfer<'s, 'a> {
             false => put(&load.aside, &place, taken),
         }
         .context(&step)?;
+        if taken && !replaced.has_kept(&load.rel, &load.aside) {
+            put(&load.aside, &place, place.exists()).context(&step)?;
+            return Err(Error::new(format!("{} has just been changed", place.path().display())).hint("try again"));
+        }
         if job.replaces != Replaces::Nothing {
             manifest.remove(&job.within);
         }
@@ -246,36 +256,6 @@ impl<'s, 'a> Transfer<'s, 'a> {
             let install = install.map(|install| Install { contents: contents_stamp(&place, &job.root), ..install });
             (entry.own, entry.linked, entry.install) = (false, load.links, install);
         }
-        if taken && let Err(cause) = self.keep_replaced(job.replaces, &load.rel, &load.aside) {
-            put(&load.aside, &place, place.exists()).context(&step)?;
-            return Err(cause).context(format_args!("cannot keep what {} holds", place.path().display()));
-        }
-        Ok(())
-    }
-
-    /// A small file goes where `restore` finds it. Of an unchanged copy only the latest is kept; work lasts as
-    /// long as the files of a removed worker.
-    fn keep_replaced(&self, what: Replaces, rel: &Path, old: &RootedPath) -> io::Result<()> {
-        let stat = old.stat()?;
-        if stat.is_file() && stat.size <= saved::LARGEST_FILE {
-            return Saved::of(self.site.repo, self.site.worktree).keep(rel, &old.read()?, stat.mode);
-        }
-        let folder = if what == Replaces::Work {
-            let folder = self.site.repo.kept_dir().join(format!("dropped-{}", sys::copy::random_name()?));
-            self.site.repo.make_state_dir()?;
-            std::fs::create_dir_all(&folder).and_then(|()| RootedPath::root(&folder))?
-        } else {
-            RootedPath::root(&Record::dir(self.site.worktree))?.join("replaced")
-        };
-        let kept = folder.join(rel);
-        files::remove_tree(&kept.path())?;
-        kept.parent().iter().try_for_each(|dir| dir.make_dirs(0o700))?;
-        sys::copy::relocate(old, &kept, RenameFlags::empty())?;
-        self.site.reporter.notice(&format!(
-            "inherited {} afresh; the old one is kept in {}",
-            rel.display(),
-            kept.path().display()
-        ));
         Ok(())
     }
 }

@@ -95,7 +95,7 @@ pub fn classify<'a>(by: DotGitPath, rel: &'a Path, disk: &impl Disk) -> (GitPart
         [b""] | [b"refs" | b"logs" | b"info" | b"objects"] | [b"logs", b"refs"] if !locked => Frame,
         [b"refs", b"heads"] | [b"logs", b"refs", b"heads"] if !locked => Frame,
         [b"treeguard", ..] | [b"refs", b"treeguard", ..] | [b"logs", b"refs", b"treeguard", ..] => Hidden,
-        [b"worktrees", _, b"treeguard", ..] => Hidden,
+        [b"worktrees", _, b"treeguard" | b"treeguard.next", ..] => Hidden,
         [b"worktrees"] => Frame,
         [b"worktrees", admin, ..] if admin == disk.own_admin_name() => {
             if by == DotGitPath::Pinned {
@@ -176,7 +176,7 @@ fn own_part(by: DotGitPath, name: &[u8]) -> GitPart {
         (b"" | b"gitdir" | b"commondir" | b"locked", _) => GitPart::OwnLink,
         (b"modules", DotGitPath::Pinned) => GitPart::ModulesLink,
         (b"HEAD" | b"reftable/tables.list", _) => GitPart::OwnHead,
-        (b"treeguard", _) => GitPart::Hidden,
+        (b"treeguard" | b"treeguard.next", _) => GitPart::Hidden,
         _ => GitPart::Own,
     }
 }

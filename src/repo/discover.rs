@@ -27,7 +27,7 @@ pub struct Repo {
 pub struct Worktree {
     #[serde(with = "any_path")]
     pub path: PathBuf,
-    /// Its own folder under `worktrees/` in the shared git folder.
+    /// Its own folder under `worktrees/` in the shared git folder. For one that was removed, the folder of its records.
     #[serde(with = "any_path")]
     pub admin: PathBuf,
 }
@@ -87,7 +87,7 @@ impl Place {
 }
 
 impl Repo {
-    fn open(common: PathBuf, near: &Path) -> Result<Self> {
+    pub(super) fn open(common: PathBuf, near: &Path) -> Result<Self> {
         let file = common.join("config");
         let mut config = Config::read(&file).context(format_args!("cannot read {}", file.display()))?;
         if config.is_true("extensions.worktreeconfig") {
@@ -122,20 +122,6 @@ impl Repo {
         let list = self.common.join("worktrees");
         let admins = files::children(&list).context(format_args!("cannot read {}", list.display()))?;
         Ok(admins.iter().filter_map(|admin| Worktree::registered_at(admin)).collect())
-    }
-
-    /// Where the log and the saved content lie, so that they outlive any worktree.
-    pub fn state_dir(&self) -> PathBuf {
-        self.common.join("treeguard")
-    }
-
-    /// Holds a folder for each set of files that was put aside. `clean` deletes old ones.
-    pub fn kept_dir(&self) -> PathBuf {
-        self.state_dir().join("removed")
-    }
-
-    pub fn make_state_dir(&self) -> Result<PathBuf> {
-        make_state_dir(self.state_dir(), if self.shared { sharing::make_state_dir } else { files::make_private_dir })
     }
 
     /// What people call the project: `app` for `app/.git`, `app/.bare` and `app.git`.
@@ -196,39 +182,6 @@ impl Worktree {
     pub fn folder_name(&self) -> String {
         self.path.file_name().unwrap_or_default().to_string_lossy().into_owned()
     }
-
-    /// Where the private layer and the control socket lie, so that they go with the worktree.
-    pub fn state_dir(&self) -> PathBuf {
-        self.admin.join("treeguard")
-    }
-
-    pub fn make_state_dir(&self) -> Result<PathBuf> {
-        self.must_be_own()?;
-        make_state_dir(self.state_dir(), files::make_private_dir)
-    }
-
-    /// Whether another user's worker has it. A worker's state holds copies of ignored files, so it is never shared.
-    pub fn is_another_users(&self) -> bool {
-        files::is_closed(&self.state_dir())
-    }
-
-    pub fn must_be_own(&self) -> Result<()> {
-        if !self.is_another_users() {
-            return Ok(());
-        }
-        let owner = sharing::owner(&self.state_dir());
-        Err(Error::refusal(format!("the worker in {} belongs to {owner}", self.path.display()))
-            .hint("only its own user can run, inspect or remove a worker; git can reach its branch"))
-    }
-}
-
-fn make_state_dir(dir: PathBuf, make: fn(&Path) -> io::Result<()>) -> Result<PathBuf> {
-    make(&dir).context(format_args!("cannot make {}", dir.display())).map_err(|error| {
-        error.hint(
-            "treeguard keeps its records in the git folder: run it as the repository's owner, with room on the disk",
-        )
-    })?;
-    Ok(dir)
 }
 
 fn is_git_dir(dir: &Path) -> bool {

@@ -76,6 +76,11 @@ impl Git {
         Ok(self)
     }
 
+    pub fn input_from(mut self, file: std::fs::File) -> Self {
+        self.0.stdin(file);
+        self
+    }
+
     /// Puts it out of the reach of a Ctrl-C, for a step that must not stop half way. It cannot then prompt.
     pub fn shielded(mut self) -> Self {
         self.0.process_group(0);

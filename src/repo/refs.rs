@@ -12,6 +12,9 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+/// Holds what `remove --force` has saved, until the user deletes it.
+pub const SAVED: &str = "refs/treeguard/saved";
+
 pub struct Refs {
     common: ReadPath,
     /// By the stamp of its file.

@@ -3,6 +3,7 @@
 use super::Git;
 use crate::error::Result;
 use crate::sys::files;
+use rustc_hash::FxHashSet;
 use std::path::{Path, PathBuf};
 
 /// Sorted by their bytes, as git lists them.
@@ -18,6 +19,16 @@ impl Tracked {
         self.0.retain(|path| wanted(path));
         self.0.shrink_to_fit();
         self
+    }
+
+    /// The folders that hold a tracked file, at any depth.
+    pub fn folders(&self) -> FxHashSet<PathBuf> {
+        let mut folders = FxHashSet::default();
+        for path in &self.0 {
+            let new = Vec::from_iter(path.ancestors().skip(1).take_while(|dir| !folders.contains(*dir)));
+            folders.extend(new.into_iter().map(Path::to_owned));
+        }
+        folders
     }
 
     pub fn contains(&self, rel: &Path) -> bool {

@@ -116,6 +116,12 @@ pub fn arguments(pid: u32) -> Vec<Vec<u8>> {
     words.split(|&byte| byte == 0).map(Vec::from).collect()
 }
 
+/// A variable of the environment that a process was started with.
+pub fn variable_of(pid: u32, name: &str) -> Option<Vec<u8>> {
+    let all = fs::read(format!("/proc/{pid}/environ")).ok()?;
+    all.split(|&byte| byte == 0).find_map(|it| Some(it.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.to_vec()))
+}
+
 /// By a signal, or by a debugger.
 pub fn is_stopped(pid: Pid) -> bool {
     status(pid.as_raw_pid() as u32).is_some_and(|status| status.state.starts_with(['T', 't']))

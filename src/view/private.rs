@@ -4,6 +4,7 @@ use super::layer::{self, Layer, PrivateArea, WriterLock};
 use crate::error::{Context, Result};
 use crate::inherit::{self, Record};
 use crate::policy::git_table::is_another_tools;
+use crate::repo::generated::Generated;
 use crate::repo::{ObjectId, RefName, Worktree};
 use crate::sys::{RootedPath, files};
 use rustix::fs::FileType;
@@ -20,6 +21,23 @@ pub struct PrivateChange {
     pub deleted: bool,
     /// Otherwise it lies in the worktree.
     pub in_layer: bool,
+}
+
+impl PrivateChange {
+    /// The folder of dependencies that it lies in.
+    pub fn dependency_folder(&self, record: &Record) -> Option<&Path> {
+        let is_installed = |dir: &&Path| {
+            Generated::by_name(dir) == Some(Generated::Dependencies)
+                || record.find(dir).is_some_and(|(_, entry)| entry.install.is_some())
+        };
+        files::prefixes(self.path.parent().filter(|_| self.area == PrivateArea::Inherited)?).find(is_installed)
+    }
+}
+
+/// Their number as people count them: all in one folder of dependencies are one.
+pub fn count(changes: &[PrivateChange], record: &Record) -> usize {
+    let subjects = changes.iter().map(|change| (change.area, change.dependency_folder(record).unwrap_or(&change.path)));
+    BTreeSet::from_iter(subjects).len()
 }
 
 pub fn layer_id(worktree: &Worktree) -> Option<String> {

@@ -7,7 +7,6 @@ use super::history::NewValues;
 use super::layer::{Layer, PrivateArea, WriterLock};
 use super::overlay::{AreaMap, Overlay};
 use super::parts::Parts;
-use crate::audit::saved::Saved;
 use crate::audit::{self, Writer};
 use crate::error::{Context, Result};
 use crate::history::History;
@@ -33,17 +32,19 @@ pub struct Tree {
 impl Tree {
     /// Also clears up after a guard that was killed.
     pub fn open(repo: Repo, worktree: Worktree, settings: Settings, worker: String, lock: &WriterLock) -> Result<Self> {
-        let (log, layer, saved) =
-            (Arc::new(audit::open_log(&repo)?), Layer::open(&worktree, lock)?, Saved::of(&repo, &worktree));
+        let (log, layer) = (Arc::new(audit::open_log(&repo)?), Layer::open(&worktree, lock)?);
         let parts = Parts::open(repo, worktree, settings, layer)?;
         let Parts { areas, layer, inherited, git, overlay, judge, .. } = &parts;
         git.bookkeeper.start().context("cannot prepare the worker's git files")?;
 
-        let tracker = start_history(&parts).context("cannot open the history")?;
+        let history = open_history(&parts).context("cannot open the history")?;
+        let tracker = match history.budget.is_zero() {
+            true => None,
+            false => Some(Tracker::new(history.clone()).context("cannot open the history")?),
+        };
         let historian = tracker.clone().map(|tracker| Historian::new(tracker, git.values.clone(), areas.clone()));
-        let recorder =
-            Recorder::new(worker.clone(), log.clone(), saved, git.bookkeeper.clone(), judge.clone(), historian);
-        let rescuer = parts.settings.native_worktree.then(|| Rescuer(Saved::of(&parts.repo, &parts.worktree)));
+        let recorder = Recorder::new(worker.clone(), log.clone(), git.bookkeeper.clone(), judge.clone(), historian);
+        let rescuer = parts.settings.native_worktree.then(|| Rescuer::new(history));
         let door = Arc::new(Door::new(judge.clone(), recorder, overlay.clone(), rescuer));
         let copy_up = Arc::new(CopyUp::new(overlay.clone()));
         let main = areas.main().cloned().zip(inherited.clone());
@@ -159,7 +160,7 @@ impl Tree {
     /// Takes the work up again after `finish`. Returns false if a tree that was opened now would differ.
     pub(super) fn resume(&self) -> bool {
         // A command that was killed meanwhile has left a step to be sealed.
-        let is_sealed = |tracker: &Arc<Tracker>| tracker.history().store.drafts().is_ok_and(|drafts| drafts.is_empty());
+        let is_sealed = |tracker: &Arc<Tracker>| !tracker.history().store.has_drafts();
         self.tracker.iter().all(is_sealed) && self.parts.are_current() && self.parts.git.bookkeeper.resume().is_ok()
     }
 
@@ -171,13 +172,13 @@ impl Tree {
 }
 
 /// Also seals the steps of a guard that was killed. A history that cannot be tidied stops no worker.
-fn start_history(Parts { repo, worktree, settings, git, .. }: &Parts) -> io::Result<Option<Arc<Tracker>>> {
+fn open_history(Parts { repo, worktree, settings, git, .. }: &Parts) -> io::Result<Arc<History>> {
     let history = Arc::new(History::open(repo, worktree, settings, Box::new(git.values.clone()))?);
     let whole = settings.native_worktree.then(PathBuf::new);
     let bypassed = Vec::from_iter(settings.native.iter().chain(&settings.share).cloned().chain(whole));
-    let tidied = record::recover(&history).and(history.budget.enforce(&history.store));
+    let tidied = record::recover(&history, None).and(history.budget.enforce(&history.store));
     if let Err(error) = tidied.and(history.store.note_bypassed(&bypassed)) {
         tracing::warn!("cannot tidy the history: {error}");
     }
-    Ok((!history.budget.is_zero()).then(|| Tracker::new(history)))
+    Ok(history)
 }

@@ -101,7 +101,7 @@ fn work_outside(Duty { worktree, locks_may_be_left, .. }: &Duty) -> Result<Vec<P
 
 fn seal_steps(repo: &Repo, worktree: &Worktree) -> Result<()> {
     let history = view::history::open(repo, worktree, &Settings::load(repo, &Options::default())?)?;
-    record::recover(&history).context("cannot seal the worker's steps")
+    record::recover(&history, None).context("cannot seal the worker's steps")
 }
 
 /// A worktree that the guard had covered cannot be reached any more, and needs nothing.

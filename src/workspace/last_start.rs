@@ -19,6 +19,13 @@ pub fn give_name(worktree: &Worktree, name: &str) -> Result<()> {
         .context("cannot write in the git folder")
 }
 
+/// For a worktree that has no guard.
+pub fn rename(worktree: &Worktree, name: &str) -> Result<()> {
+    files::replace(&worktree.state_dir().join(NAME_FILE), name.as_bytes(), 0o600)
+        .context("cannot write in the git folder")?;
+    note_start(worktree, name)
+}
+
 pub(super) fn given_name(worktree: &Worktree) -> String {
     std::fs::read_to_string(worktree.state_dir().join(NAME_FILE)).unwrap_or_else(|_| worktree.folder_name())
 }

@@ -32,6 +32,14 @@ pub fn assign(worktree: &Worktree) -> u16 {
     })
 }
 
+/// For a worker that was removed and is back. Another may have been given its port meanwhile.
+pub fn give_up_if_taken(worktree: &Worktree) {
+    let all = files::children(worktree.admin.parent().unwrap_or(&worktree.admin)).unwrap_or_default();
+    if all.iter().any(|admin| *admin != worktree.admin && noted_in(admin) == assigned(worktree)) {
+        let _ = fs::remove_file(worktree.admin.join(FILE));
+    }
+}
+
 fn first_free(start: u64, taken: &[u16]) -> u16 {
     let port = |block: u64| (FIRST + block % BLOCKS * BLOCK) as u16;
     (start..start + BLOCKS).map(port).find(|port| !taken.contains(port)).unwrap_or(port(start))

@@ -1,6 +1,6 @@
 //! Drops a worker's private changes, copies them out, or makes inherited files the worktree's own.
 
-use super::{Control, hold_starts, inheritance, last_worker};
+use super::{Control, hold_starts, inheritance, last_worker, try_upgrade};
 use crate::audit::{self, Op};
 use crate::error::{Context, Error, Result};
 use crate::inherit::{Inheritor, Record, Reporter};
@@ -70,13 +70,8 @@ impl<'a> PrivateFiles<'a> {
         &self.changes
     }
 
-    /// The folder of dependencies that a change lies in.
     pub fn dependency_folder<'c>(&self, change: &'c PrivateChange) -> Option<&'c Path> {
-        let is_installed = |dir: &&Path| {
-            crate::inherit::has_dependency_name(dir)
-                || self.record.find(dir).is_some_and(|(_, entry)| entry.install.is_some())
-        };
-        files::prefixes(change.path.parent().filter(|_| change.area == PrivateArea::Inherited)?).find(is_installed)
+        change.dependency_folder(&self.record)
     }
 
     /// Forgets the changes at and beneath these paths, and takes what main has now.
@@ -87,6 +82,7 @@ impl<'a> PrivateFiles<'a> {
             return Err(Error::refusal(format!("{} is no private file or folder", clean.shown().display()))
                 .hint("`treeguard private` lists those; nothing was dropped"));
         }
+        try_upgrade(self.worktree)?;
         let _no_start = hold_starts(self.worktree)?;
         let on_disk = self.changed_on_disk(named);
         if !on_disk.is_empty() {

@@ -1,136 +1,145 @@
-//! Puts saved content back into a worktree.
+//! The versions that a worktree's files have had, and putting one back.
 
-use super::{Control, Timeline, last_worker};
-use crate::audit::saved::{self, Saved, Version};
-use crate::audit::{self, Op};
+use super::{Timeline, asker};
 use crate::error::{Context, Error, Result};
-use crate::history::{Area, Content, Key, State, Step};
-use crate::repo::{Place, Repo, Worktree};
-use crate::sys::{RootedPath, files};
+use crate::history::query::Finder;
+use crate::history::query::versions::{self, Version};
+use crate::history::undo::Plan;
+use crate::history::{Area, Key, Kind, State, Step, databases};
+use crate::policy::Hidden;
+use crate::repo::{Repo, Worktree};
 use crate::words::quoted;
+use jiff::Timestamp;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-/// One path of one worktree, and what is saved of it.
-pub struct SavedFile {
-    repo: Repo,
-    worktree: Worktree,
-    rel: PathBuf,
+/// What the history has of one file, or of all.
+pub struct Versions {
+    timeline: Timeline,
+    steps: Vec<Step>,
+    only: Option<Key>,
+    hidden: Hidden,
 }
 
-impl SavedFile {
-    /// Each path of the worktree that has a saved version.
-    pub fn all(repo: &Repo, worktree: &Worktree) -> Result<Vec<Self>> {
-        let paths = Saved::of(repo, worktree).paths().context("cannot read the saved content")?;
-        Ok(paths.into_iter().map(|rel| Self { repo: repo.clone(), worktree: worktree.clone(), rel }).collect())
+/// One version. Those of a path are numbered from 1, and the oldest comes first.
+pub struct Row {
+    pub path: PathBuf,
+    pub number: usize,
+    version: Version,
+}
+
+impl Row {
+    pub fn time(&self) -> Timestamp {
+        self.version.time
     }
 
-    /// For a path in any worktree of the repository, also in one that has been removed since.
-    pub fn in_any_worktree(repo: &Repo, path: &Path) -> Result<Option<Self>> {
-        let known = repo.worktrees()?;
-        for (top, rel) in path.ancestors().skip(1).filter_map(|top| Some((top, files::within(path, top)?))) {
-            let present = known.iter().find(|worktree| worktree.path == top);
-            let worktree = present.cloned().unwrap_or_else(|| Worktree { path: top.to_owned(), admin: PathBuf::new() });
-            let file = Self { repo: repo.clone(), worktree, rel: rel.to_owned() };
-            if present.is_some() || !file.versions()?.is_empty() {
-                return Ok(Some(file));
-            }
-        }
-        Ok(None)
-    }
-
-    /// For a path in this place's worktree, or its like in main.
-    pub fn in_worktree_of(Place { repo, worktree }: Place, path: &Path) -> Result<Self> {
-        let worktree = worktree.ok_or_else(|| {
-            Error::new("each worker has its own saved content, and this is not a worker's worktree")
-                .hint("run this in the worktree, or name the file by its path there")
-        })?;
-        let rel =
-            [Some(&worktree.path), repo.main.as_ref()].into_iter().flatten().find_map(|top| files::within(path, top));
-        let rel =
-            rel.ok_or_else(|| Error::new(format!("{} is not in this worktree or the main checkout", path.display())))?;
-        Ok(Self { rel: rel.to_owned(), repo, worktree })
-    }
-
-    pub fn rel(&self) -> &Path {
-        &self.rel
-    }
-
-    pub fn path(&self) -> PathBuf {
-        self.worktree.path.join(&self.rel)
-    }
-
-    /// Oldest first, each with its number. A file with no saved version has what steps replaced or removed of it.
-    pub fn versions(&self) -> Result<Vec<(usize, Version)>> {
-        if super::asker::hidden(&self.repo, &self.worktree)?.covers(&self.rel) {
-            return Ok(Vec::new());
-        }
-        let versions =
-            Saved::of(&self.repo, &self.worktree).versions(&self.rel).context("cannot read the saved content")?;
-        let versions = if versions.is_empty() { self.kept_by_steps()? } else { versions };
-        Ok((1..).zip(versions).collect())
-    }
-
-    fn kept_by_steps(&self) -> Result<Vec<Version>> {
-        if !self.worktree.admin.is_dir() {
-            return Ok(Vec::new());
-        }
-        let (timeline, key) = (Timeline::open(&self.repo, &self.worktree)?, self.key());
-        let (steps, _) = timeline.steps(0, &[])?;
-        let content = Content::new(timeline.history(), &steps);
-        let version = |(step, before): (&Step, &State)| {
-            let file = before.file().filter(|file| file.stamp.size() > 0)?;
-            let found = content.find(file).filter(|found| found.live.is_none() && file.blob.is_some())?;
-            Some(Version { time: step.time, size: found.size, mode: file.mode & 0o777, file: found.path.path() })
-        };
-        let changes = steps.iter().flat_map(|step| step.real_changes().map(move |change| (step, change)));
-        Ok(changes.filter(|(_, it)| it.key == key).filter_map(|(step, it)| version((step, &it.before))).collect())
+    pub fn size(&self) -> u64 {
+        self.version.file.stamp.size()
     }
 
     fn key(&self) -> Key {
-        Key::new(Area::Worktree, &self.rel)
+        Key::new(Area::Worktree, &self.path)
+    }
+}
+
+impl Versions {
+    /// `rel` is a path within the worktree, which may have been removed.
+    pub fn read(repo: &Repo, worktree: &Worktree, rel: Option<&Path>) -> Result<Self> {
+        let (timeline, only) = (Timeline::open(repo, worktree)?, rel.map(|rel| Key::new(Area::Worktree, rel)));
+        timeline.roll_back()?;
+        timeline.settle(&[])?;
+        let steps = versions::steps_about(timeline.history(), only.as_ref()).context("cannot read the history")?;
+        Ok(Self { timeline, steps, only, hidden: asker::hidden(repo, worktree)? })
     }
 
-    /// The version of that number, or else the newest that is not `unlike`.
-    pub fn choose(&self, number: Option<usize>, unlike: Option<&[u8]>) -> Result<(usize, Version)> {
-        let is_wanted = |(its, version): &(usize, Version)| match number {
-            Some(number) => number == *its,
-            None => fs::read(&version.file).ok().as_deref() != unlike,
-        };
-        self.versions()?.into_iter().rfind(is_wanted).ok_or_else(|| {
-            let what = number.map_or("earlier version".into(), |number| format!("version {number}"));
-            Error::refusal(format!("no {what} of {} is saved", self.path().display()))
-                .hint("`treeguard restore` lists the files that have a saved version, and `treeguard history` what commands changed")
-        })
+    fn finder(&self) -> Finder<'_> {
+        Finder::new(self.timeline.history(), &self.steps)
     }
 
-    /// `None` if there is no file that could have been saved.
-    pub fn content_now(&self) -> Option<Vec<u8>> {
-        files::read_limited(&self.path(), saved::LARGEST_FILE).ok()
-    }
-
-    /// What it replaces is saved first.
-    pub fn restore(&self, version: &Version) -> Result<()> {
-        let put_back = || self.put_back(version).context(format_args!("cannot restore {}", self.path().display()));
-        let command = format!("treeguard restore {}", quoted(&self.rel));
-        // A policy that cannot be read must not stand between a person and their work.
-        Timeline::open(&self.repo, &self.worktree)
-            .map_or_else(|_| put_back(), |timeline| timeline.record(&command, [self.key()], put_back))
-            .map_err(|error| error.hint("nothing was changed; `treeguard restore --print` gives the content"))?;
-        audit::record_own_write(&self.repo, &last_worker(&self.worktree), Op::Write, &self.path())?;
-        Control::of(&self.worktree).reload()
-    }
-
-    fn put_back(&self, version: &Version) -> io::Result<()> {
-        let (content, file) = (fs::read(&version.file)?, RootedPath::root(&self.worktree.path)?.join(&self.rel));
-        let now = file.find()?;
-        if let Some(stat) = now {
-            if !stat.is_file() || stat.size > saved::LARGEST_FILE {
-                return Err(io::Error::other("what is there now cannot be saved first"));
+    pub fn rows(&self) -> Vec<Row> {
+        let mut rows = Vec::new();
+        for (key, versions) in versions::of(&self.finder(), &self.steps, self.only.as_ref()) {
+            if !self.hidden.covers(key.path()) {
+                let path = key.path();
+                rows.extend((1..).zip(versions).map(|(number, version)| Row { path: path.into(), number, version }));
             }
-            Saved::of(&self.repo, &self.worktree).keep(&self.rel, &file.read()?, stat.mode)?;
         }
-        file.parent().ok_or(io::ErrorKind::InvalidInput)?.make_dirs(0o777)?;
-        file.replace(&content, now.map_or(version.mode, |stat| stat.mode))
+        rows
+    }
+
+    /// The version of that number, or else the newest that differs from the file, or else the file as it is.
+    pub fn choose(&self, number: Option<usize>) -> Result<Row> {
+        let (mut rows, finder) = (self.rows(), self.finder());
+        let place = match number {
+            Some(number) => rows.iter().position(|row| row.number == number),
+            None => {
+                let differs = |row: &Row| !row.version.is_current(&row.key(), &finder);
+                rows.iter().rposition(differs).or(rows.len().checked_sub(1))
+            }
+        };
+        match place {
+            Some(place) => Ok(rows.swap_remove(place)),
+            None => Err(self.lacks(number)),
+        }
+    }
+
+    fn lacks(&self, number: Option<usize>) -> Error {
+        let what = number.map_or("earlier version".into(), |number| format!("version {number}"));
+        let path = self.timeline.history().worktree.path.join(self.only.as_ref().map_or("".as_ref(), Key::path));
+        Error::refusal(format!("no {what} of {} is kept", path.display()))
+            .hint("`treeguard restore` lists the versions that are, and `treeguard history` what commands changed")
+    }
+
+    pub fn print(&self, Row { version, .. }: &Row, to: &mut impl Write) -> io::Result<()> {
+        self.finder().read(&version.found, version.file.stamp, |content| io::copy(content, to).map(drop))
+    }
+
+    /// It is a step, which keeps what it replaces.
+    pub fn restore(&self, row: &Row) -> Result<()> {
+        let (history, finder, key) = (self.timeline.history(), self.finder(), row.key());
+        if history.worktree.is_removed() {
+            let name = quoted(super::last_worker(&history.worktree));
+            return Err(Error::refusal(format!("{name} was removed, so there is no worktree to put the file in"))
+                .hint(format!("`treeguard undo -w {name}` brings it back, and `restore --print` gives the content")));
+        }
+        if row.version.is_current(&key, &finder) {
+            return Err(self.lacks(None));
+        }
+        let undoer = self.timeline.undoer()?;
+        let plan = self.plan(&finder, row)?;
+        let command = format!("treeguard restore {}", quoted(&row.path));
+        let step = undoer
+            .apply(&finder, &self.steps, &plan, Kind::Command, command)
+            .map_err(|error| error.hint("nothing was changed; `treeguard restore --print` gives the content"))?;
+        step.map_or(Ok(()), |step| self.timeline.announce(&step))
+    }
+
+    fn plan(&self, finder: &Finder, row: &Row) -> Result<Plan> {
+        let (history, key, mut file) = (finder.history, row.key(), row.version.file);
+        let refusal = |problem: &str| {
+            Error::refusal(format!("cannot restore {}: {problem}", history.path(&key).path().display()))
+                .hint("nothing was changed; `treeguard restore --print` gives the content")
+        };
+        match history.look(&key) {
+            State::File(now) => file.mode = now.mode,
+            State::Dir { .. } => return Err(refusal("a folder is there now")),
+            _ => {}
+        }
+        let mut goals = vec![(key.clone(), State::File(file), false)];
+        let has_header = |content: &mut dyn io::Read| Ok(databases::has_sqlite_header(content));
+        if finder.read(&row.version.found, file.stamp, has_header).unwrap_or(false) {
+            goals.extend(row.version.logs.iter().cloned().map(|(log, state)| (log, state, false)));
+        } else if databases::holding(history, &key).is_some_and(|database| database != key) {
+            return Err(refusal("it is one part of a database, which only `treeguard undo` sets back as a whole"));
+        }
+        let plan = Plan::to_reach(finder, goals)?;
+        if !plan.conflicts.is_empty() {
+            return Err(refusal("a file is where its folder was"));
+        } else if !plan.lost.is_empty() {
+            return Err(refusal("the database's log of that time is not kept"));
+        } else if !plan.databases_in_use(history).is_empty() || !plan.being_written(history).is_empty() {
+            return Err(refusal("a program has it open for writing").hint("end that first, as `treeguard stop` does"));
+        }
+        Ok(plan)
     }
 }

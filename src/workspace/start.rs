@@ -1,15 +1,16 @@
 //! Joins a worktree's workspace, and starts its guard if there is none.
 
 use super::protocol::{JoinRequest, Launch, Reply, Request};
-use super::{Control, Entry, Timeline, at, circumstances, guard, hold_starts, inheritance};
+use super::{Control, Entry, Timeline, at, circumstances, guard, hold_starts, inheritance, last_worker, timeline};
 use crate::error::{Context, Error, Result};
-use crate::history::Store;
 use crate::history::undo::Undoer;
+use crate::history::{Store, removed, upgrade};
 use crate::inherit::Reporter;
 use crate::repo::{Repo, Worktree};
 use crate::sys::{files, kernel, message, process, raw};
 use crate::tools::table;
 use crate::view::private;
+use crate::words::quoted;
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -21,11 +22,9 @@ const LARGEST_DIAGNOSTICS: u64 = 1 << 20;
 /// The workspace lasts at least as long as this process.
 pub fn join(repo: &Repo, worktree: &Worktree, request: &JoinRequest, reporter: &dyn Reporter) -> Result<Entry> {
     must_be_new_enough(&kernel::release())?;
-    // No command may build on half an undo.
     worktree.make_state_dir()?;
-    let store = Store::of(repo, worktree).context("cannot open the history")?;
-    if Undoer::is_pending(&store) && Timeline::open(repo, worktree)?.roll_back()? {
-        reporter.notice("an earlier undo did not finish, and has been rolled back");
+    if timeline::try_upgrade(worktree)? {
+        must_be_whole(repo, worktree, reporter)?;
     }
     // A policy that cannot be read stops a new guard, but not a command that joins a running one.
     let request = JoinRequest { circumstances: circumstances::fingerprint(repo, request).ok(), ..request.clone() };
@@ -33,6 +32,20 @@ pub fn join(repo: &Repo, worktree: &Worktree, request: &JoinRequest, reporter: &
     // The user counts on a rule that is not in force, so not even `--quiet` passes over it.
     entry.info.stale_policy(repo).iter().for_each(|problem| reporter.notice(problem));
     Ok(entry)
+}
+
+/// No command may build on half an undo.
+fn must_be_whole(repo: &Repo, worktree: &Worktree, reporter: &dyn Reporter) -> Result<()> {
+    let store = Store::of(worktree).context("cannot open the history")?;
+    if removed::is_returning(&store) {
+        let name = quoted(last_worker(worktree));
+        return Err(Error::new(format!("{name} was removed, and is only half way back"))
+            .hint(format!("`treeguard undo -w {name}` brings the rest")));
+    }
+    if Undoer::is_pending(&store) && Timeline::open(repo, worktree)?.roll_back()? {
+        reporter.notice("an earlier undo did not finish, and has been rolled back");
+    }
+    Ok(())
 }
 
 pub(super) fn must_be_new_enough(release: &str) -> Result<()> {
@@ -55,8 +68,8 @@ fn join_or_start(repo: &Repo, worktree: &Worktree, request: &JoinRequest, report
     };
     // Of commands that start at the same moment, one inherits and starts the guard, and the others then find it.
     let _no_other_start = hold_starts(worktree)?;
-    // A guard of an earlier release shows the inherited files by itself. One that only lingers must make way.
-    if private::is_old(worktree)
+    // A guard of an earlier release keeps its records in its own way. One that only lingers must make way.
+    if (private::is_old(worktree) || upgrade::is_due(worktree))
         && let Some(entry) = attempt(&JoinRequest { circumstances: None, ..request.clone() })?
     {
         return Ok(entry);

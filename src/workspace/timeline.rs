@@ -1,17 +1,17 @@
 //! A worktree's history, with its guard asked for what only that can do: to seal a step, and to set the worker's refs.
 
 use super::protocol::Request;
-use super::{Control, hold_starts, last_worker};
+use super::{Control, IfBusy, hold_starts, last_worker};
 use crate::audit::{self, Event, Op};
 use crate::error::{Context, Error, Result};
-use crate::history::record::{self, Draft, Threat};
+use crate::history::query::{self, Reader};
+use crate::history::record::{self, OwnStep};
 use crate::history::undo::{Setter, Undoer};
-use crate::history::{Area, Damage, Effect, History, Key, Kind, State, Step};
+use crate::history::{Area, Effect, History, Key, Kind, State, Step, upgrade};
 use crate::policy::{Decision, Options, Rule, Settings};
 use crate::repo::{Repo, Worktree};
+use crate::view::WriterLock;
 use crate::view::history::{self, NewValues};
-use crate::view::{WriterLock, private};
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// So many refs go to the guard in one message, which has a limit.
@@ -19,13 +19,36 @@ const VALUES_AT_ONCE: usize = 1000;
 
 pub struct Timeline {
     history: Arc<History>,
-    settings: Settings,
+    /// A policy that cannot be read must not stand between a person and their files. It stops only what depends on it.
+    settings: Result<Settings>,
+}
+
+/// Converts what an earlier release stored for a worktree. Returns false if that release's guard still runs there.
+pub fn try_upgrade(worktree: &Worktree) -> Result<bool> {
+    if !upgrade::is_due(worktree) {
+        return Ok(true);
+    }
+    let (_no_start, control) = (hold_starts(worktree)?, Control::of(worktree));
+    if control.info()?.is_some() {
+        return Ok(!upgrade::is_due(worktree));
+    }
+    // This ends a guard that only lingers.
+    control.unmount(IfBusy::Refuse)?;
+    WriterLock::take(worktree).map(|_| true)
 }
 
 impl Timeline {
     pub fn open(repo: &Repo, worktree: &Worktree) -> Result<Self> {
-        let settings = Settings::load(repo, &Options::default())?;
-        Ok(Self { history: history::open(repo, worktree, &settings)?, settings })
+        if !try_upgrade(worktree)? {
+            return Err(Error::refusal("this worker's guard is of an earlier release, and still has its history")
+                .hint("end what runs in it, and `treeguard unmount` it if it is mounted; nothing is lost"));
+        }
+        let settings = Settings::load(repo, &Options::default());
+        Ok(Self { history: history::open(repo, worktree, &settings.clone().unwrap_or_default())?, settings })
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
+        self.settings.clone()
     }
 
     pub fn history(&self) -> &Arc<History> {
@@ -42,18 +65,25 @@ impl Timeline {
         has_rolled_back.then(|| self.control().reload()).transpose().map(|done| done.is_some())
     }
 
-    /// The steps from that number on. Those that have ended are sealed first, and those in `cut` too.
-    pub fn steps(&self, first: u64, cut: &[u64]) -> Result<(Vec<Step>, Vec<Damage>)> {
-        // A guard of the first release knows no steps.
-        if !private::is_old(&self.history.worktree) {
-            self.control().for_info(&Request::Settle(cut.into()), &[])?;
+    /// Seals the steps that have ended, and those in `cut` too.
+    pub fn settle(&self, cut: &[u64]) -> Result<()> {
+        self.control().for_info(&Request::Settle(cut.into()), &[])?;
+        record::recover(&self.history, None).context("cannot read the history")?;
+        self.enforce_budget()
+    }
+
+    /// Without the policy the budget is not known. A removed worker's records stay whole until they expire.
+    fn enforce_budget(&self) -> Result<()> {
+        if self.settings.is_err() || self.history.worktree.is_removed() {
+            return Ok(());
         }
-        let read = || {
-            record::recover(&self.history)?;
-            self.history.budget.enforce(&self.history.store)?;
-            record::all_steps(&self.history, first)
-        };
-        read().context("cannot read the history")
+        self.history.budget.enforce(&self.history.store).context("cannot keep the history within its budget")
+    }
+
+    /// As `settle`, and then opens the steps.
+    pub fn read(&self, cut: &[u64]) -> Result<Reader> {
+        self.settle(cut)?;
+        Reader::new(&self.history).context("cannot read the history")
     }
 
     /// Makes a step of a command of treeguard's own, which changes these paths and refs past the guard.
@@ -63,30 +93,15 @@ impl Timeline {
         if self.history.budget.is_zero() {
             return work();
         }
-        let draft = Draft::begin(self.history.clone(), Step::new(Kind::Command, command.into()));
-        let Ok(mut draft) = draft.inspect_err(|error| tracing::warn!("cannot add this step to the history: {error}"))
-        else {
-            return work();
-        };
-        let mut keys =
-            BTreeSet::from_iter(keys.into_iter().flat_map(|key| std::iter::successors(Some(key), Key::parent)));
-        keys.retain(|key| draft.records(key));
-        for key in &keys {
-            draft.before(key, None, if key.is_index() { Threat::Unlink } else { Threat::Overwrite });
-        }
-        let done = work();
-        keys.iter().for_each(|key| draft.after(key, None));
-        if let Err(error) = record::seal(draft) {
-            tracing::warn!("cannot add this step to the history: {error}");
-        }
-        done
+        let done = OwnStep::around(&self.history, Kind::Command, command.into(), keys, work);
+        done.context("cannot write the history, so nothing was changed")?
     }
 
     /// Logs what an undo has changed, and tells the guard.
     pub fn announce(&self, undo: &Step) -> Result<()> {
         let History { repo, worktree, .. } = &*self.history;
         let (log, worker) = (audit::open_log(repo)?, last_worker(worktree));
-        for change in undo.real_changes() {
+        for change in query::unfolded(undo).real_changes().filter(|change| change.moved_from.is_none()) {
             let (path, decision, rule) = match change.key.area() {
                 Area::Worktree => (worktree.path.join(change.key.path()), Decision::Allowed, Rule::WORKTREE),
                 Area::Ref if change.key.path() == "HEAD" => {
@@ -113,6 +128,12 @@ impl Timeline {
                 ..event
             });
         }
+        self.reload()?;
+        self.enforce_budget()
+    }
+
+    /// Tells the guard that files have changed.
+    pub fn reload(&self) -> Result<()> {
         self.control().reload()
     }
 
@@ -126,17 +147,13 @@ impl Timeline {
         let request = Request::SetValues(new);
         match (self.control().for_info(&request, &[])?, &request) {
             (None, Request::SetValues(new)) => {
-                history::set_values(repo, worktree, self.settings.clone(), &WriterLock::take(worktree)?, new)
+                history::set_values(repo, worktree, self.settings()?, &WriterLock::take(worktree)?, new)
             }
             _ => Ok(()),
         }
     }
 
     fn send_all(&self, values: &[(Key, State)], dry_run: bool) -> Result<()> {
-        if private::is_old(&self.history.worktree) && self.control().info()?.is_some() {
-            return Err(Error::refusal("this worktree's guard is of the first release, which cannot set its refs")
-                .hint("end what runs in it, and try again"));
-        }
         values.chunks(VALUES_AT_ONCE).try_for_each(|some| self.send(NewValues { values: some.into(), dry_run }))
     }
 }

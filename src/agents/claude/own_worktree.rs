@@ -167,7 +167,7 @@ pub fn answer(input: &Input, dir: &Path) -> Result<Option<Value>> {
         }));
     }
     if input.hook_event_name == Claude.on_prompt() {
-        return own?.map_or(Ok(()), |own| input.note_prompt(&own.repo, &own.worktree)).map(|()| None);
+        return own?.map_or(Ok(()), |own| input.note_prompt(&own.worktree)).map(|()| None);
     }
     let Some(own) = own?.filter(|_| input.hook_event_name == Claude.after_tools()) else { return Ok(None) };
     let calls = input.rest["tool_calls"].as_array().map_or(&[][..], Vec::as_slice);

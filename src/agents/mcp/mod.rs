@@ -89,6 +89,10 @@ impl Server {
             return Transcript::default()
                 .answer::<()>(Err(refusal.hint("commit your work, and leave the rest to whoever started you")));
         }
-        self.read(work).await
+        self.read(|fleet, dir| {
+            fleet.recover();
+            work(fleet, dir)
+        })
+        .await
     }
 }

@@ -6,7 +6,7 @@ use crate::error::{self, Context, Error};
 use crate::fleet::create::Creation;
 use crate::fleet::create::Creator;
 use crate::fleet::diff::Differ;
-use crate::fleet::history::{self, Changes, Chronicle, StepReport, Undoing};
+use crate::fleet::history::{self, Changes, Chronicle, Undoing};
 use crate::fleet::hooks::RunHooks;
 use crate::fleet::launch::Launcher;
 use crate::fleet::merge::Merger;
@@ -16,7 +16,7 @@ use crate::fleet::removal::Remover;
 use crate::fleet::status::Surveyor;
 use crate::fleet::sync::{Syncer, Syncing};
 use crate::fleet::{Fleet, Worker, tmux};
-use crate::history::undo::Selection;
+use crate::history::query::Selection;
 use crate::repo::Place;
 use crate::sys::files;
 use crate::workspace::{ASKED_BY, asker};
@@ -135,6 +135,8 @@ struct Undo {
     name: Option<String>,
     /// The number of the step to take back. The default is the last command that changed anything.
     step: Option<u64>,
+    /// Take back this step and all later ones.
+    before: Option<u64>,
     /// Take back every step from this time on, such as "10m".
     since: Option<String>,
     /// Take back the work on the person's last prompt.
@@ -210,11 +212,9 @@ impl Server {
     async fn history(&self, Parameters(order): Parameters<History>) -> CallToolResult {
         self.read(move |fleet, dir| {
             let (worker, paths) = worker_and_paths(fleet, dir, order.name, &order.paths)?;
-            let (steps, since) = (Chronicle::open(fleet, &worker)?.steps()?, time(order.since)?);
-            let rows =
-                steps.iter().filter(|step| Some(step.time) >= since).map(|step| (step, StepReport::of(step, &paths)));
-            let mut rows =
-                Vec::from_iter(rows.filter(|(step, row)| row.is_worth_a_row(step, &paths)).map(|(_, row)| row));
+            let (chronicle, since) = (Chronicle::open(fleet, &worker)?, time(order.since)?);
+            let steps = chronicle.steps_since(since)?;
+            let mut rows = Vec::from_iter(chronicle.rows(&steps, since, &paths).into_iter().map(|(_, row)| row));
             let total = rows.len();
             rows.drain(..total.saturating_sub(order.limit.unwrap_or(USUAL_EVENTS).min(MOST_EVENTS)));
             rows.iter_mut().for_each(|row| cut_short(fleet, &mut row.changes, &format!("step {}", row.step)));
@@ -224,14 +224,15 @@ impl Server {
     }
 
     /// Take back a step: its files, ignored ones too, the index, HEAD, branches and the stash. An undo can be undone.
+    /// For a worker that was removed, it brings that back.
     #[tool]
     async fn undo(&self, Parameters(order): Parameters<Undo>) -> CallToolResult {
         self.read(move |fleet, dir| {
             let (worker, paths) = worker_and_paths(fleet, dir, order.name, &order.paths)?;
             asker::must_be_asked_by(&worker.worktree)?;
-            let selection = Selection::by(order.step, time(order.since)?, order.turn)?;
+            let selection = Selection::by(order.step, order.before, time(order.since)?, order.turn)?;
             let undoing = Undoing { selection, paths, dry_run: order.dry_run, force: order.force, caller: None };
-            let mut undone = history::undo(&Chronicle::open(fleet, &worker)?, &undoing)?;
+            let mut undone = history::undo(fleet, &worker, &undoing)?;
             cut_short(fleet, &mut undone.changes, "the undo");
             Ok(undone)
         })

@@ -36,10 +36,17 @@ impl Clean {
             if self.dry_run { gone(removed.worker.clone()) } else { remove::report(removed) }
         }
         cleaned.leftovers.iter().for_each(|path| gone(output::safe_path(path)));
+        for name in &cleaned.expired {
+            gone(format!("the expired history of {name}"));
+        }
         if !cleaned.anchors.is_empty() {
             gone(count(cleaned.anchors.len(), "spent anchor"));
         }
-        if cleaned.removed.is_empty() && cleaned.leftovers.is_empty() && cleaned.anchors.is_empty() {
+        if cleaned.removed.is_empty()
+            && cleaned.expired.is_empty()
+            && cleaned.leftovers.is_empty()
+            && cleaned.anchors.is_empty()
+        {
             output::note("there is nothing to remove");
         }
         for left in &cleaned.left {

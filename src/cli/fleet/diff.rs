@@ -5,15 +5,16 @@ use crate::error::Result;
 use crate::fleet::diff::{Against, ChangedFile, Differ};
 use crate::fleet::history::Chronicle;
 use crate::fleet::{Fleet, Worker};
-use crate::history::patch::Form;
-use crate::history::undo::Selection;
+use crate::history::query::patch::Form;
+use crate::history::query::{Chosen, Finder, Selection};
 use jiff::Timestamp;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 /// Show all of a worker's work against its base, uncommitted and new files included, or what some steps changed
 ///
-/// Into a pipe or a file, it writes a patch that `git apply` takes.
+/// Into a pipe or a file, it writes a patch that `git apply` takes. For steps, a binary file is one line unless
+/// --binary is given.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  treeguard diff fix-login --stat\n  treeguard diff --step 12 -- src")]
 pub struct Diff {
@@ -31,6 +32,12 @@ pub struct Diff {
     /// Show what the steps from this time on changed: 10m, "2 hours ago", 9:30
     #[arg(long, value_name = "TIME", value_parser = moment::parse, group = "against")]
     since: Option<Timestamp>,
+    /// Show the agent's work on your last prompt; this needs `setup`
+    #[arg(long, group = "against")]
+    turn: bool,
+    /// Include the content of binary files, as `git apply` needs it
+    #[arg(long, conflicts_with = "stat")]
+    binary: bool,
     /// Print the files and the patch as JSON
     #[arg(long)]
     json: bool,
@@ -41,14 +48,19 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        let worker = &context.worker(fleet, self.who.name())?;
+        let worker = &context.worker_even_if_removed(fleet, self.who.name())?;
         let paths = context.paths_in(fleet, worker, &self.paths)?;
-        let form = match self.stat {
-            true => Form::Stat,
-            false if self.json || io::stdout().is_terminal() => Form::Text,
-            false => Form::Binary,
+        let selection = Selection::by(self.step, None, self.since, self.turn)?;
+        // All of a worker's work is what people pipe into `git apply`.
+        let is_to_apply = selection == Selection::Last && !self.json && !io::stdout().is_terminal();
+        let form = if self.stat {
+            Form::Stat
+        } else if self.binary || is_to_apply {
+            Form::Binary
+        } else {
+            Form::Text
         };
-        match Selection::by(self.step, self.since, false)? {
+        match selection {
             Selection::Last => self.against_base(Differ::new(fleet).only(paths), worker, form)?,
             steps => self.of_steps(&Chronicle::open(fleet, worker)?, (worker, steps), &paths, form)?,
         }
@@ -69,12 +81,12 @@ impl Diff {
     fn of_steps(
         &self, chronicle: &Chronicle, (worker, selection): (&Worker, Selection), paths: &[PathBuf], form: Form,
     ) -> Result<()> {
-        let all = chronicle.steps()?;
-        let steps = match selection {
-            Selection::Since(_) => selection.of(&all, paths, None).unwrap_or_default(),
-            _ => selection.of(&all, paths, None)?,
+        let chosen = match chronicle.choose(selection, paths, None, &[]) {
+            Err(error) if error.refusal && matches!(selection, Selection::Since(_)) => Chosen::default(),
+            chosen => chosen?,
         };
-        let patch = chronicle.patch(&chronicle.content(&all, &steps), &steps, paths, form)?;
+        let steps = chosen.steps();
+        let patch = chronicle.patch(&Finder::new(chronicle.history(), &chosen.all), &steps, paths, form)?;
         if !self.json {
             return patch::show(&patch.text);
         }

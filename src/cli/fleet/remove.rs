@@ -8,14 +8,14 @@ use crate::fleet::removal::{Removal, Removed};
 
 /// Remove a worker's worktree, and the branch that `new` made for it
 ///
-/// The exit status is 1 if it is running, or holds uncommitted or unmerged work. Its ignored files and private
-/// changes are put aside, not deleted.
+/// The exit status is 1 if it is running, or holds uncommitted or unmerged work. `treeguard undo -w NAME` brings
+/// it back, with its ignored files and private changes.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  treeguard remove fix-login")]
 pub struct Remove {
     #[command(flatten)]
     who: Who,
-    /// Stop it, save its work under a ref, and print how to get that back
+    /// Stop it, and save its work under a ref too
     #[arg(long, short)]
     force: bool,
     /// Run no hook

@@ -1,5 +1,6 @@
 use crate::cli::{describe, output};
 use crate::error::Result;
+use crate::fleet::removal::list::{RemovedWorker, removed_workers};
 use crate::fleet::status::Surveyor;
 use crate::fleet::{Fleet, status};
 use crate::words::{count, quoted};
@@ -12,6 +13,9 @@ const MOST_NAMED: usize = 8;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  treeguard status --json | jq -r '.[] | select(.running) | .worker'")]
 pub struct Status {
+    /// List the removed workers that `undo -w NAME` can bring back
+    #[arg(long)]
+    removed: bool,
     /// Print an array with one object for each worker
     #[arg(long)]
     json: bool,
@@ -19,6 +23,9 @@ pub struct Status {
 
 impl Status {
     pub fn run(self, fleet: &Fleet) -> Result<u8> {
+        if self.removed {
+            return self.list_removed(fleet).map(|()| 0);
+        }
         let all = Surveyor::new(fleet).status()?;
         if self.json {
             output::json(&all)?;
@@ -43,6 +50,25 @@ impl Status {
             all.iter().for_each(remark);
         }
         Ok(0)
+    }
+
+    fn list_removed(&self, fleet: &Fleet) -> Result<()> {
+        let all = removed_workers(fleet)?;
+        if self.json {
+            return output::json(&all);
+        } else if all.is_empty() {
+            output::note("no removed worker is on record");
+            return Ok(());
+        }
+        let row = |it: &RemovedWorker| {
+            let branch = it.branch.clone().unwrap_or("-".into());
+            let expires = it.expires.map_or("with its saved ref".into(), describe::local_time);
+            let cells = [it.worker.clone(), it.id.clone(), branch, describe::local_time(it.removed), expires];
+            cells.map(|cell| output::safe(&cell).into_owned())
+        };
+        output::table(["WORKER", "ID", "BRANCH", "REMOVED", "EXPIRES"], all.iter().map(row))?;
+        output::note("`treeguard undo -w NAME` brings the latest of a name back, and `treeguard undo -w ID` any");
+        Ok(())
     }
 }
 

@@ -6,7 +6,8 @@ use crate::cli::{Context, output, patch};
 use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::fleet::history::{Chronicle, StepReport};
-use crate::history::patch::Form;
+use crate::history::query::patch::Form;
+use crate::history::query::{Finder, unfolded};
 use crate::history::{Effect, Kind, Step};
 use jiff::Timestamp;
 use std::io::{self, BufWriter, Write};
@@ -42,27 +43,29 @@ pub struct History {
 
 impl History {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        let worker = context.worker(fleet, self.who.name())?;
+        let worker = context.worker_even_if_removed(fleet, self.who.name())?;
         let chronicle = Chronicle::open(fleet, &worker)?;
         let paths = context.paths_in(fleet, &worker, &self.paths)?;
-        let steps = chronicle.steps()?;
-        let rows = steps.iter().filter(|step| self.since.is_none_or(|since| step.time >= since));
-        let mut rows = Vec::from_iter(rows.map(|step| (step, StepReport::of(step, &paths))));
-        rows.retain(|(step, row)| row.is_worth_a_row(step, &paths));
+        let steps = chronicle.steps_since(self.since)?;
+        let rows = chronicle.rows(&steps, self.since, &paths);
         if self.json {
             return output::json_rows(rows.iter().map(|(_, row)| row)).map(|()| 0);
         }
         if rows.is_empty() {
-            output::note(if steps.is_empty() { "no step is on record" } else { "no step matches" });
+            output::note(if steps.is_empty() && self.since.is_none() {
+                "no step is on record"
+            } else {
+                "no step matches"
+            });
             return Ok(0);
         }
-        let content = self.patch.then(|| chronicle.content(&steps, &[rows[0].0]));
+        let finder = self.patch.then(|| Finder::new(chronicle.history(), &steps));
         let mut table = Table::new(&rows);
         for (step, row) in &rows {
             output::written(table.print(step, row))?;
-            if let Some(content) = &content {
+            if let Some(finder) = &finder {
                 output::written(table.out.flush())?;
-                patch::show(&chronicle.patch(content, &[step], &paths, Form::Text)?.text)?;
+                patch::show(&chronicle.patch(finder, &[&unfolded(step)], &paths, Form::Text)?.text)?;
             }
         }
         output::written(table.out.flush()).map(|()| 0)

@@ -4,9 +4,9 @@ use crate::cli::naming::Who;
 use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
-use crate::fleet::history::{self, Chronicle, Undoing, Undone};
+use crate::fleet::history::{self, Undoing, Undone};
 use crate::history::Effect;
-use crate::history::undo::Selection;
+use crate::history::query::Selection;
 use crate::interrupt;
 use crate::words::{count, quoted};
 use crate::workspace::asker;
@@ -18,18 +18,22 @@ const COMMAND_WIDTH: usize = 80;
 /// Take back a worker's last step: its files, ignored ones too, and the index, HEAD, its branches and its stash
 ///
 /// An undo is a step itself, so it can be undone. It refuses, with status 1 and no change, where it would replace a
-/// later change.
+/// later change. For a worker whose worktree has gone, it brings that back.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:
   treeguard undo
   treeguard undo fix-login --since 10m --dry-run
-  treeguard undo --step 12 -- src/app.py")]
+  treeguard undo --step 12 -- src/app.py
+  treeguard undo -w fix-login             after it was removed")]
 pub struct Undo {
     #[command(flatten)]
     who: Who,
     /// Take back this step, by its number in `history`
     #[arg(long, value_name = "N", group = "steps")]
     step: Option<u64>,
+    /// Go back to before this step: take back that one and all later ones
+    #[arg(long, value_name = "N", group = "steps")]
+    before: Option<u64>,
     /// Take back every step that began from this time on: 10m, "2 hours ago", 9:30
     #[arg(long, value_name = "TIME", value_parser = moment::parse, group = "steps")]
     since: Option<Timestamp>,
@@ -52,14 +56,13 @@ pub struct Undo {
 
 impl Undo {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        let worker = context.worker(fleet, self.who.name())?;
+        let worker = context.worker_even_if_removed(fleet, self.who.name())?;
         asker::must_be_asked_by(&worker.worktree)?;
-        let chronicle = Chronicle::open(fleet, &worker)?;
         let paths = context.paths_in(fleet, &worker, &self.paths)?;
-        let selection = Selection::by(self.step, self.since, self.turn)?;
+        let selection = Selection::by(self.step, self.before, self.since, self.turn)?;
         let order = Undoing { selection, paths, dry_run: self.dry_run, force: self.force, caller: asker::step() };
         interrupt::defer()?;
-        let told = history::undo(&chronicle, &order).and_then(|undone| match self.json {
+        let told = history::undo(fleet, &worker, &order).and_then(|undone| match self.json {
             true => output::json(&undone),
             false => tell(&undone, self.who.name()),
         });
@@ -74,7 +77,13 @@ fn tell(undone: &Undone, name: Option<&str>) -> Result<()> {
         [first, .., last] => format!("{}, from {} to {}", count(undone.undone.len(), "step"), first.step, last.step),
         [] => "those steps".into(),
     };
-    if undone.changes.is_empty() {
+    if let Some(back) = &undone.brought_back {
+        let branch = back.branch.as_ref().map_or("a detached HEAD".into(), |branch| format!("the branch {branch}"));
+        let verb = if undone.dry_run { "this would bring back" } else { "brought back" };
+        output::note(format!("{verb} {} in {}, on {branch}", undone.worker, back.worktree.display()));
+    } else if undone.changes.is_empty() && !undone.inherited.is_empty() {
+        output::note(format!("{} {steps}", if undone.dry_run { "this would undo" } else { "undid" }));
+    } else if undone.changes.is_empty() {
         output::note(format!("there is nothing to take back of {steps}"));
     } else if undone.dry_run {
         output::note(format!("this would undo {steps}"));
@@ -95,6 +104,11 @@ fn tell(undone: &Undone, name: Option<&str>) -> Result<()> {
         let parts = wording::changes(&undone.changes, ["brought back", "set back", "removed"]);
         output::note(format!("undid {steps}\n{}", parts.join("\n")));
     }
+    if !undone.inherited.is_empty() {
+        let (verb, names) =
+            (if undone.dry_run { "it would copy" } else { "copied" }, wording::names(undone.inherited.iter()));
+        output::note(format!("{verb} {names} from main again; an install that the worker made there is not kept"));
+    }
     if !undone.overwritten.is_empty() {
         output::warning(format!("this replaces later changes to {}", wording::names(undone.overwritten.iter())));
     }
@@ -105,7 +119,7 @@ fn tell(undone: &Undone, name: Option<&str>) -> Result<()> {
     if let Some(step) = undone.step {
         let name = name.map(|name| format!(" {}", quoted(name))).unwrap_or_default();
         output::note(format!(
-            "to reverse this: treeguard undo{name} --step {step}; to go further back, use --since or --step"
+            "to reverse this: treeguard undo{name} --step {step}; to go further back, use --before STEP"
         ));
     }
     Ok(())

@@ -21,7 +21,7 @@ pub enum Command {
     Mount(ForWorker<mount::Mount>),
     Unmount(ForWorker<unmount::Unmount>),
     Private(ForWorker<private::Private>),
-    Restore(ForWorker<restore::Restore>),
+    Restore(restore::Restore),
 }
 
 impl Group for Command {
@@ -47,7 +47,7 @@ impl Group for Command {
             Self::Mount(named) => named.run(context, mount::Mount::run),
             Self::Unmount(named) => named.run(context, unmount::Unmount::run),
             Self::Private(named) => named.run(context, private::Private::run),
-            Self::Restore(named) => named.run(context, restore::Restore::run),
+            Self::Restore(command) => command.run(context),
         }
     }
 }

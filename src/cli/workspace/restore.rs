@@ -1,21 +1,27 @@
-use crate::audit::saved::Version;
 use crate::cli::describe::{local_time, set_path};
+use crate::cli::terminal::Terminal;
 use crate::cli::{Context, output};
-use crate::error::{Context as _, Result};
-use crate::workspace::restore::SavedFile;
-use std::io::Write;
+use crate::error::{Error, Result};
+use crate::fleet::{Fleet, Worker};
+use crate::repo::{Place, Worktree};
+use crate::sys::files;
+use crate::workspace::restore::{Row, Versions};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 /// Bring back an earlier version of one file
 ///
-/// The newest saved version that differs from the file is put in the worktree. What it replaces is saved first.
+/// The newest version in the history that differs from the file is put in the worktree. That is a step, so it can be
+/// undone.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  treeguard restore notes.md\n  treeguard restore notes.md --list")]
 pub struct Restore {
-    /// The file, by its path in the worktree or in the main checkout; without it, list all that is saved
+    /// The worker, which may have been removed: its name, its branch or its path [default: this worktree's]
+    #[arg(long, short, value_name = "NAME")]
+    worker: Option<String>,
+    /// The file, by its path in the worktree or in the main checkout; without it, list all that is kept
     path: Option<PathBuf>,
-    /// List the saved versions, and change nothing
+    /// List the versions, and change nothing
     #[arg(long, conflicts_with_all = ["version", "print"])]
     list: bool,
     /// Take this version of the list
@@ -31,56 +37,73 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self, context: &Context) -> Result<u8> {
-        let Some(typed) = &self.path else {
-            let (repo, worktree) = context.worktree()?;
-            return self.list(&SavedFile::all(&repo, &worktree)?);
-        };
-        let (place, path) = (context.place()?, context.path(typed));
-        // A worker may reach only its own saved content.
-        let anywhere = context.asked_by.is_none().then(|| SavedFile::in_any_worktree(&place.repo, &path));
-        let file = anywhere.transpose()?.flatten().map_or_else(|| SavedFile::in_worktree_of(place, &path), Ok)?;
-        if self.list {
-            return self.list(&[file]);
+        let here = context.place()?;
+        let fleet = Fleet::new(here.repo.clone(), &Terminal);
+        let path = self.path.as_ref().map(|typed| context.path(typed));
+        let worktree = self.worktree(&fleet, context, path.as_deref())?;
+        if context.asked_by.is_some() && here.worktree.as_ref() != Some(&worktree) {
+            return Err(Error::new("this command is inside a guard, and can reach only that worker's history")
+                .hint("run it outside, in a shell of your own"));
         }
-        let (number, version) = file.choose(self.version, file.content_now().filter(|_| !self.print).as_deref())?;
+        let rel = path.map(|path| fleet.path_in(&Worker::of(worktree.clone()), &path)).transpose()?;
+        let versions = Versions::read(fleet.repo(), &worktree, rel.as_deref())?;
+        if self.list || rel.is_none() {
+            return self.list(&versions.rows()).map(|()| 0);
+        }
+        let row = versions.choose(self.version)?;
         if self.print {
-            let content = fs::read(&version.file).context("cannot read the saved content")?;
-            return output::written(io::stdout().write_all(&content)).map(|()| 0);
+            return output::written(versions.print(&row, &mut io::stdout().lock())).map(|()| 0);
         }
-        file.restore(&version)?;
+        versions.restore(&row)?;
         if self.json {
-            return output::json(&as_json(&(file.rel(), number, version))).map(|()| 0);
+            return output::json(&as_json(&row)).map(|()| 0);
         }
-        output::note(format!("restored {} as it was at {}", file.path().display(), local_time(version.time)));
+        output::note(format!(
+            "restored {} as it was at {}",
+            worktree.path.join(&row.path).display(),
+            local_time(row.time())
+        ));
         Ok(0)
     }
 
-    fn list(&self, files: &[SavedFile]) -> Result<u8> {
-        let mut rows = Vec::new();
-        for file in files {
-            rows.extend(file.versions()?.into_iter().map(|(number, version)| (file.rel(), number, version)));
+    /// The one that is named, or else the one that the path lies in or lay in, or else this one.
+    fn worktree(&self, fleet: &Fleet, context: &Context, path: Option<&Path>) -> Result<Worktree> {
+        if self.worker.is_some() {
+            return Ok(context.worker_even_if_removed(fleet, self.worker.as_deref())?.worktree);
         }
+        if let Some(path) = path {
+            let mut all = Vec::from_iter(fleet.removed_workers()?.into_iter().map(|(worker, _)| worker.worktree));
+            all.extend(fleet.repo().worktrees()?);
+            all.retain(|worktree| files::within(path, &worktree.path).is_some());
+            // Of those at the innermost place, the last is one that is still there, or else the latest to go.
+            if let Some(worktree) = all.into_iter().max_by_key(|worktree| files::bytes(&worktree.path).len()) {
+                return worktree.must_be_own().map(|()| worktree);
+            }
+        }
+        let Place { worktree, .. } = context.place()?;
+        worktree.ok_or_else(|| {
+            Error::new("each worker has its own history, and this is not a worker's worktree")
+                .hint("run this in the worktree, or name the worker with -w NAME")
+        })
+    }
+
+    fn list(&self, rows: &[Row]) -> Result<()> {
         if self.json {
-            output::json(&rows.iter().map(as_json).collect::<Vec<_>>())?;
+            return output::json_rows(rows.iter().map(as_json));
         } else if rows.is_empty() {
-            output::note(
-                "no write by the main checkout's path has saved anything; `treeguard history` lists what commands changed",
-            );
-        } else {
-            let cells = |(rel, number, version): &Row| {
-                [output::safe_path(rel), number.to_string(), local_time(version.time), version.size.to_string()]
-            };
-            output::table(["PATH", "VERSION", "SAVED", "BYTES"], rows.iter().map(cells))?;
+            output::note("no version is kept; `treeguard history` lists what commands changed");
+            return Ok(());
         }
-        Ok(0)
+        let cells = |row: &Row| {
+            [output::safe_path(&row.path), row.number.to_string(), local_time(row.time()), row.size().to_string()]
+        };
+        output::table(["PATH", "VERSION", "SAVED", "BYTES"], rows.iter().map(cells))
     }
 }
 
-type Row<'a> = (&'a Path, usize, Version);
-
-fn as_json((rel, number, version): &Row) -> serde_json::Value {
+fn as_json(row: &Row) -> serde_json::Value {
     let mut object =
-        serde_json::json!({"version": number, "time": format!("{:.3}", version.time), "size": version.size});
-    set_path(&mut object, "path", Some(rel));
+        serde_json::json!({"version": row.number, "time": format!("{:.3}", row.time()), "size": row.size()});
+    set_path(&mut object, "path", Some(&row.path));
     object
 }

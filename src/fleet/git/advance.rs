@@ -1,13 +1,15 @@
 //! Moves a checkout to another commit, with its uncommitted changes, or leaves it as it was.
 //!
 //! `git merge` and `git reset` write the files first and can then fail on the ref. They also replace ignored files.
+//! A move that is killed leaves its `Intent`, by which the next command finishes it or rolls it back.
 
-use super::{Checkout, Draft, differences, nul_separated};
+use super::intent::Intent;
+use super::{Checkout, Draft, commit_of, differences, nul_separated};
 use crate::error::{Context, Error, Result};
 use crate::fleet::describe;
 use crate::interrupt;
 use crate::repo::git::Complaint;
-use crate::repo::{Git, ObjectId, RefName};
+use crate::repo::{Git, ObjectId, RefName, Repo};
 use crate::sys::files;
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
@@ -67,36 +69,78 @@ impl Checkout {
     pub fn advance(&self, reference: &RefName, old: &ObjectId, new: &ObjectId, reason: &str) -> Result<()> {
         self.must_be_settled()?;
         self.must_have_room(old, new)?;
-        let update = RefUpdate::prepare(self.git(), reference, old, new, reason)?;
+        let intent = Intent::note(self, reference, old, new, reason)?;
+        let (moved, is_whole) = match self.move_all(&intent) {
+            Ok(()) => (Ok(()), true),
+            Err(Failure { error, is_whole }) => (Err(error), is_whole),
+        };
+        if is_whole {
+            intent.remove();
+        }
+        moved
+    }
+
+    fn move_all(&self, intent: &Intent) -> std::result::Result<(), Failure> {
+        let (reference, old, new) = (&intent.reference(), &intent.plan.old, &intent.plan.new);
+        let update = RefUpdate::prepare(self.git(), reference, old, new, &intent.plan.reason)?;
         // The update has locked `HEAD`, so this answer holds to the end.
         let checked_out = self.git().args(["symbolic-ref", "-q", "HEAD"]).answer()?;
         if checked_out.as_deref().unwrap_or("HEAD").as_bytes() != reference.as_bytes() {
-            return Err(Error::refusal(format!("{} has just changed branches", self.path.display())).hint("try again"));
+            return Err(Error::refusal(format!("{} has just changed branches", self.path.display()))
+                .hint("try again")
+                .into());
         }
-        self.read_tree(old, new)?;
-        update.commit().or_else(|error| self.read_tree(new, old).and(Err(error)))
+        self.read_tree(intent, old, new)?;
+        let Err(error) = update.commit() else { return Ok(()) };
+        Err(Failure { is_whole: self.read_tree(intent, new, old).is_ok(), error })
     }
 
-    fn read_tree(&self, old: &ObjectId, new: &ObjectId) -> Result<()> {
+    fn read_tree(&self, intent: &Intent, old: &ObjectId, new: &ObjectId) -> std::result::Result<(), Failure> {
         let lock = self.git_dir.join("index.lock");
         let deadline = Instant::now() + INDEX_TIMEOUT;
         loop {
-            let git = || self.git().shielded().env("LC_ALL", "C");
-            git().args(["update-index", "-q", "--refresh"]).output()?;
-            let read = git().args(["read-tree", "-m", "-u", "--no-recurse-submodules", old, new]).run();
+            let git = || intent.lend_to(self.git().shielded().env("LC_ALL", "C"));
+            git()?.args(["update-index", "-q", "--refresh"]).output()?;
+            let read = git()?.args(["read-tree", "-m", "-u", "--no-recurse-submodules", old, new]).run();
             let Err(error) = read else { return Ok(()) };
             if !error.caused_by::<Complaint>().is_some_and(|complaint| complaint.names("index.lock")) {
                 return Err(match self.undo(old, new).and_then(|()| self.must_have_room(old, new)) {
-                    Ok(()) => error.hint("nothing was changed; mend that, and try again"),
-                    Err(also) => error.hint(format!("some files could not be put back: {also}")),
+                    Ok(()) => error.hint("nothing was changed; mend that, and try again").into(),
+                    Err(also) => {
+                        let hint =
+                            format!("some files could not be put back, which the next command tries again: {also}");
+                        Failure { error: error.hint(hint), is_whole: false }
+                    }
                 });
             }
             if Instant::now() > deadline {
-                return Err(Error::refusal(format!("another git holds {}", lock.display()))
-                    .hint("wait for it to end; if none is running, delete that file"));
+                let refusal = Error::refusal(format!("another git holds {}", lock.display()));
+                return Err(refusal.hint("wait for it to end; if none is running, delete that file").into());
             }
             let _ = interrupt::pause();
         }
+    }
+
+    /// For a move whose command has died. Returns what became of it, unless there was nothing left to do.
+    fn recover(&self, intent: &Intent) -> Result<Option<&'static str>> {
+        let (reference, old, new) = (&intent.reference(), &intent.plan.old, &intent.plan.new);
+        if !self.path.join(".git").exists() {
+            return Ok(None);
+        }
+        intent.remove_its_locks();
+        let checked_out = self.git().args(["symbolic-ref", "-q", "HEAD"]).answer()?;
+        let is_checked_out = checked_out.as_deref().unwrap_or("HEAD").as_bytes() == reference.as_bytes();
+        if !is_checked_out || commit_of(self.git(), "HEAD")?.as_ref() != Some(old) {
+            return Ok(None);
+        }
+        let changed = differences(self.git(), old, new, &[])?;
+        let unlike_new = ["diff-index", "--cached", "-z", "--name-only", "--no-renames", new, "--"];
+        let unlike_new = BTreeSet::from_iter(self.git().args(unlike_new).paths()?);
+        // Git writes the index once it has written all the files.
+        if changed.iter().any(|path| unlike_new.contains(path)) {
+            return self.undo(old, new).map(|()| Some("rolled back"));
+        }
+        RefUpdate::prepare(self.git(), reference, old, new, &intent.plan.reason)?.commit().map(|()| Some("finished"))
     }
 
     /// A failed `read-tree` leaves the index at `old`, and some files written. None of them held changes before.
@@ -108,21 +152,70 @@ impl Checkout {
             git.args(["diff-files", "-z", "--name-only", filter]).paths().map(BTreeSet::from_iter)
         };
         // A file that is neither the old one nor the new one is somebody's edit of this very moment.
-        let unlike_new = paths(draft.git(), "--diff-filter=MT")?;
+        let (mut unlike_new, unlike_old) =
+            (paths(draft.git(), "--diff-filter=MT")?, paths(self.git(), "--diff-filter=MTD")?);
         let changed = |filter| differences(self.git(), old, new, &[filter, "--ignore-submodules=all"]);
-        for added in changed("--diff-filter=A")?.iter().filter(|path| !unlike_new.contains(*path)) {
+        let (added, modified) = (changed("--diff-filter=A")?, changed("--diff-filter=MT")?);
+        for path in added.iter().chain(modified.iter().filter(|path| unlike_old.contains(*path))) {
+            if unlike_new.contains(path) && self.is_cut_short(path, new) {
+                unlike_new.remove(path);
+            }
+        }
+        for added in added.iter().filter(|path| !unlike_new.contains(*path)) {
             if std::fs::remove_file(self.path.join(added)).is_ok() {
                 let folders = added.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
                 let _ = folders.map(|folder| self.path.join(folder)).try_for_each(std::fs::remove_dir);
             }
         }
-        let unlike_old = paths(self.git(), "--diff-filter=MTD")?;
         let missing = |path: &PathBuf| self.path.join(path).symlink_metadata().is_err();
-        let mut written = changed("--diff-filter=MT")?;
+        let mut written = modified;
         written.retain(|path| !unlike_new.contains(path));
         written.extend(changed("--diff-filter=D")?.into_iter().filter(missing));
-        let input = nul_separated(written.iter().filter(|path| unlike_old.contains(*path)));
+        written.retain(|path| unlike_old.contains(path));
+        // They all go first, since a full disk may have room for the old files only without the new ones.
+        for path in &written {
+            let _ = std::fs::remove_file(self.path.join(path));
+        }
+        let input = nul_separated(&written);
         self.git().shielded().args(["checkout-index", "-f", "-u", "-z", "--stdin"]).input(&input)?.run().map(drop)
+    }
+
+    /// Whether a file is the start of what a commit has at its path, as a full disk or a kill leaves it.
+    fn is_cut_short(&self, path: &Path, commit: &ObjectId) -> bool {
+        let name = [commit.as_bytes(), b":", files::bytes(path)].concat();
+        let Ok(whole) = self.git().args(["cat-file", "--filters"]).arg(files::path(&name)).run() else { return false };
+        !self.path.join(path).is_symlink()
+            && files::read_limited(&self.path.join(path), whole.len() as u64)
+                .is_ok_and(|start| whole.starts_with(&start))
+    }
+}
+
+/// Finishes or rolls back each move whose command has died. Returns a sentence for each.
+pub fn recover(repo: &Repo) -> Vec<Result<String>> {
+    let mut news = Vec::new();
+    for intent in Intent::abandoned(repo) {
+        let (checkout, reason) = (intent.checkout(), &intent.plan.reason);
+        let subject = format!("`{reason}` did not finish in {}", checkout.path.display());
+        match checkout.recover(&intent) {
+            Ok(outcome) => {
+                news.extend(outcome.map(|outcome| Ok(format!("{subject}, and has now been {outcome}"))));
+                intent.remove();
+            }
+            Err(error) => news.push(Err(error).context(format_args!("{subject}, and cannot be rolled back"))),
+        }
+    }
+    news
+}
+
+struct Failure {
+    error: Error,
+    /// The checkout is as it was.
+    is_whole: bool,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self { error, is_whole: true }
     }
 }
 

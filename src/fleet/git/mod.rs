@@ -4,8 +4,10 @@ mod advance;
 mod checkout;
 mod combine;
 mod draft;
+mod intent;
 mod worktree;
 
+pub use advance::recover;
 pub use checkout::Checkout;
 pub use combine::{Author, Combined};
 pub use draft::Draft;

@@ -1,25 +1,31 @@
 //! One worker's steps, read with a word on whatever is amiss with them.
 
-use crate::error::Result;
+use super::dependencies;
+use super::report::StepReport;
+use crate::error::{Context, Result};
 use crate::fleet::{Fleet, Worker, describe};
-use crate::history::patch::{Form, Patch};
-use crate::history::{Content, History, Step};
+use crate::history::query::patch::{Form, Patch};
+use crate::history::query::{Chosen, Finder, Reader, Scope, Selection};
+use crate::history::{History, Step, nanoseconds};
+use crate::inherit::Record;
 use crate::policy::Hidden;
 use crate::view::ownership;
 use crate::words::quoted;
 use crate::workspace::{Timeline, asker};
-use std::path::PathBuf;
+use jiff::Timestamp;
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
 
 pub struct Chronicle<'a> {
     pub(super) fleet: &'a Fleet<'a>,
     pub(super) worker: &'a Worker,
     pub(super) timeline: Timeline,
     hidden: Hidden,
+    has_told_of_damage: Cell<bool>,
 }
 
 impl<'a> Chronicle<'a> {
     pub fn open(fleet: &'a Fleet<'a>, worker: &'a Worker) -> Result<Self> {
-        worker.checkout()?;
         let (timeline, user) = (Timeline::open(fleet.repo(), &worker.worktree)?, fleet.user());
         if timeline.roll_back()? {
             user.warn("an earlier undo did not finish, and has been rolled back");
@@ -43,40 +49,68 @@ impl<'a> Chronicle<'a> {
                 quoted(Worker::of(maker).name)
             ));
         }
-        Ok(Self { fleet, worker, timeline, hidden: asker::hidden(fleet.repo(), &worker.worktree)? })
+        let hidden = asker::hidden(fleet.repo(), &worker.worktree)?;
+        Ok(Self { fleet, worker, timeline, hidden, has_told_of_damage: Cell::new(false) })
     }
 
-    /// Oldest first.
-    pub fn steps(&self) -> Result<Vec<Step>> {
-        let (steps, damage) = self.timeline.steps(0, &[])?;
-        for damage in damage {
-            let (file, line, after) = (self.timeline.history().store.steps_file(), damage.line, damage.after);
-            self.fleet
-                .user()
-                .warn(&format!("skipped a damaged record after step {after}: line {line} of {}", file.display()));
+    pub fn history(&self) -> &History {
+        self.timeline.history()
+    }
+
+    /// The steps that began from that time on, and any others that ended then. The oldest comes first.
+    pub fn steps_since(&self, since: Option<Timestamp>) -> Result<Vec<Step>> {
+        let mut reader = self.timeline.read(&[])?;
+        reader.read_back_to(since.map_or(i64::MIN, nanoseconds)).context("cannot read the history")?;
+        self.mention_damage(&reader);
+        Ok(reader.into_steps())
+    }
+
+    /// Those of the steps that are worth a row, each with it.
+    pub fn rows<'s>(
+        &self, steps: &'s [Step], since: Option<Timestamp>, paths: &[PathBuf],
+    ) -> Vec<(&'s Step, StepReport)> {
+        let finder = Finder::new(self.history(), steps);
+        let recent = steps.iter().filter(|step| Some(step.time) >= since);
+        recent.filter_map(|step| Some((step, StepReport::of(&finder, step, paths)?))).collect()
+    }
+
+    /// `caller` is the step of the command that asks. The steps in `cut` are sealed first.
+    pub fn choose(&self, selection: Selection, paths: &[PathBuf], caller: Option<u64>, cut: &[u64]) -> Result<Chosen> {
+        let inherited = Record::read(&self.worker.worktree)?;
+        let is_of_worth = |folder: &Path| dependencies::is_of_worth(self.history(), &inherited, folder);
+        self.choose_in(selection, &Scope { history: self.history(), paths, caller, is_of_worth: &is_of_worth }, cut)
+    }
+
+    pub(super) fn choose_in(&self, selection: Selection, scope: &Scope, cut: &[u64]) -> Result<Chosen> {
+        let mut reader = self.timeline.read(cut)?;
+        let numbers = selection.choose(&mut reader, scope);
+        self.mention_damage(&reader);
+        Ok(Chosen::among(self.history(), reader.into_steps(), numbers?))
+    }
+
+    /// The same steps, once those in `cut` are sealed.
+    pub(super) fn choose_again(&self, chosen: &Chosen, cut: &[u64]) -> Result<Chosen> {
+        let (steps, mut reader) = (chosen.steps(), self.timeline.read(cut)?);
+        let start = steps.iter().map(|step| nanoseconds(step.time)).min().unwrap_or(i64::MAX);
+        reader.read_back_to(start).context("cannot read the history")?;
+        Ok(Chosen::among(self.history(), reader.into_steps(), steps.iter().map(|step| step.number).collect()))
+    }
+
+    fn mention_damage(&self, reader: &Reader) {
+        let file = self.history().store.journal_file();
+        for damage in reader.damage().iter().filter(|_| !self.has_told_of_damage.get()) {
+            let (offset, after, file) = (damage.offset, damage.after, file.display());
+            self.fleet.user().warn(&format!("skipped a damaged record after step {after}: at byte {offset} of {file}"));
         }
-        Ok(steps)
+        self.has_told_of_damage.set(self.has_told_of_damage.get() || !reader.damage().is_empty());
     }
 
-    /// `all` must hold every step from the first of these on.
-    pub fn content<'s>(&'s self, all: &'s [Step], chosen: &[&Step]) -> Content<'s> {
-        let first = chosen.iter().map(|step| step.number).min().unwrap_or(u64::MAX);
-        Content::new(self.timeline.history(), later_than(all, first))
-    }
-
-    pub fn patch(&self, content: &Content, steps: &[&Step], paths: &[PathBuf], form: Form) -> Result<Patch> {
-        let patch = Patch::of(content, steps, paths, &self.hidden, form)?;
+    pub fn patch(&self, finder: &Finder, steps: &[&Step], paths: &[PathBuf], form: Form) -> Result<Patch> {
+        let patch = Patch::of(finder, steps, paths, &self.hidden, form)?;
         if !patch.left_out.is_empty() {
             let listed = describe::listed(&patch.left_out);
             self.fleet.user().warn(&format!("these are left out, as too large or not kept:{listed}"));
         }
         Ok(patch)
     }
-}
-
-/// The steps that can hold what step `first` left. One that began earlier may have written later.
-pub(super) fn later_than(all: &[Step], first: u64) -> &[Step] {
-    let began = all.iter().find(|step| step.number == first).map_or(i64::MAX, |step| step.time.as_nanosecond() as i64);
-    let is_later = |step: &Step| step.number >= first || step.changes.last().is_some_and(|change| change.time >= began);
-    &all[all.iter().position(is_later).unwrap_or(all.len())..]
 }

@@ -1,7 +1,8 @@
-//! A step as people and programs get to see it.
+//! A step, and the result of an undo, as people and programs get to see it.
 
 use crate::fleet::describe;
-use crate::history::{Area, Effect, Key, Kind, Step};
+use crate::history::query::{Finder, net_changes, unfolded, whole_worktree};
+use crate::history::{Area, Effect, Key, Kind, State, Step};
 use crate::sys::files;
 use serde::Serialize;
 use std::path::PathBuf;
@@ -43,11 +44,50 @@ pub struct ChangeReport {
     path_hex: Option<String>,
 }
 
+#[derive(Debug, Default, Serialize)]
+pub struct Undone {
+    pub worker: String,
+    pub dry_run: bool,
+    pub undone: Vec<UndoneStep>,
+    /// The undo's own, by which it can be undone.
+    pub step: Option<u64>,
+    #[serde(flatten)]
+    pub changes: Changes,
+    /// The later changes that `force` replaced.
+    #[serde(serialize_with = "describe::paths")]
+    pub overwritten: Vec<PathBuf>,
+    /// What the steps changed, and stays as it is.
+    #[serde(serialize_with = "describe::paths")]
+    pub not_kept: Vec<PathBuf>,
+    /// What is not kept either, and was copied from main again.
+    #[serde(serialize_with = "describe::paths")]
+    pub inherited: Vec<PathBuf>,
+    /// For a worker that had been removed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub brought_back: Option<BroughtBack>,
+    /// Other ways to get something back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub advice: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct UndoneStep {
+    pub step: u64,
+    pub command: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct BroughtBack {
+    #[serde(serialize_with = "describe::path")]
+    pub worktree: PathBuf,
+    pub branch: Option<String>,
+}
+
 impl Changes {
     /// The keys must be in their order.
     pub fn of<'a>(effects: impl Iterator<Item = (&'a Key, Effect)>) -> Self {
         let mut changes = Self::default();
-        for (key, change) in effects.filter(|(key, _)| !key.is_incidental()) {
+        for (key, change) in effects.filter(|(key, _)| !key.is_incidental() && **key != whole_worktree()) {
             let path = key.shown();
             if key.area() != Area::Worktree {
                 // One name stands for a rebase's many files, and for a submodule's.
@@ -68,20 +108,23 @@ impl Changes {
 }
 
 impl StepReport {
-    /// With `paths`, only the changes at and beneath them.
-    pub fn of(step: &Step, paths: &[PathBuf]) -> Self {
-        let chains = Step::chains(&[step], paths);
-        let effects = chains
-            .iter()
-            .filter_map(|(key, chain)| Some((*key, Effect::between(&chain.first()?.before, &chain.last()?.after)?)));
-        let lost = chains
-            .iter()
-            .filter(|(_, chain)| chain.first().is_some_and(|change| change.is_lost()))
-            .map(|(key, _)| key.shown());
-        let is_asked_for = |folder: &PathBuf| {
-            paths.is_empty() || paths.iter().any(|it| it.starts_with(folder) || folder.starts_with(it))
+    /// With `paths`, only the changes at and beneath them. `None` if the step is not worth a row.
+    pub fn of(finder: &Finder, step: &Step, paths: &[PathBuf]) -> Option<Self> {
+        let unfolded = unfolded(step);
+        let net = net_changes(&[&unfolded], paths);
+        let effects = net.iter().filter_map(|(key, [before, after])| Some((*key, Effect::between(before, after)?)));
+        let is_lost = |before: &State| match before {
+            State::File(file) => finder.find(file).is_none(),
+            other => *other == State::Unknown,
         };
-        Self {
+        let lost = net.iter().filter(|(_, [before, _])| is_lost(before)).map(|(key, _)| key.shown());
+        let not_kept = Vec::from_iter(step.not_kept_in(paths).map(PathBuf::from).chain(lost));
+        let changes = Changes::of(effects);
+        let is_an_event = step.strayed || matches!(step.kind, Kind::Removal | Kind::Revival);
+        if changes.is_empty() && not_kept.is_empty() && !(is_an_event && paths.is_empty()) {
+            return None;
+        }
+        Some(Self {
             step: step.number,
             time: step.time,
             command: step.command.clone(),
@@ -89,18 +132,8 @@ impl StepReport {
             running: step.is_running,
             interrupted: step.interrupted,
             prompt: step.prompt.as_ref().map(|prompt| prompt.text.clone()),
-            changes: Changes::of(effects),
-            not_kept: step
-                .not_kept
-                .iter()
-                .map(|folder| folder.to_path_buf())
-                .filter(is_asked_for)
-                .chain(lost)
-                .collect(),
-        }
-    }
-
-    pub fn is_worth_a_row(&self, step: &Step, paths: &[PathBuf]) -> bool {
-        !self.changes.is_empty() || !self.not_kept.is_empty() || (step.strayed && paths.is_empty())
+            changes,
+            not_kept,
+        })
     }
 }

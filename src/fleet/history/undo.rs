@@ -1,13 +1,16 @@
 //! `undo`, from the choice of steps to the report.
 
-use super::chronicle::{Chronicle, later_than};
-use super::report::Changes;
+use super::chronicle::Chronicle;
+use super::report::{Changes, Undone, UndoneStep};
+use super::{dependencies, revive};
 use crate::error::{Error, Result};
-use crate::fleet::describe;
-use crate::history::undo::{Conflicts, Plan, Selection};
+use crate::fleet::{Fleet, Worker, describe};
+use crate::history::query::{Chosen, Finder, Scope, Selection};
+use crate::history::undo::{Conflicts, Plan};
 use crate::history::{Key, Kind, Step};
+use crate::inherit::Record;
+use crate::sys::namespace;
 use crate::words::{count, quoted};
-use serde::Serialize;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -21,172 +24,213 @@ pub struct Undoing {
     pub caller: Option<u64>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct Undone {
-    pub worker: String,
-    pub dry_run: bool,
-    pub undone: Vec<UndoneStep>,
-    /// The undo's own, by which it can be undone.
-    pub step: Option<u64>,
-    #[serde(flatten)]
-    pub changes: Changes,
-    /// The later changes that `force` replaced.
-    #[serde(serialize_with = "describe::paths")]
-    pub overwritten: Vec<PathBuf>,
-    /// What the steps changed, and stays as it is.
-    #[serde(serialize_with = "describe::paths")]
-    pub not_kept: Vec<PathBuf>,
-    /// Other ways to get some of that back.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub advice: Vec<String>,
+/// For a worker whose worktree has gone, the last thing to take back is that.
+pub fn undo(fleet: &Fleet, worker: &Worker, order: &Undoing) -> Result<Undone> {
+    if !revive::is_due(worker) {
+        return Undo { chronicle: &Chronicle::open(fleet, worker)?, order }.run();
+    }
+    if order.selection != Selection::Last || !order.paths.is_empty() {
+        return Err(Error::refusal(format!("nothing was undone, since the worktree of {} has gone", worker.name))
+            .hint(format!("bring it back first, with `treeguard undo -w {}` alone", quoted(&worker.name))));
+    }
+    revive::revive(fleet, worker, order.dry_run)
 }
 
-#[derive(Debug, Serialize)]
-pub struct UndoneStep {
-    pub step: u64,
-    pub command: String,
+struct Undo<'a> {
+    chronicle: &'a Chronicle<'a>,
+    order: &'a Undoing,
 }
 
-pub fn undo(chronicle: &Chronicle, order: &Undoing) -> Result<Undone> {
-    let (timeline, paths) = (&chronicle.timeline, &order.paths);
-    let undoer = timeline.undoer()?;
-    undoer.roll_back()?;
-    let steps = settled_steps(chronicle, order)?;
-    let chosen = order.selection.of(&steps, paths, order.caller)?;
-    paths.is_empty().then(|| must_leave_worktrees_alone(&chosen)).transpose()?;
-    if order.selection == Selection::Last && paths.is_empty() {
-        pass_over(chronicle, &steps, chosen[0].number)?;
-        if let Some(own) =
-            steps.iter().find(|step| Some(step.number) == order.caller && step.real_changes().next().is_some())
+impl Undo<'_> {
+    fn run(&self) -> Result<Undone> {
+        let (Chronicle { fleet, worker, timeline, .. }, order) = (self.chronicle, self.order);
+        let undoer = timeline.undoer()?;
+        undoer.roll_back()?;
+        let chosen = self.choose()?;
+        let (steps, finder) = (chosen.steps(), Finder::new(timeline.history(), &chosen.all));
+        self.must_be_undoable(&steps)?;
+        let passed_over = Vec::from_iter(steps.iter().flat_map(|step| step.not_kept_in(&order.paths)));
+        let inherited = dependencies::missing(timeline.history(), &passed_over)?;
+
+        let mut plan = self.plan(&finder, &chosen)?;
+        let (overwritten, lost) = (shown(&plan.conflicts), shown(&plan.lost));
+        self.must_be_safe(&plan, &steps)?;
+        undoer.check(&plan)?;
+        if order.selection == Selection::Last {
+            self.must_be_what_was_meant(&chosen, plan.effects().next().is_some() || !inherited.is_empty())?;
+        }
+        if !order.dry_run && !inherited.is_empty() {
+            dependencies::inherit_again(fleet, timeline, &inherited)?;
+            dependencies::redo_changes_by_hand(timeline, &undoer, &inherited, steps[0].number)?;
+            timeline.reload()?;
+            plan = self.plan(&finder, &chosen)?;
+        }
+        let (changes, mut own) = (Changes::of(plan.effects()), None);
+        if !order.dry_run && !changes.is_empty() {
+            own = undoer.apply(&finder, &chosen.all, &plan, Kind::Undo, command_for(&steps))?;
+        }
+        if let Some(step) = &own {
+            timeline.announce(step)?;
+        }
+
+        let is_back = |folder: &&Path| inherited.iter().any(|root| root == folder);
+        let not_kept =
+            BTreeSet::from_iter(passed_over.into_iter().filter(|it| !is_back(it)).map(PathBuf::from).chain(lost));
+        for folder in plan.staying.iter().map(Key::shown).filter(|folder| !not_kept.contains(folder)) {
+            fleet.user().note(&format!("{} stays, since it holds other files", folder.display()));
+        }
+        let named =
+            steps.iter().filter(|step| steps.len() == 1 || step.real_changes().any(|it| it.lies_in(&order.paths)));
+        Ok(Undone {
+            worker: worker.name.clone(),
+            dry_run: order.dry_run,
+            undone: named.map(|step| UndoneStep { step: step.number, command: step.command.clone() }).collect(),
+            step: own.map(|step| step.number),
+            changes,
+            overwritten,
+            not_kept: Vec::from_iter(not_kept),
+            inherited,
+            ..Undone::default()
+        })
+    }
+
+    /// A chosen step that still runs is ended here. What its command writes from now on is another.
+    fn choose(&self) -> Result<Chosen> {
+        let Undoing { selection, paths, caller, dry_run, .. } = self.order;
+        let running =
+            |chosen: &Chosen| Vec::from_iter(chosen.steps().iter().filter(|it| it.is_running).map(|it| it.number));
+        let first = self.chronicle.choose(*selection, paths, *caller, &[])?;
+        if *dry_run || running(&first).is_empty() {
+            return Ok(first);
+        }
+        let chosen = self.chronicle.choose_again(&first, &running(&first))?;
+        match running(&chosen).first() {
+            Some(number) => {
+                Err(Error::refusal(format!("step {number} is still under way")).hint("try again when it has ended"))
+            }
+            // It had changed nothing after all, and is not on record.
+            None if chosen.steps().is_empty() => self.chronicle.choose(*selection, paths, *caller, &[]),
+            None => Ok(chosen),
+        }
+    }
+
+    fn plan(&self, finder: &Finder, chosen: &Chosen) -> Result<Plan> {
+        let (paths, inherited) = (&self.order.paths, Record::read(&self.chronicle.worker.worktree)?);
+        let mut plan = Plan::to_take_back(finder, chosen, paths, Conflicts::Report)?;
+        // A step may have closed a folder to its owner. In a user namespace of its own, a process may look all the same.
+        if plan.is_blind() && namespace::new_user().is_ok() {
+            plan = Plan::to_take_back(finder, chosen, paths, Conflicts::Report)?;
+        }
+        plan.give_the_present_time(|key| {
+            paths.iter().any(|path| path == key.path()) || inherited.find(key.path()).is_some()
+        });
+        Ok(plan)
+    }
+
+    fn must_be_undoable(&self, steps: &[&Step]) -> Result<()> {
+        for step in steps {
+            let number = step.number;
+            if matches!(step.kind, Kind::Removal | Kind::Revival) {
+                return Err(Error::refusal(format!("step {number} removed the worker or brought it back, which cannot be undone"))
+                    .hint("`treeguard restore PATH` brings back a file that it kept, and `treeguard remove` removes the worker"));
+            }
+            if self.order.paths.is_empty() && step.not_kept.iter().any(|folder| folder.starts_with(".git/worktrees")) {
+                return Err(Error::refusal(format!(
+                    "step {number} made, moved or removed a worktree, which cannot be undone"
+                ))
+                .hint("name files after `--` to take back those alone"));
+            }
+        }
+        Ok(())
+    }
+
+    fn must_be_safe(&self, plan: &Plan, steps: &[&Step]) -> Result<()> {
+        let (history, listed) = (self.chronicle.history(), |keys: &BTreeSet<Key>| describe::listed(&shown(keys)));
+        let in_use = plan.databases_in_use(history);
+        if !in_use.is_empty() {
+            let stop = format!("treeguard stop {}", quoted(&self.chronicle.worker.name));
+            return Err(Error::refusal(format!(
+                "nothing was undone, since a program has these databases open:{}",
+                listed(&in_use)
+            ))
+            .hint(format!("end it first, as `{stop}` does, and try again")));
+        }
+        if !plan.halved.is_empty() {
+            let problem =
+                "nothing was undone, since these databases have changed later, and would be left half of each time";
+            let cure = self.way_past_later_steps(steps).unwrap_or("name other files after `--`".into());
+            return Err(Error::refusal(format!("{problem}:{}", listed(&plan.halved))).hint(cure));
+        }
+        if !self.order.force && !plan.conflicts.is_empty() {
+            let force = "name other files after `--`, or add --force, which keeps what it replaces so that it can be undone too";
+            let cure = self.way_past_later_steps(steps).map_or(force.into(), |way| format!("{way}; or {force}"));
+            let problem = "nothing was undone, since that would replace later changes to";
+            return Err(Error::refusal(format!("{problem}:{}", listed(&plan.conflicts))).hint(cure));
+        }
+        if !self.order.force && !plan.lost.is_empty() {
+            let problem =
+                format!("nothing was undone, since the old content of {} is not kept", count(plan.lost.len(), "file"));
+            return Err(
+                Error::refusal(format!("{problem}:{}", listed(&plan.lost))).hint("add --force to take back the rest")
+            );
+        }
+        let open = plan.being_written(history);
+        if !open.is_empty() && !self.order.force {
+            return Err(Error::refusal(format!(
+                "nothing was undone, since a program is still writing to:{}",
+                listed(&open)
+            ))
+            .hint("end it first, since what it writes after an undo would be lost; --force goes on regardless"));
+        } else if !open.is_empty() {
+            self.chronicle.fleet.user().warn(&format!("start the program again that is writing to:{}", listed(&open)));
+        }
+        Ok(())
+    }
+
+    /// `None` unless all that stands in the way was done by later steps.
+    fn way_past_later_steps(&self, steps: &[&Step]) -> Option<String> {
+        let (first, Undoing { paths, caller, .. }) = (steps.first()?.number, self.order);
+        let all = self.chronicle.choose(Selection::Before(first), paths, *caller, &[]).ok()?;
+        let plan = Plan::to_take_back(&Finder::new(self.chronicle.history(), &all.all), &all, paths, Conflicts::Report)
+            .ok()?;
+        let is_clear = plan.conflicts.is_empty() && plan.halved.is_empty();
+        is_clear.then(|| format!("`--before {first}` takes back the later steps too"))
+    }
+
+    /// A plain `undo` means the very last command. It must not silently take back the work before that one.
+    fn must_be_what_was_meant(&self, chosen: &Chosen, changes_anything: bool) -> Result<()> {
+        let (user, step, paths) = (self.chronicle.fleet.user(), chosen.steps()[0], &self.order.paths);
+        if let Some(folder) =
+            step.not_kept_in(paths).next().filter(|_| !changes_anything && step.real_changes().next().is_none())
         {
-            chronicle.fleet.user().warn(&format!(
-                "this very command's changes stay; `treeguard undo --step {}` takes those back",
-                own.number
-            ));
+            let scope =
+                Scope { history: self.chronicle.history(), paths, caller: self.order.caller, is_of_worth: &|_| false };
+            let earlier = self.chronicle.choose_in(Selection::Last, &scope, &[]).ok();
+            let before =
+                earlier.map(|it| format!("; `undo --step {}` takes back the work before it", it.steps()[0].number));
+            let problem = format!("step {} changed only {}, which is not kept", step.number, folder.display());
+            let drop = format!("`treeguard private --drop {}`, at the worktree's top, takes main's", quoted(folder));
+            return Err(Error::refusal(format!("nothing was undone: {problem}"))
+                .hint(format!("install again, or {drop}{}", before.unwrap_or_default())));
         }
-    }
-    let plan = Plan::new(timeline.history(), &chronicle.content(&steps, &chosen), &chosen, paths, Conflicts::Report)?;
-    let (overwritten, lost) = (shown(&plan.conflicts), shown(&plan.lost));
-    if !order.force {
-        must_lose_nothing(&overwritten, &lost)?;
-    }
-    match describe::listed(&shown(&plan.being_written(timeline.history()))) {
-        open if open.is_empty() => {}
-        open if order.force => {
-            chronicle.fleet.user().warn(&format!("start the program again that is writing to:{open}"))
+        for later in
+            chosen.all.iter().rev().filter(|it| it.number > step.number && it.kind == Kind::Command && paths.is_empty())
+        {
+            let number = later.number;
+            if Some(number) == self.order.caller && later.real_changes().next().is_some() {
+                user.warn(&format!(
+                    "this very command's changes stay; `treeguard undo --step {number}` takes those back"
+                ));
+            } else if let Some(folder) = later.not_kept.first().filter(|_| !later.is_running) {
+                let folder = folder.display();
+                user.note(&format!(
+                    "step {number} is passed over, since it changed only what is not kept, such as {folder}"
+                ));
+                break;
+            }
         }
-        open => {
-            return Err(Error::refusal(format!("nothing was undone, since a program is still writing to:{open}"))
-                .hint("end it first, since what it writes after an undo would be lost; --force goes on regardless"));
-        }
+        Ok(())
     }
-    undoer.check(&plan)?;
-
-    let changes = Changes::of(plan.effects());
-    let mut own = None;
-    if !order.dry_run && !changes.is_empty() {
-        own = undoer.apply(&plan, later_than(&steps, chosen[0].number), command_for(&chosen))?;
-        own.iter().try_for_each(|step| timeline.announce(step))?;
-    }
-    let is_asked_for =
-        |folder: &PathBuf| paths.is_empty() || paths.iter().any(|it| it.starts_with(folder) || folder.starts_with(it));
-    let passed_over =
-        chosen.iter().flat_map(|step| &step.not_kept).map(|folder| folder.to_path_buf()).filter(is_asked_for);
-    let not_kept = BTreeSet::from_iter(passed_over.chain(lost));
-    for folder in plan.staying.iter().map(Key::shown).filter(|folder| !not_kept.contains(folder)) {
-        chronicle.fleet.user().note(&format!("{} stays, since it holds other files", folder.display()));
-    }
-    let with_changes =
-        chosen.iter().filter(|step| chosen.len() == 1 || step.real_changes().any(|it| it.lies_in(paths)));
-    Ok(Undone {
-        worker: chronicle.worker.name.clone(),
-        dry_run: order.dry_run,
-        undone: with_changes.map(|step| UndoneStep { step: step.number, command: step.command.clone() }).collect(),
-        step: own.map(|step| step.number),
-        changes,
-        overwritten,
-        advice: not_kept
-            .iter()
-            .filter_map(|folder| Some(format!("{} is gone; {}", folder.display(), cure(chronicle, folder)?)))
-            .collect(),
-        not_kept: Vec::from_iter(not_kept),
-    })
-}
-
-/// A chosen step that still runs is ended here. What its command writes from now on is another.
-fn settled_steps(chronicle: &Chronicle, order: &Undoing) -> Result<Vec<Step>> {
-    let mut steps = chronicle.steps()?;
-    if order.dry_run {
-        return Ok(steps);
-    }
-    let newest = steps.last().map_or(0, |step| step.number);
-    let mut cut = Vec::new();
-    loop {
-        let chosen = order.selection.of(&steps, &order.paths, order.caller)?;
-        let running = Vec::from_iter(chosen.iter().filter(|step| step.is_running).map(|step| step.number));
-        if running.is_empty() {
-            return Ok(steps);
-        } else if let Some(number) = running.iter().find(|number| cut.contains(*number)) {
-            return Err(Error::refusal(format!("step {number} is still under way")).hint("try again when it has ended"));
-        }
-        steps = chronicle.timeline.steps(0, &running)?.0;
-        steps.retain(|step| step.number <= newest || !step.is_running);
-        cut.extend(running);
-    }
-}
-
-/// The person may have meant the very last command, such as `rm -r node_modules`, and not the work before it.
-fn pass_over(chronicle: &Chronicle, steps: &[Step], chosen: u64) -> Result<()> {
-    let later = steps.iter().filter(|step| step.number > chosen && step.kind == Kind::Command && !step.is_running);
-    let changed = Vec::from_iter(later.rev().flat_map(|step| step.not_kept.iter().map(|it| (step.number, it))));
-    if let Some((step, folder, cure)) = changed.iter().find_map(|(step, it)| Some((step, it, cure(chronicle, it)?))) {
-        let folder = folder.display();
-        return Err(Error::refusal(format!("nothing was undone: step {step} removed {folder}, which is not kept"))
-            .hint(format!("{cure}; `undo --step {chosen}` takes back the work before it")));
-    }
-    if let Some((step, folder)) = changed.first() {
-        chronicle.fleet.user().note(&format!(
-            "step {step} is passed over, since it changed only what is not kept, such as {}",
-            folder.display()
-        ));
-    }
-    Ok(())
-}
-
-/// How to get `folder` back, if it was inherited and is gone.
-fn cure(chronicle: &Chronicle, folder: &Path) -> Option<String> {
-    let checkout = chronicle.worker.checkout().ok()?;
-    let is_inherited = checkout.inherited().ok()?.copies().any(|(root, _)| root == folder);
-    (is_inherited && checkout.path.join(folder).symlink_metadata().is_err()).then(|| {
-        format!("`treeguard private --drop {}`, at the worktree's top, copies it from main again", quoted(folder))
-    })
-}
-
-fn must_leave_worktrees_alone(steps: &[&Step]) -> Result<()> {
-    match steps.iter().find(|step| step.not_kept.iter().any(|folder| folder.starts_with(".git/worktrees"))) {
-        Some(step) => Err(Error::refusal(format!(
-            "step {} made, moved or removed a worktree, which cannot be undone",
-            step.number
-        ))
-        .hint("name files after `--` to take back those alone")),
-        None => Ok(()),
-    }
-}
-
-fn must_lose_nothing(overwritten: &[PathBuf], lost: &[PathBuf]) -> Result<()> {
-    if !overwritten.is_empty() {
-        let listed = describe::listed(overwritten);
-        return Err(Error::refusal(format!("nothing was undone, since that would replace later changes to:{listed}"))
-            .hint("name other files after `--`, or add --force, which keeps what it replaces so that it can be undone too"));
-    }
-    if !lost.is_empty() {
-        let (files, listed) = (count(lost.len(), "file"), describe::listed(lost));
-        return Err(Error::refusal(format!(
-            "nothing was undone, since the old content of {files} is not kept:{listed}"
-        ))
-        .hint("add --force to take back the rest"));
-    }
-    Ok(())
 }
 
 fn shown(keys: &BTreeSet<Key>) -> Vec<PathBuf> {

@@ -1,23 +1,22 @@
 //! Removes the workers that are done with, and what dead ones have left.
 
 use super::idle::{Ancestors, must_be_idle};
-use super::keep::DAYS_KEPT;
 use super::trash::{delete, is_trash};
 use super::{Removal, Removed};
 use crate::error::{Context, Error, Result};
 use crate::fleet::anchors::Anchors;
-use crate::fleet::anchors::SAVED;
 use crate::fleet::bases::Bases;
 use crate::fleet::hooks::RunHooks;
 use crate::fleet::locks::Lock;
 use crate::fleet::locks::Locks;
 use crate::fleet::removal::Remover;
 use crate::fleet::removal::holdings::Inventory;
-use crate::fleet::removal::save::Saver;
 use crate::fleet::trial::Trials;
 use crate::fleet::{Fleet, Worker, describe, git};
-use crate::history::Store;
+use crate::history::{removed, upgrade};
 use crate::interrupt;
+use crate::repo::Worktree;
+use crate::repo::refs::SAVED;
 use crate::sys::files;
 use crate::view::{ownership, private};
 use crate::workspace::{Control, at};
@@ -25,7 +24,6 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 /// A worker that has done nothing yet is left alone for this long: its agent may be about to start.
 const NEW_FOR: SignedDuration = SignedDuration::from_hours(1);
@@ -41,6 +39,8 @@ pub struct Cleaned {
     pub dry_run: bool,
     pub removed: Vec<Removed>,
     pub left: Vec<Left>,
+    /// The removed workers whose time was up, and whose records were deleted.
+    pub expired: Vec<String>,
     /// Spent anchors, which were deleted.
     pub anchors: Vec<String>,
     /// Folders and dead mounts that were deleted.
@@ -66,7 +66,6 @@ pub struct Cleaner<'a> {
     remover: Remover<'a>,
     inventory: Inventory<'a>,
     anchors: Anchors<'a>,
-    saver: Saver<'a>,
 }
 
 impl<'a> Cleaner<'a> {
@@ -79,7 +78,6 @@ impl<'a> Cleaner<'a> {
             remover: Remover::new(fleet),
             inventory: Inventory::new(fleet),
             anchors: Anchors::new(fleet),
-            saver: Saver::new(fleet),
         }
     }
 
@@ -112,6 +110,7 @@ impl<'a> Cleaner<'a> {
             true => self.trials.abandoned()?.into_iter().map(|(worktree, _)| worktree.path).collect(),
             false => self.trials.sweep()?,
         });
+        self.expire(&mut cleaned)?;
         // The anchors of another user's worker cannot be told from those of a dead one.
         if !workers.iter().any(|worker| worker.worktree.is_another_users()) {
             self.clean_anchors(&mut cleaned)?;
@@ -159,13 +158,27 @@ impl<'a> Cleaner<'a> {
         })
     }
 
+    fn expire(&self, cleaned: &mut Cleaned) -> Result<()> {
+        let repo = self.fleet.repo();
+        upgrade::of_repository(repo)?;
+        for worktree in removed::expired(repo, self.fleet.settings()?.history_days)? {
+            cleaned.expired.push(Worker::of(worktree.clone()).name);
+            if !cleaned.dry_run {
+                removed::delete(repo, &worktree)?;
+            }
+        }
+        Ok(())
+    }
+
     fn clean_anchors(&self, cleaned: &mut Cleaned) -> Result<()> {
         // Listed before the layers are, so that a layer made just now is not taken for dead.
         let mut anchors = self.anchors.of_layer("")?;
         let admins = files::children(&self.fleet.repo().common.join("worktrees"))
             .context("cannot read the list of worktrees")?;
-        let layer = |admin| private::layer_id(&crate::repo::Worktree { path: PathBuf::new(), admin });
-        let alive: Vec<_> = admins.into_iter().filter_map(layer).collect();
+        let mut worktrees = Vec::from_iter(admins.into_iter().map(|admin| Worktree { path: PathBuf::new(), admin }));
+        worktrees.extend(self.fleet.repo().removed_worktrees().context("cannot read the records of removed workers")?);
+        let ids = worktrees.iter().flat_map(|worktree| [private::layer_id(worktree), worktree.id()]);
+        let alive = Vec::from_iter(ids.flatten());
         anchors.retain(|anchor| !alive.iter().any(|layer| layer == anchor.layer()));
         for anchor in &anchors {
             (if self.anchors.is_spent(anchor)? { &mut cleaned.anchors } else { &mut cleaned.saved })
@@ -175,7 +188,7 @@ impl<'a> Cleaner<'a> {
         if cleaned.dry_run { Ok(()) } else { self.anchors.drop_spent(&anchors) }
     }
 
-    /// Folders of removals that were cut short, kept files whose time is up, and the histories of worktrees that have gone.
+    /// The folders of removals that were cut short.
     fn litter(&self, workers: &[Worker]) -> Result<Vec<PathBuf>> {
         let _list = self.locks.acquire(Lock::WorktreeList)?;
         let mut places: BTreeSet<PathBuf> = [self.fleet.repo().state_dir(), self.fleet.worktrees_folder()?].into();
@@ -184,16 +197,7 @@ impl<'a> Cleaner<'a> {
         // What lies in a folder that cannot be read could not be deleted either.
         let mut litter: Vec<_> =
             places.iter().flat_map(|place| list(place).unwrap_or_default()).filter(|it| is_trash(it)).collect();
-        for folder in list(&self.fleet.repo().kept_dir())? {
-            let age = folder.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
-            if age.is_some_and(|age| age > Duration::from_hours(24 * DAYS_KEPT))
-                && !self.saver.is_saved(&folder.file_name().unwrap_or_default().to_string_lossy())?
-            {
-                litter.push(folder);
-            }
-        }
         litter.retain(|folder| !files::is_closed(folder));
-        litter.extend(Store::orphans(self.fleet.repo()).context("cannot read the histories")?);
         Ok(litter)
     }
 }

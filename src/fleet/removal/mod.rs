@@ -1,13 +1,13 @@
-//! Removes a worker. Work stops that, or is saved first; what git ignores is put aside for a while.
+//! Removes a worker. Work stops that, or is saved first; what git does not have goes into its history.
 
 pub mod clean;
 mod holdings;
 mod idle;
 mod keep;
+pub mod list;
 mod nested;
 mod remove;
 mod save;
 mod trash;
 
-pub(super) use keep::DAYS_KEPT;
 pub use remove::{Removal, Removed, Remover};

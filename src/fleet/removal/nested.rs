@@ -3,14 +3,11 @@
 use crate::error::{Error, Result};
 use crate::fleet::git::in_git_dir;
 use crate::repo::Git;
+use crate::repo::generated::Generated;
 use crate::sys::files;
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
-
-/// Names that tools make again, and files by which a folder says as much of itself.
-const CACHES: [&str; 6] = ["node_modules", "__pycache__", ".next", ".turbo", ".gradle", ".DS_Store"];
-const CACHE_MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 
 #[derive(Default)]
 pub struct Nested {
@@ -39,8 +36,8 @@ pub fn survey(top: &Path, rel: &Path, passed_over: &BTreeSet<PathBuf>, found: &m
     for entry in status.stdout.split(|&byte| byte == 0) {
         let Some(path) = entry.strip_prefix(b"!! ") else { continue };
         let path = files::normalize(&rel.join(files::path(path)));
-        let is_cached = |above: &Path| is_cache(&top.join(above)) || passed_over.contains(above);
-        if !files::prefixes(&path).any(is_cached) && has_content(top, &path, passed_over, &mut found.repositories) {
+        let is_spared = |above: &Path| above != path && passed_over.contains(above);
+        if !files::prefixes(&path).any(is_spared) && has_content(top, &path, passed_over, &mut found.repositories) {
             found.ignored.push(path);
         }
     }
@@ -60,14 +57,10 @@ pub fn survey(top: &Path, rel: &Path, passed_over: &BTreeSet<PathBuf>, found: &m
     Ok(())
 }
 
-fn is_cache(path: &Path) -> bool {
-    CACHES.iter().any(|name| path.ends_with(name)) || CACHE_MARKS.iter().any(|mark| path.join(mark).is_file())
-}
-
 /// Whether anything but caches and empty folders is there. Notes the repositories with work that it meets.
 fn has_content(top: &Path, rel: &Path, passed_over: &BTreeSet<PathBuf>, repositories: &mut Vec<PathBuf>) -> bool {
     let path = top.join(rel);
-    if is_cache(&path) || passed_over.contains(rel) {
+    if path.ends_with(".DS_Store") || passed_over.contains(rel) {
         return false;
     }
     if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
@@ -77,9 +70,27 @@ fn has_content(top: &Path, rel: &Path, passed_over: &BTreeSet<PathBuf>, reposito
         repositories.extend(holds_work(&path).then(|| rel.to_owned()));
         return true;
     }
+    if Generated::by_looks(&path).is_some() {
+        find_repositories(top, rel, repositories);
+        return false;
+    }
     let Ok(entries) = path.read_dir() else { return true };
     let names: Vec<_> = entries.flatten().map(|entry| entry.file_name()).collect();
     names.iter().filter(|name| has_content(top, &rel.join(name), passed_over, repositories)).count() > 0
+}
+
+/// An install may have cloned a repository, in which someone has then worked.
+fn find_repositories(top: &Path, rel: &Path, repositories: &mut Vec<PathBuf>) {
+    let entries = Vec::from_iter(top.join(rel).read_dir().into_iter().flatten().flatten());
+    if entries.iter().any(|entry| entry.file_name() == ".git") {
+        if top.join(rel).join(".git/HEAD").exists() && holds_work(&top.join(rel)) {
+            repositories.push(rel.to_owned());
+        }
+        return;
+    }
+    for entry in entries.iter().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
+        find_repositories(top, &rel.join(entry.file_name()), repositories);
+    }
 }
 
 /// Where git cannot say, it does: a worktree that the worker made is known to git only inside the guard.

@@ -1,7 +1,7 @@
 //! The steps of one removal.
 
 use super::idle::{Ancestors, must_be_idle, stop};
-use super::save;
+use super::keep::keep;
 use super::trash::{self, delete};
 use crate::error::{Context, Error, Result};
 use crate::fleet::anchors::Anchors;
@@ -12,17 +12,17 @@ use crate::fleet::locks::Lock;
 use crate::fleet::locks::Locks;
 use crate::fleet::record::Record;
 use crate::fleet::removal::holdings::Inventory;
-use crate::fleet::removal::keep::Keeper;
 use crate::fleet::removal::save::Saver;
 use crate::fleet::upstream::Upstream;
 use crate::fleet::{Fleet, Worker};
-use crate::history::Store;
+use crate::history::{Store, removed};
 use crate::interrupt;
 use crate::policy::settings::Moment;
 use crate::repo::ObjectId;
 use crate::view::ownership;
-use crate::words::quoted;
+use crate::words::{count, quoted};
 use crate::workspace::{self, IfBusy};
+use jiff::Timestamp;
 use serde::Serialize;
 use std::fs;
 use std::path::PathBuf;
@@ -39,8 +39,11 @@ pub struct Removed {
     pub deleted_branch: Option<String>,
     /// The refs that hold its work: first its commits and files, then any stashes and stray commits.
     pub saved: Vec<String>,
-    /// The folder that has what git cannot hold.
-    pub kept: Option<String>,
+    /// Tells it from other removed workers of its name.
+    pub id: Option<String>,
+    /// It held something that the repository's branches do not.
+    #[serde(skip)]
+    pub held_work: bool,
     /// For people: what was kept, and how to get it back.
     pub advice: Vec<String>,
 }
@@ -51,7 +54,6 @@ pub struct Remover<'a> {
     inventory: Inventory<'a>,
     bases: Bases<'a>,
     saver: Saver<'a>,
-    keeper: Keeper<'a>,
     anchors: Anchors<'a>,
     hooks: Hooks<'a>,
 }
@@ -64,7 +66,6 @@ impl<'a> Remover<'a> {
             inventory: Inventory::new(fleet),
             bases: Bases::new(fleet),
             saver: Saver::new(fleet),
-            keeper: Keeper::new(fleet),
             anchors: Anchors::new(fleet),
             hooks: Hooks::new(fleet),
         }
@@ -87,6 +88,7 @@ impl<'a> Remover<'a> {
         }
         self.run_pre_remove(worker, order)?;
         interrupt::check()?;
+        workspace::try_upgrade(&worker.worktree)?;
         // Nobody enters from here on, so what is found next is all there is.
         let _starts = workspace::hold_starts(&worker.worktree)?;
         let _guard = stop(worker, IfBusy::by_flag(order.force))?;
@@ -108,21 +110,35 @@ impl<'a> Remover<'a> {
         let base = self.bases.standing(worker, None).ok();
         let own_branch =
             record.made_branch.as_ref().filter(|branch| self.fleet.may_move(worker, branch).unwrap_or(false));
-        let name = self.saver.name_for_remains(worker)?;
         if !holdings.is_empty() {
-            removed.saved = self.saver.save(worker, &holdings, &name)?;
+            removed.saved = self.saver.save(worker, &holdings)?;
         }
-        let kept = self.keeper.keep(worker, &holdings, &name)?;
-        let trash = self.unregister(worker).inspect_err(|_| kept.put_back())?;
+        let kept = keep(self.fleet, worker, &holdings)?;
+        removed.held_work = !holdings.is_empty() || !kept.is_empty() || !worker.is_present();
+        removed.id = worker.worktree.id();
+        let store = Store::of(&worker.worktree).context("cannot open the history")?;
+        let trash = self.unregister(worker)?;
+        let removal = removed::Removal {
+            time: Timestamp::now(),
+            held_work: removed.held_work,
+            saved: removed.saved.first().cloned(),
+        };
 
         // The worker has gone, so a failure from here on leaves only litter.
         let upstream = base.as_ref().and_then(|it| Upstream::of(self.fleet, &it.base).ok().flatten()).map(|it| it.tip);
         let landed = Vec::from_iter(base.into_iter().flat_map(|standing| standing.landed).chain(upstream));
         let mut tidy = || {
+            removal.note(&store).context("cannot write the history")?;
             if let Some(branch) = own_branch {
                 self.retire_branch(branch, &record, &landed, &mut removed)?;
             }
-            layer.as_deref().map_or(Ok(()), |layer| self.anchors.drop_spent(&self.anchors.of_layer(layer)?).map(drop))
+            // While its branch stays, that may yet be deleted, and the anchor of its commit is then needed.
+            let head = removed.id.as_deref().filter(|_| removed.deleted_branch.is_some());
+            layer
+                .as_deref()
+                .into_iter()
+                .chain(head)
+                .try_for_each(|id| self.anchors.drop_spent(&self.anchors.of_layer(id)?))
         };
         tidy().unwrap_or_else(|error| self.fleet.user().warn(&error.to_string()));
         drop(list);
@@ -130,14 +146,26 @@ impl<'a> Remover<'a> {
             let _busy = self.fleet.user().busy(&format!("deleting the files of {}", worker.name));
             delete(&trash).unwrap_or_else(|error| self.fleet.user().warn(&error.to_string()));
         }
-        let history = Store::delete_orphans(self.fleet.repo()).context("cannot delete its history");
-        history.unwrap_or_else(|error| self.fleet.user().warn(&error.to_string()));
-        let has_branch = self.bases.tip_of(&worker.name)?.is_some();
-        removed.advice.extend(save::advice(&removed.saved, &worker.name, has_branch));
-        removed.advice.extend(kept.advice(!removed.saved.is_empty()));
+        if let Some(saved) = removed.saved.first() {
+            removed.advice.push(format!("saved its work as {saved}"));
+        }
+        if !kept.is_empty() {
+            removed.advice.push(format!("kept {}", kept.join(" and ")));
+        }
+        removed.advice.extend(self.way_back(worker, &removal));
         removed.saved.extend(saved_within);
-        removed.kept = kept.folder().map(|folder| folder.to_string_lossy().into_owned());
         Ok(removed)
+    }
+
+    /// `None` if its records expire at once.
+    fn way_back(&self, worker: &Worker, removal: &removed::Removal) -> Option<String> {
+        let days = self.fleet.settings().unwrap_or_default().history_days;
+        let term = match removal.expires(self.fleet.repo(), days) {
+            Some(end) if end <= removal.time => return None,
+            Some(end) => format!(" within {}", count(end.duration_since(removal.time).as_hours() / 24, "day")),
+            None => String::new(),
+        };
+        Some(format!("to bring it back{term}: treeguard undo -w {}", quoted(&worker.name)))
     }
 
     /// The worktrees that it has made in its own, the innermost first.

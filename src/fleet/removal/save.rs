@@ -2,11 +2,10 @@
 
 use super::holdings::Holdings;
 use crate::error::Result;
-use crate::fleet::anchors::SAVED;
 use crate::fleet::git::{self, Draft, commit_of};
 use crate::fleet::{Fleet, Worker, describe};
 use crate::repo::ObjectId;
-use crate::words::quoted;
+use crate::repo::refs::SAVED;
 
 pub struct Saver<'a> {
     fleet: &'a Fleet<'a>,
@@ -17,12 +16,12 @@ impl<'a> Saver<'a> {
         Self { fleet }
     }
 
-    /// A name for the refs and the folder that outlive the worker. The caller holds the lock of the worktree list.
-    pub(super) fn name_for_remains(&self, worker: &Worker) -> Result<String> {
+    /// A name for the refs that outlive the worker. The caller holds the lock of the worktree list.
+    fn name_for_remains(&self, worker: &Worker) -> Result<String> {
         let stem = format!("{}-{}", describe::slug(&worker.name), jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S"));
         let mut name = stem.clone();
         for number in 2.. {
-            if !self.is_saved(&name)? && !self.fleet.repo().kept_dir().join(&name).exists() {
+            if !self.is_saved(&name)? {
                 break;
             }
             name = format!("{stem}-{number}");
@@ -30,12 +29,13 @@ impl<'a> Saver<'a> {
         Ok(name)
     }
 
-    pub(super) fn is_saved(&self, name: &str) -> Result<bool> {
+    fn is_saved(&self, name: &str) -> Result<bool> {
         Ok(commit_of(self.fleet.git(), &format!("{SAVED}/{name}"))?.is_some())
     }
 
     /// Returns the refs. The first has the worker's commits, then one for what was staged and one for all the rest.
-    pub(super) fn save(&self, worker: &Worker, holdings: &Holdings, name: &str) -> Result<Vec<String>> {
+    pub(super) fn save(&self, worker: &Worker, holdings: &Holdings) -> Result<Vec<String>> {
+        let name = self.name_for_remains(worker)?;
         let _busy = self.fleet.user().busy(&format!("saving the work of {}", worker.name));
         let (staged, whole) = match worker.checkout() {
             Ok(checkout) => {
@@ -65,21 +65,4 @@ impl<'a> Saver<'a> {
         self.fleet.git().shielded().args(["update-ref", "--stdin"]).input(orders.as_bytes())?.run()?;
         Ok(refs.into_iter().map(|(name, _)| name).collect())
     }
-}
-
-/// How to get each of the saved refs back.
-pub fn advice(refs: &[String], worker: &str, name_is_taken: bool) -> Vec<String> {
-    let name = if name_is_taken || !git::is_branch_name(worker) {
-        format!("{}-saved", describe::slug(worker))
-    } else {
-        quoted(worker)
-    };
-    let line = |saved: &String| match saved.split_once('.') {
-        None => format!("saved its work; to get it back: treeguard new {name} --from {saved}"),
-        Some((_, kind)) if kind.starts_with("stash") => {
-            format!("saved a stash; to get it back: git stash apply {saved}")
-        }
-        Some(_) => format!("saved commits that were on no branch; to see them: git log {saved}"),
-    };
-    refs.iter().map(line).collect()
 }

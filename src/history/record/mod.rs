@@ -1,22 +1,28 @@
-//! Records steps. `origin` finds the command behind a process, and `tracker` gives each command a `Draft` and seals it.
+//! Records steps.
+//!
+//! `origin` finds the command behind a process, and `tracker` gives each command a step. The `recorder` is told of each
+//! change before and after it is made, and stores what the change would destroy. `seal` adds an ended step to the journal.
 
-mod caches;
-mod draft;
-mod journal;
+mod entries;
 mod keep;
 mod links;
+mod moves;
 mod origin;
+mod own;
+mod recorder;
 mod recover;
 mod seal;
+mod spared;
 mod tracker;
 mod wording;
 
-pub use draft::Draft;
-pub use journal::latest_step;
 pub use keep::Threat;
-pub(super) use keep::{copy_start, set_time};
 pub use origin::is_agents_name;
-pub use recover::{all_steps, recover};
+pub use own::OwnStep;
+#[cfg(test)]
+pub use recorder::Recorder;
+pub use recover::{recover, running_steps};
+#[cfg(test)]
 pub use seal::seal;
 pub use tracker::{Author, Tracker, Visit};
 pub use wording::command_line;

@@ -1,101 +1,67 @@
 //! Reads the drafts on disk: those of steps that still run, and those that a killed guard or command has left.
 //!
-//! A draft's journal has only what each path was before. What the step made of it is read from the disk.
+//! A draft has only what each path was before. What the step made of it is read from the disk.
 
-use super::draft::Draft;
-use super::journal::Record;
-use super::seal::{net_changes, seal};
+use super::seal::{Ended, drop_unchanged, seal};
 use crate::history::site::History;
-use crate::history::state::{Blob, Stamp, State};
-use crate::history::step::{Kind, Step};
-use crate::history::store::{Damage, lines};
-use crate::sys::{Stat, optional};
-use rustc_hash::FxHashMap;
-use rustix::fs::OFlags;
-use std::fs::File;
+use crate::history::state::{Area, Key, State};
+use crate::history::step::{Kind, Step, nanoseconds};
+use crate::history::store::Journal;
+use crate::history::store::drafts::{self, DraftFile, Unsealed};
 use std::io;
-use std::sync::Arc;
 
-/// Seals each draft that nobody holds.
-pub fn recover(history: &Arc<History>) -> io::Result<()> {
-    for number in history.store.drafts()? {
-        let Some(journal) = optional(history.store.draft(number).open(OFlags::RDWR | OFlags::APPEND, 0))? else {
-            continue;
-        };
-        if journal.try_lock().is_err() || Stat::of(&journal)?.links == 0 {
-            continue;
-        }
-        if history.store.steps(number)?.0.first().is_some_and(|step| step.number == number) {
-            history.store.draft(number).unlink()?;
+/// Seals each draft that nobody holds. For the one that is `awaited`, it waits until whoever holds it has sealed it.
+pub fn recover(history: &History, awaited: Option<u64>) -> io::Result<()> {
+    let store = &history.store;
+    for number in drafts::numbers(store)? {
+        let Some(file) = DraftFile::claim(store, number, awaited == Some(number))? else { continue };
+        let Some(mut step) = read(history, number)? else { continue };
+        if is_sealed(history, &step)? {
+            file.remove(store)?;
             continue;
         }
-        let mut draft = read(history, number, journal)?;
-        draft.step.interrupted = true;
-        if draft.step.kind == Kind::Undo {
-            draft.set_kind(Kind::Aborted);
+        step.interrupted = true;
+        if step.kind == Kind::Undo {
+            step.kind = Kind::Aborted;
         }
-        seal(draft)?;
+        seal(history, Ended { step, file, moved_in: Vec::new(), written_logs: None })?;
     }
     Ok(())
 }
 
-/// The steps from that number on that have not expired, with those that still run.
-pub fn all_steps(history: &Arc<History>, first: u64) -> io::Result<(Vec<Step>, Vec<Damage>)> {
-    let mut running = Vec::new();
-    // The drafts come first, so that a step that is sealed meanwhile is not missed.
-    for number in history.store.drafts()?.into_iter().filter(|&number| number >= first) {
-        if let Some(journal) = optional(history.store.draft(number).open_to_read(OFlags::empty()))? {
-            let mut draft = read(history, number, journal)?;
-            running.push(Step { changes: net_changes(&mut draft), is_running: true, ..draft.step });
+/// Its writer may have died just after adding it to the journal.
+fn is_sealed(history: &History, draft: &Step) -> io::Result<bool> {
+    let mut newest_first = Journal(&history.store).newest_first()?;
+    while let Some((_, step)) = newest_first.next_step()?.filter(|(_, step)| step.ended >= nanoseconds(draft.time)) {
+        if step.number == draft.number {
+            return Ok(true);
         }
     }
-    let (mut steps, damage) = history.store.steps(first)?;
-    steps.extend(running);
-    steps.sort_by_key(|step| step.number);
-    steps.dedup_by_key(|step| step.number);
-    let horizon = history.budget.horizon();
-    steps.retain(|step| step.is_running || step.time >= horizon);
-    Ok((steps, damage))
+    Ok(false)
 }
 
-fn read(history: &Arc<History>, number: u64, journal: File) -> io::Result<Draft> {
-    let mut records = Vec::new();
-    lines::each(&journal, |line| {
-        records.extend(lines::decode::<Record>(line));
-        Ok(())
-    })?;
-    let mut draft =
-        Draft::resumed(history.clone(), Step { number, ..Step::new(Kind::Command, String::new()) }, journal);
-    let (mut intents, mut latest) = (FxHashMap::default(), FxHashMap::default());
-    for record in records {
-        match record {
-            Record::Head(head) => draft.step = Step { not_kept: draft.step.not_kept, ..head.into_owned() },
-            Record::NotKept(folder) => draft.step.not_kept.push(folder.into_owned()),
-            Record::Intent { id, state } => drop(intents.insert(id, state.into_owned())),
-            Record::Lost(id) => draft.owed.values_mut().for_each(|ids| ids.retain(|other| *other != id)),
-            Record::Before { id, key, time, state } => {
-                let mut before = state.into_owned();
-                if let Some(earlier) = latest.insert(key.clone().into_owned(), id) {
-                    draft.abandon(earlier, before.clone());
-                }
-                if let Some(file) = before.file_mut() {
-                    let kept = history.store.blob(Blob(number, id)).find()?.map(|stat| Stamp::of(&stat));
-                    let is_whole = |kept: Stamp| (kept.size(), kept.time()) == (file.stamp.size(), file.stamp.time());
-                    file.blob = kept.is_some_and(is_whole).then_some(Blob(number, id));
-                    draft.kept.files.extend(file.blob.map(|blob| (blob, file.stamp.size())));
-                }
-                draft.insert(id, key.into_owned(), time, before);
-            }
+/// The steps that are not sealed, with what they have changed so far.
+pub fn running_steps(history: &History) -> io::Result<Vec<Step>> {
+    let mut steps = Vec::new();
+    for number in drafts::numbers(&history.store)? {
+        if let Some(mut step) = read(history, number)? {
+            drop_unchanged(&mut step.changes);
+            steps.push(Step { is_running: true, ..step });
         }
     }
-    for (key, id) in latest {
-        let now = history.look(&key);
-        let before = draft.entries.get(&id).map(|entry| &entry.change.before);
-        let is_others = intents.get(&id).is_some_and(|intent| !may_follow_from(intent, &now))
-            && !before.is_some_and(|before| before.looks_like(&now));
-        draft.set_after(id, if is_others { State::Unknown } else { now });
+    Ok(steps)
+}
+
+fn read(history: &History, number: u64) -> io::Result<Option<Step>> {
+    let Some(Unsealed { mut step, open }) = drafts::read(&history.store, number)? else { return Ok(None) };
+    let is_there = history.path(&Key::new(Area::Worktree, "".as_ref())).exists();
+    for (place, intent) in open {
+        let change = &mut step.changes[place];
+        let now = history.look(&change.key);
+        let is_others = intent.is_some_and(|intent| !may_follow_from(&intent, &now)) && !change.before.looks_like(&now);
+        change.after = if is_others || !is_there { State::Unknown } else { now };
     }
-    Ok(draft)
+    Ok(Some(step))
 }
 
 /// Whether a change towards `intent` can have left this, when done or half done.

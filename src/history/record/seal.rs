@@ -1,184 +1,261 @@
-//! Ends a draft: works out its net changes, keeps what is needed of them, and adds the step to the store.
+//! Adds a step that has ended to the journal: drops what is no change, and stores what the step has left.
 
-use super::draft::Draft;
-use super::keep::BLOCK;
-use crate::history::head::Head;
-use crate::history::objects;
-use crate::history::state::{Area, Blob, FileState, Key, Stamp, State};
-use crate::history::step::{Change, Kind, Step};
-use crate::sys::{Stat, files, optional};
+use crate::history::head::{Head, Heads};
+use crate::history::site::History;
+use crate::history::state::{Area, Content, FileState, Key, Stamp, State};
+use crate::history::step::{Change, Kind, Step, nanoseconds};
+use crate::history::store::drafts::DraftFile;
+use crate::history::store::{Journal, digest};
+use crate::history::{databases, objects};
+use crate::repo::generated::Generated;
+use crate::sys::{Stat, files};
+use jiff::Timestamp;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::{Mode, OFlags};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-/// So many files of up to this size are copied, so that a person's later edit takes nothing from the history. The
-/// content of any other is looked for where the step left it.
-const COPIES: (usize, u64) = (500, 1 << 20);
+/// Of the files that one step leaves, so many are stored. Any other is stored when a later step threatens it.
+const MOST_LEFT: usize = 20_000;
+/// So many of the files in a folder that has moved are noted at their new place, for the day when the worktree has gone.
+const MOST_SIGHTED: usize = 2_000;
+const MOST_NAMED: usize = 3;
 
-/// Returns the step, unless it is not worth a row.
-pub fn seal(mut draft: Draft) -> io::Result<Option<Step>> {
-    let (history, number) = (draft.history.clone(), draft.number());
-    // A git that was killed has never released its lock.
-    let unreported =
-        Vec::from_iter(draft.entries.iter().filter(|(_, it)| it.busy > 0).map(|(&id, it)| (id, it.change.key.clone())));
-    unreported.into_iter().for_each(|(id, key)| draft.set_after(id, history.look(&key)));
-    let mut changes = net_changes(&mut draft);
-    let pack = objects::pack(&history, number, &changes);
-    let pack = pack.inspect_err(|error| tracing::warn!("cannot keep the git objects of step {number}: {error}"));
-    let copies_left = if draft.step.kind == Kind::Background { 0 } else { COPIES.0 };
-    let mut sealer = Sealer { draft, copies_left, moved_to: moves(&changes) };
-    changes.iter_mut().for_each(|change| sealer.settle(change));
-    let Sealer { draft, .. } = sealer;
-    if changes.iter().all(|it| it.same || it.key.is_incidental()) {
-        changes.iter_mut().for_each(|change| change.same = true);
+pub struct Ended {
+    pub(super) step: Step,
+    pub(super) file: DraftFile,
+    /// Each file that it has moved into the store, with its size.
+    pub(super) moved_in: Vec<(Content, u64)>,
+    /// The logs of databases that it has written to. `None` if that is not known.
+    pub(super) written_logs: Option<Vec<Key>>,
+}
+
+/// Returns the step, unless nothing of it is worth recording.
+pub fn seal(history: &History, Ended { mut step, file, moved_in, written_logs }: Ended) -> io::Result<Option<Step>> {
+    let contents = &history.store.contents;
+    let nothing_is_swept = contents.lock_file()?;
+    nothing_is_swept.lock_shared()?;
+
+    drop_unchanged(&mut step.changes);
+    sight_moved_files(history, &mut step.changes);
+    for change in &mut step.changes {
+        let state = if change.before == State::Absent { &change.after } else { &change.before };
+        change.ignored = state.file().is_some() && history.ignores(&change.key, state);
+        make_readable(history, &change.before);
+    }
+    store_what_is_left(history, &mut step.changes);
+    step.changes.iter_mut().for_each(|change| mark_if_same(history, change));
+    if let Some(written) = written_logs {
+        mark_checkpoints(&mut step.changes, &written);
+    }
+    if step.changes.iter().all(|change| change.same || change.key.is_incidental()) {
+        step.changes.iter_mut().for_each(|change| change.same = true);
     }
     // An index needs no record of its new stamp, since it is known by its entries.
-    changes.retain(|change| !(change.same && change.key.is_index()));
+    step.changes.retain(|change| !(change.same && change.key.is_index()));
+    if step.kind == Kind::Edit {
+        step.command = label_of_edit(&step);
+    }
+    step.commit = history.head().commit;
+    settle_git(history, &mut step);
 
-    let is_gits = changes.iter().any(|change| !change.same && change.key.area() != Area::Worktree);
-    let heads = is_gits.then(|| {
-        let [first, last] = draft.heads.unwrap_or_else(|| [(); 2].map(|()| Head::by(|key| history.look(key))));
-        // With reftable, a change of `HEAD` is heard of only once it is made.
-        let was = |key: &Key| changes.iter().find(|it| it.key == *key).map(|it| it.before.clone());
-        Box::new([Head::by(|key| was(key).or_else(|| first.state_of(key)).unwrap_or_else(|| history.look(key))), last])
-    });
-    let step = Step { changes, heads, ..draft.step };
+    let is_worth_recording = step.strayed || !step.changes.is_empty() || !step.not_kept.is_empty();
     let states = step.changes.iter().flat_map(|change| [&change.before, &change.after]);
-    let mut in_use: FxHashSet<Blob> = states.filter_map(|state| state.file()?.blob).collect();
-    let pack = pack.ok().flatten().filter(|_| step.real_changes().next().is_some());
-    in_use.extend(pack.map(|(blob, _)| blob));
-    let sizes = draft.kept.files.iter().chain(&pack).filter(|(blob, _)| in_use.contains(blob));
-    let is_worth_a_row = step.strayed || !step.changes.is_empty() || !step.not_kept.is_empty();
-    if is_worth_a_row {
-        history.budget.add(&history.store, &step, sizes.map(|(_, size)| size.next_multiple_of(BLOCK)).sum())?;
+    let in_use = FxHashSet::from_iter(states.filter_map(State::content));
+    for (content, size) in moved_in.into_iter().filter(|(content, _)| !in_use.contains(content)) {
+        contents.discard(content, size);
     }
-    let kept = history.store.kept_by(number);
-    for entry in kept.list()? {
-        if !entry.name.to_str().and_then(|id| id.parse().ok()).is_some_and(|id| in_use.contains(&Blob(number, id))) {
-            optional(kept.join(&entry.name).unlink())?;
-        }
+    if is_worth_recording {
+        Journal(&history.store).append(&mut step)?;
     }
-    if in_use.is_empty() {
-        optional(kept.remove_dir())?;
-    }
-    history.store.draft(number).unlink()?;
-    drop(draft.journal);
-    Ok(is_worth_a_row.then_some(step))
+    file.remove(&history.store)?;
+    Ok(is_worth_recording.then_some(step))
 }
 
-/// Each content that is still owed is looked for within what its file has become.
-pub(super) fn net_changes(draft: &mut Draft) -> Vec<Change> {
-    let stamp_now = |ids: &[u32]| Some(draft.entries.get(ids.first()?)?.change.after.file()?.stamp);
-    let owed = draft.owed.iter().filter_map(|(file, ids)| Some((ids, stamp_now(draft.holders.get(file)?)?)));
-    let within: FxHashMap<u32, Stamp> = owed.flat_map(|(ids, stamp)| ids.iter().map(move |&id| (id, stamp))).collect();
-    let mut changes = Vec::new();
-    for (id, entry) in std::mem::take(&mut draft.entries) {
-        let mut change = entry.change;
-        change.before.file_mut().into_iter().for_each(|file| file.within = within.get(&id).copied());
-        let was_spared = change.before.file().is_none_or(|file| file.blob.is_none()) && !change.is_lost();
-        if !(was_spared && change.before.looks_like(&change.after)) {
-            changes.push(change);
-        }
-    }
-    changes
+/// Sightings stay. A write can leave a file's stamp as it was, so one whose content was stored may have changed.
+pub(super) fn drop_unchanged(changes: &mut Vec<Change>) {
+    let has_changed = |it: &Change| {
+        it.same || it.moved_from.is_some() || it.before.content().is_some() || !it.before.looks_like(&it.after)
+    };
+    // The parts of a database stay together.
+    let databases = changes.iter().filter_map(|change| databases::database_of_log(&change.key));
+    let parts = FxHashMap::from_iter(databases.flat_map(|it| databases::parts_of(&it).map(|part| (part, it.clone()))));
+    let changed = FxHashSet::from_iter(changes.iter().filter(|it| has_changed(it)).filter_map(|it| parts.get(&it.key)));
+    changes.retain_mut(|change| {
+        let is_kept = has_changed(change);
+        change.same |= !is_kept;
+        is_kept || parts.get(&change.key).is_some_and(|database| changed.contains(database))
+    });
 }
 
-/// Where each file that holds an earlier content of another path now lies.
-fn moves(changes: &[Change]) -> FxHashMap<Stamp, Key> {
-    let wanted: FxHashSet<Stamp> = changes.iter().filter_map(|change| change.before.file()?.within).collect();
-    let left = changes.iter().filter_map(|change| Some((change.after.file()?.stamp, &change.key)));
-    left.filter(|(stamp, _)| wanted.contains(stamp)).map(|(stamp, key)| (stamp, key.clone())).collect()
-}
-
-struct Sealer {
-    draft: Draft,
-    copies_left: usize,
-    moved_to: FxHashMap<Stamp, Key>,
-}
-
-impl Sealer {
-    fn settle(&mut self, change: &mut Change) {
-        let history = self.draft.history.clone();
-        if let Some(after) = change.after.file_mut() {
-            let left = self.draft.left.get(&after.stamp.id()).filter(|(stamp, _)| *stamp == after.stamp);
-            after.blob = left.map(|(_, blob)| *blob);
-        }
-        if let Some(FileState { blob: Some(blob), mode, .. }) = change.before.file()
-            && mode & 0o400 == 0
-            && let Ok(file) = history.store.blob(*blob).open_to_read(OFlags::PATH)
-        {
-            let _ = rustix::fs::chmod(files::fd_path(&file), Mode::RUSR | Mode::WUSR);
-        }
-        if change.key.is_index() {
-            return self.settle_index(change);
-        }
-        if self.keeps_its_content(change)
-            && let (State::File(before), State::File(after)) = (&mut change.before, &mut change.after)
-            && before.mode == after.mode
-        {
-            (before.blob, before.within, after.blob, change.same) = (None, Some(after.stamp), None, true);
-            return;
-        }
-        if change.before.file().is_some() || self.copies_left > 0 {
-            let state = if change.before == State::Absent { &change.after } else { &change.before };
-            change.ignored = history.ignores(&change.key, state);
-        }
-        if let Some(before) = change.before.file_mut().filter(|it| it.blob.is_none())
-            && let Some(later) = before.within
-        {
-            let moved_to = self.moved_to.get(&later).cloned();
-            before.blob = self.copy(moved_to.as_ref().unwrap_or(&change.key), later, before.stamp);
-        }
-        if let Some(after) = change.after.file_mut() {
-            after.blob = match after.blob {
-                _ if change.ignored || change.key.area() != Area::Worktree => None,
-                None => self.copy(&change.key, after.stamp, after.stamp),
-                early => early,
-            };
+/// It notes all of them or none, so that a list of the step's changes is never half right.
+fn sight_moved_files(history: &History, changes: &mut Vec<Change>) {
+    let moved = changes.iter().filter(|change| change.moved_from.is_some() && change.key.area() == Area::Worktree);
+    let folders = BTreeSet::from_iter(moved.map(|change| change.key.clone()));
+    let mut waiting = Vec::from_iter(folders.into_iter().filter(|dir| history.generated.kind_at(dir.path()).is_none()));
+    let time = nanoseconds(Timestamp::now()).max(changes.last().map_or(0, |change| change.time + 1));
+    let (most, mut sighted) = (MOST_SIGHTED + changes.len(), BTreeMap::new());
+    while let Some(folder) = waiting.pop() {
+        // A folder of 100,000 files must not be listed whole, so the listing is read as far as needed.
+        for entry in std::fs::read_dir(history.path(&folder).path()).into_iter().flatten().flatten() {
+            let key = folder.join(entry.file_name());
+            let state = history.look(&key);
+            if state.is_dir() && history.generated.kind_of(key.path(), None).is_none() {
+                waiting.push(key.clone());
+            }
+            sighted.insert(key, state);
+            if sighted.len() > most {
+                return;
+            }
         }
     }
+    changes.extend(sighted.into_iter().map(|(key, state)| Change::sighting(key, time, state)));
+}
 
-    fn settle_index(&mut self, change: &mut Change) {
-        let history = &self.draft.history;
-        for file in [&mut change.before, &mut change.after].into_iter().filter_map(State::file_mut) {
-            let live =
-                || Some(history.path(&change.key)).filter(|it| it.stat().is_ok_and(|it| Stamp::of(&it) == file.stamp));
-            let path = file.blob.map(|blob| history.store.blob(blob)).or_else(live);
-            let read = || path.and_then(|path| objects::hash_of_entries(history, &change.key, &path));
-            file.entries = history.indexes.get(&file.stamp).or_else(read);
-            file.entries.into_iter().for_each(|hash| history.indexes.insert(file.stamp, hash));
-        }
-        let entries = |state: &State| state.file()?.entries;
-        change.same = entries(&change.before).is_some_and(|before| Some(before) == entries(&change.after));
-        change.after.file_mut().into_iter().for_each(|after| after.blob = None);
+/// A command that wants it may lack the guard's rights.
+fn make_readable(history: &History, state: &State) {
+    if let Some(FileState { content: Some(content @ Content::Moved(..)), mode, .. }) = state.file()
+        && mode & 0o400 == 0
+        && let Ok(file) = history.store.contents.path(*content).open_to_read(OFlags::PATH)
+    {
+        let _ = rustix::fs::chmod(files::fd_path(&file), Mode::RUSR | Mode::WUSR);
     }
+}
 
-    fn keeps_its_content(&self, change: &Change) -> bool {
-        let (State::File(before), State::File(after)) = (&change.before, &change.after) else { return false };
-        let history = &self.draft.history;
-        let compare = |old: Blob| {
-            let new = after.blob.map_or_else(|| history.path(&change.key), |blob| history.store.blob(blob));
-            let is_as_left = || after.blob.is_some() || new.stat().is_ok_and(|stat| Stamp::of(&stat) == after.stamp);
-            history.store.blob(old).has_same_content(&new) && is_as_left()
+/// Also gives that content to each change that had the same file before, as one that moved it has.
+fn store_what_is_left(history: &History, changes: &mut [Change]) {
+    let (contents, budget) = (&history.store.contents, history.budget.bytes);
+    let mut stored = FxHashMap::default();
+    // Build output must not take the room of the work.
+    let (mut files_left, mut bytes_left, mut ignored_bytes_left) = (MOST_LEFT, budget / 2, budget / 8);
+    let mut order = Vec::from_iter(changes.iter_mut().rev());
+    order.sort_by_key(|change| change.ignored);
+    for change in order {
+        let is_generated = change.ignored && change.key.path().ancestors().any(|it| Generated::by_name(it).is_some());
+        let is_installed = is_generated && change.before == State::Absent && files_left < MOST_LEFT - MOST_SIGHTED;
+        let Some(file) = change.after.file_mut().filter(|file| file.stamp.size() > 0) else { continue };
+        let room = if change.ignored { &mut ignored_bytes_left } else { &mut bytes_left };
+        if !contents.has(file) {
+            file.content = None;
+            if files_left > 0 && file.stamp.size() <= *room && !is_installed {
+                (files_left, *room) = (files_left - 1, *room - file.stamp.size());
+                file.content = store_if_as_left(history, &change.key, file.stamp);
+            }
+        }
+        stored.extend(file.content.map(|content| (file.stamp, content)));
+    }
+    // What one change of a path left is what the next one found.
+    let mut found_next = FxHashMap::default();
+    for change in changes.iter_mut().rev() {
+        if let Some(before) = change.before.file_mut().filter(|before| before.content.is_none()) {
+            before.content = stored.get(&before.stamp).copied();
+        }
+        let next = match change.before.file() {
+            Some(before) => found_next.insert(change.key.clone(), *before),
+            None => found_next.remove(&change.key),
         };
-        before.stamp.size() == after.stamp.size()
-            && (before.stamp.size() == 0 || before.within == Some(after.stamp) || before.blob.is_some_and(compare))
-    }
-
-    /// Copies the content `wanted` from the start of the file at `key`, if that is still as the step `left` it.
-    fn copy(&mut self, key: &Key, left: Stamp, wanted: Stamp) -> Option<Blob> {
-        let history = self.draft.history.clone();
-        if self.copies_left == 0 || !(1..=COPIES.1).contains(&wanted.size()) || !self.draft.has_room(wanted.size()) {
-            return None;
+        if let Some((after, next)) = change.after.file_mut().zip(next).filter(|(after, next)| after.stamp == next.stamp)
+        {
+            after.content = next.content.or(after.content);
         }
-        self.copies_left -= 1;
-        let id = self.draft.next_id();
-        let early = self.draft.left.get(&left.id()).filter(|(stamp, _)| *stamp == left).map(|(_, blob)| *blob);
-        let file = early
-            .map_or_else(|| history.path(key), |blob| history.store.blob(blob))
-            .open_to_read(OFlags::NONBLOCK)
-            .ok()?;
-        let blob = self.draft.kept.copy(&history.store, id, &file, wanted, COPIES.1).ok()?;
-        (early.is_some() || Stamp::of(&Stat::of(&file).ok()?) == left).then_some(blob)
+    }
+}
+
+fn store_if_as_left(history: &History, key: &Key, left: Stamp) -> Option<Content> {
+    let file = history.path(key).open_to_read(OFlags::PATH).ok()?;
+    let is_as_left = || Stat::of(&file).is_ok_and(|stat| Stamp::of(&stat) == left);
+    is_as_left().then(|| history.store.contents.put(&file, left.size()).ok())?.filter(|_| is_as_left())
+}
+
+fn mark_if_same(history: &History, change: &mut Change) {
+    if change.key.is_index() {
+        for file in [&mut change.before, &mut change.after].into_iter().filter_map(State::file_mut) {
+            file.entries = entries_of_index(history, &change.key, file);
+        }
+    }
+    let (State::File(before), State::File(after)) = (&mut change.before, &change.after) else { return };
+    let (contents, size) = (&history.store.contents, before.stamp.size());
+    if let Some((before, after)) = before.entries.zip(after.entries) {
+        change.same = before == after;
+    } else if (before.mode, size) == (after.mode, after.stamp.size()) {
+        let hashed = |content: Content| match content {
+            Content::Hashed(_) => Some(content),
+            Content::Moved(..) => digest(contents.open(content, size).ok()?, size).ok(),
+        };
+        let is_same = |(one, other)| one == other || hashed(one).is_some_and(|one| Some(one) == hashed(other));
+        if size == 0 || before.content.zip(after.content).is_some_and(is_same) {
+            change.same = true;
+            before.content = after.content.filter(|it| matches!(it, Content::Hashed(_))).or(before.content);
+        }
+    }
+}
+
+fn entries_of_index(history: &History, key: &Key, file: &FileState) -> Option<u64> {
+    let read = || {
+        let path = match file.content {
+            Some(content @ Content::Moved(..)) => history.store.contents.path(content),
+            _ => Some(history.path(key)).filter(|it| it.stat().is_ok_and(|stat| Stamp::of(&stat) == file.stamp))?,
+        };
+        objects::hash_of_entries(history, key, &path)
+    };
+    history.indexes.get(&file.stamp).or_else(read).inspect(|hash| history.indexes.insert(file.stamp, *hash))
+}
+
+/// SQLite folds a log into its database when the last program closes that. The rows stay the same, so a step that did no
+/// more must not hide the one that changed them.
+fn mark_checkpoints(changes: &mut [Change], written_logs: &[Key]) {
+    let was_folded = |change: &&Change| {
+        let is_empty = |state: &State| state.file().is_none_or(|file| file.stamp.size() == 0);
+        change.key.1.bytes().ends_with(b"-wal") && !is_empty(&change.before) && is_empty(&change.after)
+    };
+    let mut folded =
+        Vec::from_iter(changes.iter().filter(was_folded).filter_map(|it| databases::database_of_log(&it.key)));
+    folded.retain(|database| {
+        let is_rewritten = |change: &Change| match (change.before.file(), change.after.file()) {
+            (Some(before), Some(after)) => before.stamp.id() == after.stamp.id() && !change.same,
+            _ => false,
+        };
+        let mut own = changes.iter().filter(|change| change.key == *database).peekable();
+        own.peek().is_some()
+            && own.all(is_rewritten)
+            && !databases::logs_of(database).iter().any(|it| written_logs.contains(it))
+    });
+    let parts = Vec::from_iter(folded.iter().flat_map(databases::parts_of));
+    changes.iter_mut().filter(|change| parts.contains(&change.key)).for_each(|change| change.same = true);
+}
+
+/// The step's command is the agent's name so far.
+fn label_of_edit(step: &Step) -> String {
+    let is_a_file = |change: &&Change| !change.before.is_dir() && !change.after.is_dir();
+    let mut paths = Vec::from_iter(step.real_changes().filter(is_a_file).map(|change| change.key.shown()));
+    paths.sort();
+    paths.dedup();
+    let names = Vec::from_iter(paths.iter().take(MOST_NAMED).map(crate::words::quoted)).join(", ");
+    match paths.len() {
+        0 => format!("{}'s file tools", step.command),
+        1..=MOST_NAMED => format!("{} edits {names}", step.command),
+        many => format!("{} edits {names} and {} more", step.command, many - MOST_NAMED),
+    }
+}
+
+/// Notes what was checked out around the step, and keeps the objects that an undo of it needs.
+fn settle_git(history: &History, step: &mut Step) {
+    let noted = step.heads.take();
+    if step.real_changes().all(|change| change.key.area() == Area::Worktree) {
+        return;
+    }
+    let time = nanoseconds(step.time);
+    let noted = noted
+        .map_or_else(|| Heads { before: history.head(), after: history.head(), first: time, last: time }, |it| *it);
+    // With reftable, a change of `HEAD` is heard of only once it is made.
+    let was = |key: &Key| step.changes.iter().find(|change| change.key == *key).map(|change| change.before.clone());
+    let before = Head::by(|key| was(key).or_else(|| noted.before.state_of(key)).unwrap_or_else(|| history.look(key)));
+    step.heads = Some(Box::new(Heads { before, ..noted }));
+    if let Err(error) = objects::note_head(history) {
+        tracing::warn!("cannot anchor the commit that is checked out: {error}");
+    }
+    match objects::pack(history, step) {
+        Ok(pack) => step.pack = pack,
+        Err(error) => tracing::warn!("cannot keep the git objects of step {}: {error}", step.number),
     }
 }

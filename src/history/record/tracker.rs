@@ -2,8 +2,8 @@
 //!
 //! Each command, and each step of a burst, has a thread that sleeps until then. So an idle guard has none.
 
-use super::draft::Draft;
 use super::origin::{Ancestor, Origin, Processes, Role};
+use super::recorder::{Recorder, Recording};
 use super::seal::seal;
 use crate::concurrency::Cache;
 use crate::history::site::History;
@@ -24,14 +24,19 @@ const BURST_PAUSE: Duration = Duration::from_millis(100);
 const EDIT_PAUSE: Duration = Duration::from_millis(10);
 /// As `BURST_PAUSE`, while a file that it made is still open, since that may be a save that waits for the disk.
 const SAVE_PAUSE: Duration = Duration::from_secs(5);
-/// Each step of a server copies the files that it changes in place, so its steps are long.
-const BACKGROUND_PAUSE: Duration = Duration::from_secs(10);
+/// A server's step ends with a silence of this length. So does that of a program which may be an agent of unknown shape.
+const SILENCE: Duration = Duration::from_secs(3);
 const LONGEST_BURST: Duration = Duration::from_secs(600);
 /// Each holds a descriptor or two.
 const MOST_PROCESSES: usize = 32;
 
 pub struct Tracker {
     history: Arc<History>,
+    recorder: Arc<Mutex<Recorder>>,
+    /// The programs that have turned out to be agents, each with its start.
+    agents: Cache<u32, u64>,
+    /// When the guard started, in the clock's ticks.
+    began: u64,
     /// The `treeguard run` processes, each with its start and its command line.
     runs: Mutex<FxHashMap<u32, (u64, String)>>,
     authors: Mutex<FxHashMap<(Role, u32), Weak<Author>>>,
@@ -51,12 +56,14 @@ pub struct Author {
 struct OpenStep {
     number: u64,
     author: Arc<Author>,
-    /// `None` for a command, which ends with its processes.
+    kind: Kind,
+    /// The silence that ends it. A command's step also ends with its processes.
     pause: Option<Duration>,
     gate: Mutex<Gate>,
     changed: Condvar,
-    /// `None` once it is sealed. It stays locked while that is done.
-    draft: Mutex<Option<Draft>>,
+    recorder: Arc<Mutex<Recorder>>,
+    /// It is held while the step is being sealed.
+    sealing: Mutex<()>,
     /// Shared with each file that it made and that is still open.
     saves: Arc<()>,
 }
@@ -82,8 +89,8 @@ impl Visit {
         self.0.number
     }
 
-    pub fn with<T: Default>(&self, work: impl FnOnce(&mut Draft) -> T) -> T {
-        self.0.draft.lock().as_mut().map(work).unwrap_or_default()
+    pub fn with<T: Default>(&self, work: impl FnOnce(&mut Recording) -> T) -> T {
+        self.0.recorder.lock().step(self.0.number).as_mut().map(work).unwrap_or_default()
     }
 
     pub fn note_finished_file(&self) {
@@ -144,6 +151,15 @@ impl OpenStep {
         self.changed.notify_all();
     }
 
+    /// Whether it ends when another command begins, so that each step lies wholly before that command or after it.
+    fn gives_way_to_a_command(&self) -> bool {
+        let is_silent = |gate: &Gate| gate.visits == 0 && gate.last_visit.elapsed() >= SILENCE;
+        match self.pause {
+            Some(BURST_PAUSE) => Arc::strong_count(&self.saves) == 1,
+            _ => self.kind == Kind::Background || is_silent(&self.gate.lock()),
+        }
+    }
+
     fn await_silence(&self, pause: Duration) {
         let (mut gate, began) = (self.gate.lock(), Instant::now());
         while !gate.is_closed && began.elapsed() < LONGEST_BURST {
@@ -166,15 +182,41 @@ impl Processes for Tracker {
         process::reads_a_terminal(pid)
     }
 
+    fn was_started_by_a_shell(&self, child: u32, parent: u32) -> bool {
+        // A shell sets this variable for each program that it starts, also for the one that takes its place.
+        process::variable_of(child, "_").is_some_and(|own| Some(own) != process::variable_of(parent, "_"))
+    }
+
+    fn is_known_agent(&self, lineage: &Lineage) -> bool {
+        self.agents.get(&lineage.pid) == Some(lineage.ticks)
+    }
+
+    fn note_agent(&self, lineage: &Lineage) {
+        self.agents.insert(lineage.pid, lineage.ticks);
+        self.known.remove(&lineage.pid);
+    }
+
+    fn guard_began(&self) -> u64 {
+        self.began
+    }
+
     fn run_by(&self, lineage: &Lineage) -> Option<String> {
         self.runs.lock().get(&lineage.pid).filter(|(ticks, _)| *ticks == lineage.ticks).map(|(_, line)| line.clone())
     }
 }
 
 impl Tracker {
-    pub fn new(history: Arc<History>) -> Arc<Self> {
-        let known = Cache::new(MOST_PROCESSES);
-        Arc::new(Self { history, runs: Mutex::default(), authors: Mutex::default(), known, open: Mutex::default() })
+    pub fn new(history: Arc<History>) -> std::io::Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            recorder: Arc::new(Recorder::new(history.clone())?.into()),
+            history,
+            agents: Cache::new(MOST_PROCESSES),
+            began: Lineage::of(std::process::id()).map_or(0, |lineage| lineage.ticks),
+            runs: Mutex::default(),
+            authors: Mutex::default(),
+            known: Cache::new(MOST_PROCESSES),
+            open: Mutex::default(),
+        }))
     }
 
     pub fn history(&self) -> &Arc<History> {
@@ -205,7 +247,7 @@ impl Tracker {
 
     fn author_of(self: &Arc<Self>, origin: Option<Origin>) -> Arc<Author> {
         let command = Some("a process that has ended".into());
-        let origin = origin.unwrap_or(Origin { role: Role::Orphan, pid: 0, job: 0, command, agent_since: None });
+        let origin = origin.unwrap_or(Origin { command, ..Origin::default() });
         let (key, pid, mut authors) = ((origin.role, origin.job), origin.pid, self.authors.lock());
         let known = authors.get(&key).and_then(Weak::upgrade).filter(|it| key.0 != Role::Command || !it.has_returned());
         let is_new = known.is_none();
@@ -237,7 +279,9 @@ impl Tracker {
             member.iter().for_each(|pidfd| _ = poll(&mut [PollFd::new(pidfd, PollFlags::IN)], None));
         }
         let step = author.step.lock().upgrade();
-        step.filter(|step| step.pause.is_none()).iter().for_each(|step| self.seal(step));
+        if let Some(step) = step.filter(|step| step.kind == Kind::Command) {
+            self.seal(&step);
+        }
     }
 
     /// Opens a step for the author if it has none. `None` if there is no room for one.
@@ -245,16 +289,19 @@ impl Tracker {
         let learnt = self.learn_command(author);
         let mut current = author.step.lock();
         if let Some(visit) = current.upgrade().and_then(OpenStep::visit) {
-            learnt.into_iter().for_each(|command| visit.with(|draft| draft.set_command(command)));
+            if let Some(command) = learnt {
+                visit.with(|recording| recording.set_command(command));
+            }
             return Some(visit);
         }
         let origin = author.origin.lock().clone();
         let (kind, pause) = match origin.role {
-            Role::Command if !author.has_returned() => (Kind::Command, None),
+            Role::Command if !author.has_returned() => (Kind::Command, origin.may_be_an_agent.then_some(SILENCE)),
             Role::Agent => (Kind::Edit, Some(BURST_PAUSE)),
             Role::Shell => (Kind::Command, Some(BURST_PAUSE)),
-            Role::Command | Role::Orphan => (Kind::Background, Some(BACKGROUND_PAUSE)),
+            Role::Command | Role::Orphan => (Kind::Background, Some(SILENCE)),
         };
+        let is_a_command = origin.role == Role::Command && kind == Kind::Command;
         // An agent that was started later has not heard that prompt.
         let since = origin.agent_since.filter(|_| kind != Kind::Background);
         let prompt = since.and_then(|since| self.history.store.prompt().filter(|prompt| prompt.time >= since));
@@ -263,10 +310,10 @@ impl Tracker {
             by_agent: since.is_some(),
             ..Step::new(kind, origin.command.unwrap_or_else(|| "a subshell".into()))
         };
-        let draft = Draft::begin(self.history.clone(), step);
-        let draft = draft.inspect_err(|error| tracing::info!("cannot begin a step: {error}")).ok()?;
+        let begun = self.recorder.lock().begin(step);
         let step = Arc::new(OpenStep {
-            number: draft.number(),
+            number: begun.inspect_err(|error| tracing::info!("cannot begin a step: {error}")).ok()?,
+            kind,
             author: author.clone(),
             pause,
             gate: Mutex::new(Gate {
@@ -276,14 +323,19 @@ impl Tracker {
                 has_finished_a_file: false,
             }),
             changed: Condvar::new(),
-            draft: Mutex::new(Some(draft)),
+            recorder: self.recorder.clone(),
+            sealing: Mutex::default(),
             saves: Arc::default(),
         });
         *current = Arc::downgrade(&step);
         let mut open = self.open.lock();
-        // What the agent writes after this command is another edit than what it wrote before.
-        let bursts = open.values().filter(|it| it.pause == Some(BURST_PAUSE) && Arc::strong_count(&it.saves) == 1);
-        bursts.filter(|_| pause.is_none()).for_each(|burst| burst.close());
+        for earlier in open.values().filter(|it| is_a_command && it.gives_way_to_a_command()) {
+            earlier.close();
+            if earlier.pause.is_none() {
+                let earlier = earlier.clone();
+                self.spawn(move |tracker| tracker.seal(&earlier));
+            }
+        }
         open.insert(step.number, step.clone());
         if let Some(pause) = pause {
             let step = step.clone();
@@ -307,8 +359,9 @@ impl Tracker {
     fn seal(&self, step: &OpenStep) {
         step.close();
         step.changed.wait_while(&mut step.gate.lock(), |gate| gate.visits > 0);
-        let mut draft = step.draft.lock();
-        if let Some(Err(error)) = draft.take().map(seal) {
+        let _sealing = step.sealing.lock();
+        let Some(ended) = self.recorder.lock().end(step.number) else { return };
+        if let Err(error) = seal(&self.history, ended).and_then(|_| self.history.budget.enforce(&self.history.store)) {
             tracing::warn!("cannot add step {} to the history: {error}", step.number);
         }
         self.open.lock().remove(&step.number);
@@ -321,7 +374,8 @@ impl Tracker {
     /// Seals the steps that have ended, each burst of an agent or a shell, and those with these numbers.
     pub fn settle(&self, cut: &[u64]) {
         for step in self.open_steps() {
-            let has_ended = step.pause.map_or_else(|| step.author.has_returned(), |pause| pause == BURST_PAUSE);
+            let has_ended =
+                step.pause == Some(BURST_PAUSE) || (step.kind == Kind::Command && step.author.has_returned());
             if has_ended || cut.contains(&step.number) || step.gate.lock().is_closed {
                 self.seal(&step);
             }
@@ -341,8 +395,6 @@ impl Tracker {
 
     /// For a full disk. Returns whether anything was freed.
     pub fn give_way(&self) -> bool {
-        let from_drafts =
-            || self.open_steps().iter().any(|step| step.draft.lock().as_mut().is_some_and(Draft::give_way));
-        self.history.budget.give_way(&self.history.store).unwrap_or(false) || from_drafts()
+        self.history.budget.give_way(&self.history.store).unwrap_or(false)
     }
 }

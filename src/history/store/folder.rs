@@ -1,81 +1,59 @@
-//! The store's files, and the locks by which a guard and any number of commands share them.
+//! The store's folder, with its small files and the locks by which a guard and any number of commands share it.
 
-use super::lines;
-use crate::history::state::Blob;
-use crate::history::step::{Prompt, Step};
+use super::contents::Contents;
+use super::disk::Disk;
+use crate::history::step::Prompt;
 use crate::history::text::Text;
-use crate::repo::{Repo, Worktree};
-use crate::sys::{Errno, RootedPath, Stat, copy, files, optional};
+use crate::repo::Worktree;
+use crate::sys::{RootedPath, files, optional};
 use jiff::Timestamp;
 use rustix::fs::OFlags;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-/// A later format gets another folder.
-const FOLDER: &str = "treeguard/history/v1";
-const LINK: &str = "history";
-pub(super) const STEPS: &str = "steps";
+/// Its name among a worker's records.
+pub const FOLDER: &str = "history";
+pub(super) const JOURNAL: &str = "journal";
+const SPARE: &str = "spare";
+const SPARE_SIZE: usize = 256 << 10;
 const LONGEST_PROMPT: usize = 200;
 
-pub struct Store(RootedPath);
-
-/// A line of the list of steps that cannot be read.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Damage {
-    pub line: usize,
-    /// The step before it, and so the one that it most likely follows.
-    pub after: u64,
+pub struct Store {
+    dir: RootedPath,
+    pub contents: Contents,
 }
 
 impl Store {
-    /// It lies outside the worktree's own git folder, since a step may be sealed while `git worktree remove` deletes
-    /// that. A link there names it, so a worktree keeps its history when it moves, and a new one starts afresh.
-    pub fn of(repo: &Repo, worktree: &Worktree) -> io::Result<Self> {
-        let link = worktree.make_state_dir()?.join(LINK);
-        let name = link.read_link().or_else(|_| {
-            let made = std::os::unix::fs::symlink(copy::random_name()?, &link);
-            link.read_link().or_else(|error| made.and(Err(error)))
-        })?;
-        Ok(Self(RootedPath::root(&repo.common)?.join(FOLDER).join(name.file_name().ok_or(Errno::INVAL)?)))
-    }
-
-    /// The histories of worktrees that have gone.
-    pub fn orphans(repo: &Repo) -> io::Result<Vec<PathBuf>> {
-        // They are listed first, so that one that is made just now is not taken for dead.
-        let mut all = files::children(&repo.common.join(FOLDER))?;
-        all.retain(|folder| !files::is_closed(folder));
-        let admins = files::children(&repo.common.join("worktrees"))?;
-        let worktrees = admins.into_iter().map(|admin| Worktree { path: PathBuf::new(), admin });
-        for worktree in worktrees.filter(|worktree| !worktree.is_another_users()) {
-            let name = optional(worktree.state_dir().join(LINK).read_link())?;
-            all.retain(|folder| folder.file_name() != name.as_deref().and_then(|name| name.file_name()));
+    /// It stays usable when git deletes the worktree's own git folder, which may happen while a step is being sealed.
+    pub fn of(worktree: &Worktree) -> io::Result<Self> {
+        let dir = worktree.make_state_dir()?.canonicalize()?.join(FOLDER);
+        if dir.is_symlink() {
+            return Err(io::Error::other("an earlier release wrote it, and it is yet to be upgraded"));
         }
-        Ok(all)
+        Self::at(&dir)
     }
 
-    pub fn delete_orphans(repo: &Repo) -> io::Result<()> {
-        Self::orphans(repo)?.iter().try_for_each(|folder| files::remove_tree(folder))
+    pub(in crate::history) fn at(dir: &Path) -> io::Result<Self> {
+        let contents = dir.join("contents");
+        if !contents.is_dir() {
+            [dir, &dir.join("drafts"), &contents].into_iter().try_for_each(files::make_private_dir)?;
+        }
+        Ok(Self { dir: RootedPath::root(dir)?, contents: Contents::new(RootedPath::root(&contents)?) })
     }
 
     pub fn path(&self, name: &str) -> RootedPath {
-        self.0.join(name)
+        self.dir.join(name)
     }
 
-    pub fn blob(&self, Blob(step, id): Blob) -> RootedPath {
-        self.0.join(format!("kept/{step}/{id}"))
-    }
-
-    pub(in crate::history) fn kept_by(&self, step: u64) -> RootedPath {
-        self.0.join(format!("kept/{step}"))
+    pub fn journal_file(&self) -> PathBuf {
+        self.path(JOURNAL).path()
     }
 
     pub(super) fn open(&self, name: &str, flags: OFlags) -> io::Result<File> {
-        let open = || self.path(name).open(flags | OFlags::RDWR | OFlags::CREATE, 0o600);
-        open().or_else(|_| self.path("drafts").make_dirs(0o700).and_then(|()| open()))
+        self.path(name).open(flags | OFlags::RDWR | OFlags::CREATE, 0o600)
     }
 
     /// It is held until the file is closed.
@@ -84,91 +62,28 @@ impl Store {
         file.lock().map(|()| file)
     }
 
-    /// The next number, with its locked draft.
-    pub(in crate::history) fn begin(&self) -> io::Result<(u64, File)> {
-        let (counter, mut text) = (self.lock("next")?, [0; 20]);
-        let read = counter.read_exact_at(&mut text, 0).ok().and_then(|()| str::from_utf8(&text).ok()?.parse().ok());
-        let number =
-            read.filter(|&number| number < u64::MAX).map_or_else(|| self.highest_number().map(|it| it + 1), Ok)?;
-        counter.write_all_at(format!("{:020}", number + 1).as_bytes(), 0)?;
-        let draft = self.open(&format!("drafts/{number}"), OFlags::EXCL | OFlags::APPEND)?;
-        draft.lock().map(|()| (number, draft))
+    pub(in crate::history) fn disk(&self) -> Disk {
+        Disk::of(&self.dir.path())
     }
 
-    fn highest_number(&self) -> io::Result<u64> {
-        let mut highest = self.numbers_in("drafts")?.into_iter().chain(self.numbers_in("kept")?).max().unwrap_or(0);
-        self.each_line(|line| {
-            highest = highest.max(lines::decode::<Step>(line).map_or(0, |step| step.number));
-            Ok(())
-        })?;
-        Ok(highest)
-    }
-
-    pub(super) fn numbers_in(&self, folder: &str) -> io::Result<Vec<u64>> {
-        let names = self.path(folder).list()?;
-        let mut numbers = Vec::from_iter(names.iter().filter_map(|entry| entry.name.to_str()?.parse().ok()));
-        numbers.sort_unstable();
-        Ok(numbers)
-    }
-
-    /// The numbers of the steps that are not sealed. Each draft has been locked by whoever began it.
-    pub fn drafts(&self) -> io::Result<Vec<u64>> {
-        if self.numbers_in("drafts")?.is_empty() {
-            return Ok(Vec::new());
+    /// Sets room aside while the disk has some, and gives it up once that is full.
+    pub(in crate::history) fn mind_the_spare(&self) {
+        let disk = self.disk();
+        if disk.free < SPARE_SIZE as u64 {
+            self.give_up_the_spare();
+        } else if disk.has_room_for(2 * SPARE_SIZE as u64) && !self.path(SPARE).exists() {
+            let _ = self.open(SPARE, OFlags::empty()).and_then(|mut file| file.write_all(&vec![0; SPARE_SIZE]));
         }
-        let _no_beginning = self.lock("next")?;
-        self.numbers_in("drafts")
     }
 
-    pub(in crate::history) fn draft(&self, number: u64) -> RootedPath {
-        self.path(&format!("drafts/{number}"))
+    /// Whether any step is not sealed. It is so too if that cannot be told.
+    pub fn has_drafts(&self) -> bool {
+        !self.path("drafts").list().is_ok_and(|drafts| drafts.is_empty())
     }
 
-    /// The caller holds the lock of `usage`.
-    pub(super) fn append(&self, line: &[u8]) -> io::Result<()> {
-        let (mut file, mut last) = (self.open(STEPS, OFlags::APPEND)?, [b'\n']);
-        let size = Stat::of(&file)?.size;
-        file.read_at(&mut last, size.saturating_sub(1))?;
-        if last != *b"\n" {
-            file.write_all(b"\n")?;
-        }
-        file.write_all(line).inspect_err(|_| drop(file.set_len(size)))
-    }
-
-    pub(super) fn each_line(&self, visit: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
-        optional(self.path(STEPS).open_to_read(OFlags::empty()))?.map_or(Ok(()), |file| lines::each(file, visit))
-    }
-
-    /// The sealed steps from that number on, in their order, and the lines among them that cannot be read.
-    pub fn steps(&self, first: u64) -> io::Result<(Vec<Step>, Vec<Damage>)> {
-        let (mut steps, mut damage, mut count) = (Vec::<Step>::new(), Vec::new(), 0);
-        self.each_line(|line| {
-            count += 1;
-            if lines::number_of(line).is_none_or(|number| number >= first) {
-                match lines::decode(line) {
-                    Some(step) => steps.push(step),
-                    None => damage.push(Damage { line: count, after: steps.last().map_or(0, |step| step.number) }),
-                }
-            }
-            Ok(())
-        })?;
-        steps.sort_by_key(|step| step.number);
-        Ok((steps, damage))
-    }
-
-    /// The step that was sealed last.
-    pub(in crate::history) fn latest(&self) -> io::Result<Option<Step>> {
-        let mut last = Vec::new();
-        self.each_line(|line| {
-            line.clone_into(&mut last);
-            Ok(())
-        })?;
-        Ok(lines::decode(&last))
-    }
-
-    /// Where the sealed steps lie, for a message.
-    pub fn steps_file(&self) -> PathBuf {
-        self.path(STEPS).path()
+    /// Returns whether that has freed anything.
+    pub fn give_up_the_spare(&self) -> bool {
+        self.path(SPARE).unlink().is_ok()
     }
 
     pub(in crate::history) fn note<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
@@ -176,8 +91,11 @@ impl Store {
     }
 
     pub(in crate::history) fn set_note(&self, name: &str, note: &impl Serialize) -> io::Result<()> {
-        self.0.make_dirs(0o700)?;
         self.path(name).replace(&serde_json::to_vec(note)?, 0o600)
+    }
+
+    pub(in crate::history) fn drop_note(&self, name: &str) -> io::Result<()> {
+        optional(self.path(name).unlink()).map(drop)
     }
 
     pub fn note_prompt(&self, text: &str) -> io::Result<()> {

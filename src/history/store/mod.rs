@@ -1,16 +1,22 @@
-//! A worktree's history on disk. Only its owner may enter it.
+//! A worker's history on disk, in the folder `history` of its records. Only its owner may enter it.
 //!
 //! | name | content |
 //! | --- | --- |
-//! | `steps` | the sealed steps, a line for each |
+//! | `journal` | the sealed steps, a line for each, in the order in which they ended |
 //! | `drafts/N` | what step N has begun to change. Whoever drafts it holds its lock |
-//! | `kept/N/` | the files that step N replaced or removed |
+//! | `contents/` | each version of a file that is kept |
 //! | `next`, `usage` | the next step's number, and the bytes in use |
+//! | `spare` | room that is given up on a full disk, so that a removal and an undo still work |
 //! | `prompt`, `bypassed` | the person's latest prompt, and the folders whose writes the guard does not see |
+//! | `head`, `removed` | what was last checked out, and when the worktree went |
 
-mod budget;
+mod contents;
+mod disk;
+pub mod drafts;
 mod folder;
+mod journal;
 pub mod lines;
 
-pub use budget::{Budget, Disk};
-pub use folder::{Damage, Store};
+pub use contents::digest;
+pub use folder::{FOLDER, Store};
+pub use journal::{Damage, Journal, NewestFirst, Usage};

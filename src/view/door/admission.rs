@@ -41,7 +41,8 @@ impl Door {
     pub fn admit<'a>(&'a self, caller: Caller, op: Op, at: &'a mut Located, change: Change) -> io::Result<Permit<'a>> {
         let threat = match op {
             Op::Unlink => Threat::Unlink,
-            Op::Write => Threat::Overwrite,
+            // A new time gives the file a new stamp, by which its content could no longer be found.
+            Op::Write | Op::Utime => Threat::Overwrite,
             _ => Threat::None,
         };
         self.admit_with(caller, (op, change, threat), at)
@@ -56,7 +57,7 @@ impl Door {
         &'a self, caller: Caller, (op, change, threat): (Op, Change, Threat), at: &'a mut Located,
     ) -> io::Result<Permit<'a>> {
         let mut ruling = self.pass(self.rule(caller, op, at, change, None))?;
-        self.recorder.before(&ruling, at, change)?;
+        self.recorder.before(at, change)?;
         if matches!(op, Op::Create | Op::Write | Op::Mkdir) {
             ruling.author.iter().for_each(|author| author.note_beginning_a_file());
         }
@@ -109,7 +110,9 @@ impl Door {
             ends.clone().map(|(at, change, incoming)| self.rule(caller, Op::Rename, at, change, incoming)).collect();
         let (mut ruling, arrival) = (self.pass(as_one(&rulings, from, to))?, rulings[1].clone());
         moves.iter().try_for_each(|(moved, _)| self.check_content(caller, moved))?;
-        ends.zip(&rulings).try_for_each(|((at, change, _), ruling)| self.recorder.before(ruling, at, change))?;
+        for (at, change, _) in ends {
+            self.recorder.before(at, change)?;
+        }
         self.recorder.before_rename(from, to)?;
         let mut pending = self.recorder.begin(&mut ruling, &[(from, Change::MoveOut), (to, Change::MoveIn)]);
         if let Some(pending) = &mut pending {

@@ -1,6 +1,6 @@
 //! Tells the history of each change that passes the door: which step it belongs to, and which paths and refs it touches.
 
-use crate::history::record::{Author, Draft, Threat, Tracker, Visit};
+use crate::history::record::{Author, Threat, Tracker, Visit};
 use crate::history::{Area, History, Key, State};
 use crate::policy::{Change, GitPart, Zone};
 use crate::repo::RefName;
@@ -46,9 +46,10 @@ pub struct Pending<'a> {
     visit: Visit,
     keys: SmallVec<[Key; 2]>,
     snapshot: Option<Snapshot>,
-    /// Where folders are moving to, and the IDs of the caches that move with them.
-    arrivals: Vec<Key>,
-    caches: Vec<u64>,
+    /// The folders that are moving: from where, unless that is not on record, and to where.
+    moving: Vec<(Option<Key>, Key)>,
+    /// It is made by main's path. An agent may take it for a mistake and undo it, so what it meets and leaves is kept.
+    is_stray: bool,
     is_a_file: bool,
 }
 
@@ -106,9 +107,7 @@ impl Historian {
             GitPart::OwnHead => Subject::Values(GitValues::own_refs),
             // A reflog goes on, with a line for the undo.
             GitPart::Own if rel.starts_with("logs") || rel.starts_with("reftable") => Subject::Nothing,
-            GitPart::Own => {
-                Subject::File(Key::new(Area::GitDir, &Path::new(self.history().worktree.admin_name()).join(rel)))
-            }
+            GitPart::Own => Subject::File(Key::in_own_git_dir(rel)),
             GitPart::Made => Subject::File(Key::new(Area::GitDir, &rel.iter().skip(1).collect::<PathBuf>())),
             GitPart::MadeFolder | GitPart::MadeLink => Subject::NotKept(top(2)),
             GitPart::Config if change == Change::MoveIn => Subject::Values(GitValues::settings),
@@ -125,8 +124,17 @@ impl Historian {
 
     pub fn begin(&self, author: &Arc<Author>) -> Option<Pending<'_>> {
         let (visit, author) = (self.tracker.visit(author)?, author.clone());
-        let (keys, arrivals, caches) = Default::default();
-        Some(Pending { historian: self, author, visit, keys, snapshot: None, arrivals, caches, is_a_file: false })
+        let (keys, moving) = Default::default();
+        Some(Pending {
+            historian: self,
+            author,
+            visit,
+            keys,
+            snapshot: None,
+            moving,
+            is_stray: false,
+            is_a_file: false,
+        })
     }
 
     /// Runs a write from `offset` on. If the disk is full, the history makes room for it.
@@ -134,14 +142,16 @@ impl Historian {
         &self, writing: Option<&Writing>, file: &File, offset: u64, mut write: impl FnMut() -> io::Result<T>,
     ) -> io::Result<T> {
         let visit = writing.and_then(|writing| self.tracker.visit(&writing.author));
-        let key = visit.as_ref().and_then(|visit| visit.with(|draft| draft.before_write(file, offset)));
+        let announced = visit.as_ref().and_then(|visit| visit.with(|step| step.before_write(file, offset)));
         let done = loop {
             match write() {
                 Err(error) if Stat::of(file).is_ok_and(|stat| self.gives_way(&error, stat.identity.device)) => {}
                 done => break done,
             }
         };
-        visit.zip(key).into_iter().for_each(|(visit, key)| visit.with(|draft| draft.after_write(&key, file)));
+        if let Some((visit, announced)) = visit.zip(announced) {
+            visit.with(|step| step.after_write(announced, file));
+        }
         done
     }
 
@@ -157,7 +167,14 @@ impl Writing {
     pub fn closed(&self, file: &File) {
         if let Some(visit) = self.author.visit_open_step() {
             visit.note_finished_file();
-            visit.with(|draft| draft.closed(file));
+            visit.with(|step| step.closed(file));
+        }
+    }
+
+    /// What the file holds now is kept, even if the same command goes on to destroy it.
+    pub fn keep_version(&self, at: &Located) {
+        if let Some(visit) = self.author.visit_open_step() {
+            visit.with(|step| step.mark_version(&Key::new(Area::Worktree, &at.route.rel)));
         }
     }
 }
@@ -167,8 +184,9 @@ impl Pending<'_> {
         self.visit.number()
     }
 
-    pub fn note_escape(&self) {
-        self.visit.with(Draft::note_escape);
+    pub fn note_escape(&mut self) {
+        self.is_stray = true;
+        self.visit.with(|step| step.note_escape());
     }
 
     pub fn announce(&mut self, at: &Located, change: Change, threat: Threat) {
@@ -176,48 +194,40 @@ impl Pending<'_> {
             Subject::File(key) => self.announce_file(key, at, change, threat),
             Subject::Ref(key) => self.announce_ref(key),
             Subject::RefLock(key) => match change {
-                Change::Create => drop(self.visit.with(|draft| Some(draft.before(&key, None, Threat::None)))),
+                Change::Create => drop(self.visit.with(|step| Some(step.before(&key, None, Threat::None)))),
                 Change::Remove | Change::MoveOut => self.keys.push(key),
                 _ => {}
             },
             Subject::Values(read) => self.snapshot = read(&self.historian.values).ok().map(|before| (read, before)),
-            Subject::NotKept(folder) => self.visit.with(|draft| draft.pass_over(&folder)),
+            Subject::NotKept(folder) => self.visit.with(|step| step.pass_over(&folder)),
             Subject::Nothing => {}
         }
     }
 
     pub fn announce_ref(&mut self, key: Key) {
-        self.visit.with(|draft| drop(draft.before(&key, None, Threat::None)));
+        self.visit.with(|step| drop(step.before(&key, None, Threat::None)));
         self.keys.push(key);
     }
 
     fn announce_file(&mut self, key: Key, at: &Located, change: Change, threat: Threat) {
-        let (history, keys) = (self.historian.history(), &mut self.keys);
-        self.is_a_file = self.visit.with(|draft| {
-            let is_a_cache = |draft: &mut Draft| match change {
-                Change::MakeDir => draft.has_a_caches_name(&key) && draft.is_cache(&key),
-                Change::RemoveDir => draft.is_cache(&key),
-                _ => false,
-            };
-            if !draft.records(&key) {
-                return false;
-            } else if is_a_cache(draft) {
-                draft.pass_over(key.path());
+        let (history, keys, is_stray) = (self.historian.history(), &mut self.keys, self.is_stray);
+        self.is_a_file = self.visit.with(|step| {
+            if !step.records(&key) {
                 return false;
             }
             // By main's path, a change first makes the folders that only main has.
             let above = std::iter::successors(key.parent().filter(|_| at.route.lower.is_some()), Key::parent);
             for dir in above.take_while(|dir| history.look(dir) == State::Absent) {
-                draft.before(&dir, None, Threat::None);
+                step.before(&dir, None, Threat::None);
                 keys.push(dir);
             }
-            let seen = at.route.lower.is_none().then(|| State::of(at.stat.as_ref())).flatten();
+            let seen = if at.route.lower.is_none() { State::of(at.stat.as_ref()) } else { None };
             // A file with other names is first parted from them, and its old self then leaves the worktree.
             let is_shared = at.stat.is_some_and(|stat| stat.is_file() && stat.links > 1) && change != Change::MoveOut;
-            draft.before(&key, seen, if threat == Threat::None && is_shared { Threat::Overwrite } else { threat });
-            if key.path().ends_with(".gitignore") {
-                draft.look_again_for_caches();
+            if is_stray && threat != Threat::None {
+                step.mark_version(&key);
             }
+            step.before(&key, seen, if threat == Threat::None && is_shared { Threat::Overwrite } else { threat });
             keys.push(key);
             true
         });
@@ -225,66 +235,41 @@ impl Pending<'_> {
 
     /// `replaced` is what becomes of the destination's old content.
     pub fn announce_move(&mut self, from: &Located, to: &Located, replaced: Threat) {
-        let key =
-            |at, change| if let Subject::File(key) = self.historian.subject(at, change) { Some(key) } else { None };
+        let key = |at, change| match self.historian.subject(at, change) {
+            Subject::File(key) => Some(key),
+            _ => None,
+        };
         let (source, destination) = (key(from, Change::MoveOut), key(to, Change::MoveIn));
         self.announce(to, Change::MoveIn, replaced);
-        let destination = destination.filter(|_| self.is_a_file);
-        self.arrivals.extend(destination.clone().filter(|_| from.is_dir()));
-        let Some(source) = source else { return self.announce(from, Change::MoveOut, Threat::None) };
-        let (history, keys, caches) = (self.historian.history(), &mut self.keys, &mut self.caches);
-        self.visit.with(|draft| {
-            let mut moving = vec![(source, destination)];
-            while let Some((source, destination)) = moving.pop() {
-                if !draft.records(&source) {
-                    continue;
-                }
-                let destination = destination.filter(|key| draft.records(key));
-                let state =
-                    draft.before(&source, None, if destination.is_some() { Threat::None } else { Threat::Overwrite });
-                match state {
-                    State::Dir { id, .. } if draft.is_cache(&source) => {
-                        draft.make_opaque(&source);
-                        caches.push(id);
-                        destination.is_none().then(|| draft.pass_over(source.path()));
-                    }
-                    State::Dir { .. } => {
-                        let inside = |name| (source.join(&name), destination.as_ref().map(|dir| dir.join(&name)));
-                        moving.extend(history.names_in(&source).into_iter().map(inside));
-                    }
-                    _ => {}
-                }
-                keys.push(source);
-            }
-        });
-    }
-
-    /// Called once a rename has worked. All that lies in a folder that it moved is new at its path.
-    pub fn moved(&mut self) {
-        let (history, keys, caches) = (self.historian.history(), &mut self.keys, &self.caches);
-        let mut folders = std::mem::take(&mut self.arrivals);
-        if folders.is_empty() {
+        let recorded_destination = destination.as_ref().filter(|_| self.is_a_file);
+        let threat = self.visit.with(|step| Some(step.threat_of_moving(recorded_destination)));
+        self.announce(from, Change::MoveOut, threat.unwrap_or(Threat::None));
+        if !from.is_dir() {
             return;
         }
-        self.visit.with(|draft| {
-            while let Some(key) = folders.pop() {
-                let State::Dir { id, .. } = history.look(&key) else { continue };
-                if caches.contains(&id) {
-                    draft.before(&key, None, Threat::None);
-                    draft.after(&key, None);
-                    draft.make_opaque(&key);
-                    continue;
-                }
-                for inner in history.names_in(&key).iter().map(|name| key.join(name)) {
-                    if draft.records(&inner) {
-                        draft.before_arrival(&inner);
-                        keys.push(inner.clone());
-                        folders.push(inner);
-                    }
+        match (source.filter(|_| self.is_a_file), destination) {
+            (source, Some(destination)) => self.moving.push((source, destination)),
+            (Some(source), None) => self.visit.with(|step| step.before_leaving(&source)),
+            (None, None) => {}
+        }
+    }
+
+    /// Called once a rename has worked.
+    pub fn moved(&mut self) {
+        match &self.moving[..] {
+            [] => {}
+            [(Some(one), other), (Some(_), _)] => self.visit.with(|step| step.folders_exchanged(one, other)),
+            moves => {
+                for (from, to) in moves {
+                    self.visit.with(|step| step.folder_moved(from.as_ref(), to));
                 }
             }
-            draft.look_again_for_caches();
-        });
+        }
+    }
+
+    /// What the path holds now is kept, even if the same command goes on to destroy it.
+    pub fn keep_version(&self, at: &Located) {
+        self.visit.with(|step| step.mark_version(&Key::new(Area::Worktree, &at.route.rel)));
     }
 
     /// For a change that opens the file.
@@ -300,12 +285,16 @@ impl Drop for Pending<'_> {
         if self.keys.is_empty() && compared.is_none() {
             return;
         }
-        self.visit.with(|draft| {
-            self.keys.iter().for_each(|key| draft.after(key, None));
+        self.visit.with(|step| {
+            for key in &self.keys {
+                step.after(key, None);
+            }
             let Some((before, after)) = compared else { return };
             for key in before.keys().chain(after.keys().filter(|key| !before.contains_key(key))) {
                 let [old, new] = [&before, &after].map(|values| values.get(key).cloned().unwrap_or(State::Absent));
-                (old != new).then(|| draft.note_change(key, old, new));
+                if old != new {
+                    step.note_change(key, old, new);
+                }
             }
         });
     }

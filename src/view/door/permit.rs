@@ -2,6 +2,7 @@
 
 use super::historian::{Pending, Writing};
 use super::recorder::{Recorder, Ruling};
+use crate::audit::Op;
 use crate::policy::{Change, Decision, Zone};
 use crate::sys::RootedPath;
 use crate::view::route::Located;
@@ -50,6 +51,9 @@ pub enum Effect {
 impl Permit<'_> {
     pub fn apply<T>(self, change: impl FnOnce(&Access, &mut Located) -> io::Result<T>) -> io::Result<T> {
         let done = change(&Access(()), self.at)?;
+        if let Some(pending) = self.pending.as_ref().filter(|_| self.ruling.op == Op::Link && self.ruling.is_stray()) {
+            pending.keep_version(self.at);
+        }
         self.recorder.after(&self.ruling, self.at, self.change);
         Ok(done)
     }
@@ -90,8 +94,13 @@ impl RenamePermit<'_> {
         mut self, rename: impl FnOnce(&Access, &mut Located, &mut Located) -> io::Result<()>,
     ) -> io::Result<()> {
         rename(&Access(()), self.from, self.to)?;
-        self.pending.iter_mut().for_each(Pending::moved);
-        self.recorder.after_rename(&self.ruling, &self.arrival, self.from, self.to);
+        if let Some(pending) = &mut self.pending {
+            pending.moved();
+            if self.arrival.is_stray() {
+                pending.keep_version(self.to);
+            }
+        }
+        self.recorder.after_rename(&self.ruling, self.from, self.to);
         Ok(())
     }
 }
@@ -162,6 +171,9 @@ impl WritePermit {
     /// `at` is where the file lies now, since it may have been renamed while it was open.
     pub fn close(&self, at: &Located) {
         if self.dirty.swap(false, Relaxed) {
+            if let Some(writing) = self.writing.as_ref().filter(|_| self.ruling.is_stray()) {
+                writing.keep_version(at);
+            }
             self.recorder.closed(&self.ruling, at);
         }
     }

@@ -2,12 +2,9 @@
 
 use super::Judge;
 use super::historian::{Historian, Pending};
-use crate::audit::saved::{self, Saved};
 use crate::audit::{Event, Op, Writer};
 use crate::history::record::Author;
-use crate::inherit::has_dependency_name;
 use crate::policy::{Change, Decision, Verdict, Zone};
-use crate::sys::{Stat, optional};
 use crate::view::git::Bookkeeper;
 use crate::view::route::Located;
 use std::io;
@@ -45,10 +42,16 @@ pub struct Ruling {
     pub step: Option<u64>,
 }
 
+impl Ruling {
+    /// Whether it is a write by main's path that raises an alarm.
+    pub(super) fn is_stray(&self) -> bool {
+        self.verdict.decision == Decision::Redirected && !self.routine
+    }
+}
+
 pub struct Recorder {
     worker: String,
     log: Arc<Writer>,
-    saved: Saved,
     git: Arc<Bookkeeper>,
     judge: Arc<Judge>,
     pub(super) historian: Option<Historian>,
@@ -56,17 +59,16 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(
-        worker: String, log: Arc<Writer>, saved: Saved, git: Arc<Bookkeeper>, judge: Arc<Judge>,
-        historian: Option<Historian>,
+        worker: String, log: Arc<Writer>, git: Arc<Bookkeeper>, judge: Arc<Judge>, historian: Option<Historian>,
     ) -> Self {
-        Self { worker, log, saved, git, judge, historian }
+        Self { worker, log, git, judge, historian }
     }
 
     /// Gives a change its step, unless neither the log nor the history has any use for it.
     pub(super) fn begin(&self, ruling: &mut Ruling, ends: &[(&Located, Change)]) -> Option<Pending<'_>> {
         let historian = self.historian.as_ref()?;
         let is_wanted = !ruling.quiet || ends.iter().any(|(at, change)| historian.cares_for(at, *change));
-        let pending = historian.begin(ruling.author.as_ref().filter(|_| is_wanted)?)?;
+        let mut pending = historian.begin(ruling.author.as_ref().filter(|_| is_wanted)?)?;
         ruling.step = Some(pending.step());
         if ruling.verdict.decision.is_escape() && !ruling.routine {
             pending.note_escape();
@@ -81,16 +83,7 @@ impl Recorder {
     }
 
     /// A failure stops the change.
-    pub(super) fn before(&self, ruling: &Ruling, at: &Located, change: Change) -> io::Result<()> {
-        let destroys = matches!(change, Change::Remove | Change::MoveIn) || ruling.op == Op::Write;
-        let is_own_scratch = || ruling.routine && self.judge.maker(at) == Some(ruling.pid);
-        if destroys && ruling.verdict.decision == Decision::Redirected && !is_own_scratch() {
-            // It may be the only copy. What git ignores may go all the same, since that is how a full disk is cleared.
-            self.save(at).or_else(|error| if ruling.routine { Ok(()) } else { Err(error) })?;
-        }
-        if destroys && at.route.zone == Zone::InheritedAtMain && !at.route.rel.ancestors().any(has_dependency_name) {
-            let _ = self.save(at);
-        }
+    pub(super) fn before(&self, at: &Located, change: Change) -> io::Result<()> {
         self.git.before(&at.route, change)
     }
 
@@ -107,22 +100,17 @@ impl Recorder {
         if is_own_file && ruling.verdict.decision == Decision::Redirected {
             self.log.note_removal();
         }
-        if ruling.op == Op::Link {
-            self.save_if_strayed(ruling, at);
-        }
         if matches!(change, Change::Create | Change::Remove | Change::MakeDir) {
             self.git.after(ruling.thread, &at.route, change);
         }
     }
 
-    /// `arrival` is the ruling on the destination alone.
-    pub(super) fn after_rename(&self, ruling: &Ruling, arrival: &Ruling, from: &Located, to: &Located) {
+    pub(super) fn after_rename(&self, ruling: &Ruling, from: &Located, to: &Located) {
         // Moving a file does not make it the process's own: an agent could else remove it as its temporary file.
         if self.judge.maker(from).is_some_and(|maker| to.route.zone != Zone::Main || maker == ruling.pid) {
             self.judge.note_maker(to, ruling.pid);
         }
         self.log(ruling);
-        self.save_if_strayed(arrival, to);
         // Git renames a lock onto the file that it guards, so that file's records come before the lock's release.
         self.git.after(ruling.thread, &to.route, Change::MoveIn);
         self.git.after(ruling.thread, &from.route, Change::MoveOut);
@@ -134,7 +122,6 @@ impl Recorder {
 
     /// Called when a file that was written is closed.
     pub(super) fn closed(&self, ruling: &Ruling, at: &Located) {
-        self.save_if_strayed(ruling, at);
         self.git.after(ruling.thread, &at.route, Change::Edit);
     }
 
@@ -146,22 +133,5 @@ impl Recorder {
             let (pid, process, routine) = (ruling.pid, ruling.process.as_str().into(), ruling.routine);
             self.log.record(&Event { pid, process, routine, step: ruling.step, ..event });
         }
-    }
-
-    /// An agent that takes its redirected write for a mistake may undo it next, so what it left is saved too.
-    fn save_if_strayed(&self, ruling: &Ruling, at: &Located) {
-        if ruling.verdict.decision == Decision::Redirected && !ruling.routine {
-            // The write has happened and its content is in the worktree, so a failure loses nothing yet.
-            let _ = self.save(at);
-        }
-    }
-
-    /// Keeps a worktree file's content for `restore`.
-    fn save(&self, at: &Located) -> io::Result<()> {
-        let fits = |stat: &Stat| at.in_upper && stat.is_file() && (1..=saved::LARGEST_FILE).contains(&stat.size);
-        let Some(stat) = at.stat.filter(fits) else { return Ok(()) };
-        let Some(content) = optional(at.route.upper.read())? else { return Ok(()) };
-        let kept = self.saved.keep(&at.route.rel, &content, stat.mode);
-        kept.inspect_err(|error| tracing::warn!("cannot save {}: {error}", at.path.display()))
     }
 }

@@ -8,6 +8,7 @@ use crate::error::Result;
 use crate::inherit::Inheritor;
 use crate::policy::Settings;
 use crate::repo::ignored::{Ignored, literal_line};
+use crate::repo::records::WORKERS;
 use crate::repo::{Repo, Worktree};
 use crate::sys::{ReadPath, RootedPath, files, optional};
 use crate::view::layer::Layer;
@@ -38,6 +39,8 @@ pub struct MadeWorktrees {
     settings: Settings,
     admins: RootedPath,
     private_admins: RootedPath,
+    workers: RootedPath,
+    /// The name of the notes' folder, among the records of the worktree that was made.
     notes: PathBuf,
     known: Memo<(), Vec<Made>>,
 }
@@ -50,7 +53,8 @@ impl MadeWorktrees {
             settings: settings.clone(),
             admins: shared.join("worktrees"),
             private_admins: layer.git.join("worktrees"),
-            notes: format!("treeguard/{MADE_BY}{}", layer.id).into(),
+            workers: shared.join(WORKERS),
+            notes: format!("{MADE_BY}{}", layer.id).into(),
             known: Memo::default(),
         }
     }
@@ -71,7 +75,10 @@ impl MadeWorktrees {
     }
 
     fn writable_note(&self, admin: &OsStr, name: &str) -> RootedPath {
-        self.admins.join(admin).join(&self.notes).join(name)
+        // The records get their symlink when a command first treats the worktree as a worker.
+        let link = self.admins.join(admin).join("treeguard");
+        let linked = link.read_link().ok().and_then(|target| Some(self.workers.join(target.file_name()?)));
+        linked.unwrap_or(link).join(&self.notes).join(name)
     }
 
     pub fn all(&self) -> Arc<Vec<Made>> {
@@ -167,7 +174,11 @@ impl MadeWorktrees {
         self.stop_ignoring(admin)?;
         self.private_admins.make_dirs(0o755)?;
         real.rename(&private, RenameFlags::NOREPLACE)?;
-        private.join(&self.notes).join("gitdir").rename(&private.join("gitdir"), RenameFlags::empty())?;
+        private
+            .join("treeguard")
+            .join(&self.notes)
+            .join("gitdir")
+            .rename(&private.join("gitdir"), RenameFlags::empty())?;
         self.forget();
         private.join("treeguard").remove_all()
     }

@@ -2,6 +2,7 @@
 
 use crate::error::{Context, Error, Result};
 use crate::repo::Worktree;
+use crate::repo::records::GUARD_LOCK;
 use crate::sys::files;
 use std::fs::File;
 use std::time::{Duration, Instant};
@@ -19,7 +20,7 @@ impl WriterLock {
     }
 
     pub fn take_within(worktree: &Worktree, timeout: Duration) -> Result<Self> {
-        let file = files::append_to(&worktree.make_state_dir()?.join("guard.lock"));
+        let file = files::append_to(&worktree.make_state_dir()?.join(GUARD_LOCK));
         let (file, deadline) = (file.context("cannot write in the git folder")?, Instant::now() + timeout);
         while file.try_lock().is_err() {
             if Instant::now() > deadline {
@@ -28,6 +29,8 @@ impl WriterLock {
             }
             std::thread::sleep(Duration::from_millis(1));
         }
+        // No guard of an earlier release can be using the records now.
+        crate::history::upgrade::of_worktree(worktree)?;
         Ok(Self { _file: file })
     }
 }

@@ -78,10 +78,10 @@ impl Layer {
     /// The layer as it is now, for a command that only looks. Nothing is made, and its journals refuse changes.
     pub fn read(worktree: &Worktree) -> Result<Self> {
         let dir = Self::dir(worktree);
-        let root = RootedPath::root(&worktree.admin).context(cannot_open(&dir))?;
+        let records = Some(worktree.state_dir()).filter(|records| records.is_dir());
+        let root = RootedPath::root(records.as_ref().unwrap_or(&worktree.admin)).context(cannot_open(&dir))?;
         let format = if dir.join("format").exists() { read_format(&dir) } else { Ok((FORMAT, String::new())) };
-        let within = files::within(&dir, &worktree.admin).unwrap_or(&dir);
-        Self::load(&root.join(within), format.context(cannot_open(&dir))?, Journal::read)
+        Self::load(&root.join("layer"), format.context(cannot_open(&dir))?, Journal::read)
     }
 
     fn load(root: &RootedPath, (format, id): (u32, String), open: fn(PathBuf) -> io::Result<Journal>) -> Result<Self> {

@@ -4,10 +4,12 @@
 
 use super::{FORMAT, Journal, Layer, WriterLock};
 use crate::error::{Context, Result};
+use crate::history::record::{OwnStep, Threat};
+use crate::history::{Area, History, Key, Kind};
 use crate::inherit::{Inheritor, Reporter};
+use crate::policy::Settings;
 use crate::repo::{Repo, Worktree};
-use crate::sys::{RootedPath, copy, files};
-use rustix::fs::RenameFlags;
+use crate::sys::{RootedPath, files};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -28,10 +30,11 @@ pub fn upgrade(
 
     for root in &claimed {
         if top.join(root).exists() && !inheritor.record().covers(root) {
-            let kept = displace(repo, &layer, &top, root).context(&step)?;
-            let (root, kept) = (root.display(), kept.display());
-            reporter
-                .notice(&format!("{root} is now what the worker saw; the one that lay on the disk is kept in {kept}"));
+            displace(repo, worktree, root).context(&step)?;
+            let root = root.display();
+            reporter.notice(&format!(
+                "{root} is now what the worker saw; `treeguard history` has the step that replaced the one on the disk"
+            ));
         }
         inheritor.inherit(root)?;
         inheritor.claim(root)?;
@@ -53,10 +56,12 @@ pub fn upgrade(
     tidy().context(&step)
 }
 
-/// Moves what the layer hid to a folder that outlives the worktree.
-fn displace(repo: &Repo, layer: &Layer, top: &RootedPath, root: &Path) -> io::Result<PathBuf> {
-    repo.make_state_dir()?;
-    let kept = RootedPath::root(&repo.state_dir())?.join("displaced").join(&layer.id).join(root);
-    kept.parent().iter().try_for_each(|dir| dir.make_dirs(0o700))?;
-    copy::relocate(&top.join(root), &kept, RenameFlags::NOREPLACE).map(|()| kept.path())
+/// Removes what the layer hid, as a step.
+fn displace(repo: &Repo, worktree: &Worktree, root: &Path) -> io::Result<()> {
+    let history = History::of_files(repo, worktree, &Settings::default())?;
+    let mut step = OwnStep::begin(&history, Kind::Background, "treeguard: upgrade the private layer".into())?;
+    let removed = step
+        .keep(history.tree(&Key::new(Area::Worktree, root)), Threat::Unlink)
+        .and_then(|()| files::remove_tree(&worktree.path.join(root)));
+    step.finish().and(removed)
 }

@@ -4,7 +4,7 @@ use super::state::{Duty, Guard, Start};
 use super::{linger, warnings};
 use crate::audit::checkouts;
 use crate::error::{Context, Error, Result};
-use crate::history::{Budget, Store};
+use crate::history::{Budget, Store, objects, removed};
 use crate::policy::{self, DotGit, Settings};
 use crate::repo::{Place, Worktree};
 use crate::sys::raw::Signals;
@@ -41,7 +41,7 @@ pub fn start(
     let worker = request.options.id.clone().or(request.fallback_id).unwrap_or_else(|| given_name(&worktree));
     // The disk may be full of this very worker's history.
     note_start(&worktree, &worker).or_else(|_| {
-        let _ = Store::of(&repo, &worktree).and_then(|store| Budget::of(&settings).enforce(&store));
+        let _ = Store::of(&worktree).and_then(|store| Budget::of(&settings).enforce(&store));
         note_start(&worktree, &worker)
     })?;
 
@@ -78,8 +78,7 @@ pub fn start(
         }
     }
     mounts.helper().run(&Step::AnswerFor(worktree, device))?;
-    let repo = server.tree().repo().clone();
-    let _ = std::thread::Builder::new().spawn(move || Store::delete_orphans(&repo));
+    tidy_in_the_background(server.tree());
     let duty = Duty {
         mounts,
         members,
@@ -91,6 +90,19 @@ pub fn start(
         _layer: lock,
     };
     Ok((Guard::new(server, Start { socket, device, umask, linger, policy, warnings }, news, duty), listener, session))
+}
+
+/// Notes what is checked out, for the day when the worktree has gone, and deletes the records that have expired.
+fn tidy_in_the_background(tree: &Tree) {
+    let (repo, days) = (tree.repo().clone(), tree.settings().history_days);
+    let history = tree.tracker().map(|tracker| tracker.history().clone());
+    let tidy = move || {
+        if let Some(history) = history {
+            objects::note_head(&history)?;
+        }
+        removed::expired(&repo, days)?.iter().try_for_each(|worktree| removed::delete(&repo, worktree))
+    };
+    let _ = std::thread::Builder::new().spawn(move || tidy().inspect_err(|error| tracing::warn!("{error}")));
 }
 
 /// The guard opens a descriptor for each one inside, and writes for all the processes there.

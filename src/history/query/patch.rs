@@ -1,9 +1,10 @@
 //! What steps changed in the worktree's files, as a patch. The two trees exist only in memory.
 
-use super::content::Content;
-use super::state::{Area, State};
-use super::step::Step;
+use super::finder::Finder;
+use super::net::net_changes;
 use crate::error::{Context, Result};
+use crate::history::state::{Area, State};
+use crate::history::step::Step;
 use crate::policy::Hidden;
 use crate::sys::files;
 use git2::{Diff, DiffFormat, DiffOptions, DiffStatsFormat, Index, IndexEntry, IndexTime, Odb, Repository};
@@ -30,23 +31,22 @@ pub struct Patch {
 }
 
 impl Patch {
-    pub fn of(content: &Content, steps: &[&Step], paths: &[PathBuf], hidden: &Hidden, form: Form) -> Result<Self> {
-        Self::make(content, steps, paths, hidden, form).context("cannot make the patch")
+    pub fn of(finder: &Finder, steps: &[&Step], paths: &[PathBuf], hidden: &Hidden, form: Form) -> Result<Self> {
+        Self::make(finder, steps, paths, hidden, form).context("cannot make the patch")
     }
 
     fn make(
-        content: &Content, steps: &[&Step], paths: &[PathBuf], hidden: &Hidden, form: Form,
+        finder: &Finder, steps: &[&Step], paths: &[PathBuf], hidden: &Hidden, form: Form,
     ) -> std::result::Result<Self, git2::Error> {
         let odb = Odb::new()?;
         odb.add_new_mempack_backend(1)?;
         let (repo, mut sides, mut patch) =
             (Repository::from_odb(odb)?, [Index::new()?, Index::new()?], Self::default());
-        for (key, chain) in Step::chains(steps, paths)
-            .into_iter()
-            .filter(|(key, _)| key.area() == Area::Worktree && !hidden.covers(key.path()))
-        {
-            let (Some(first), Some(last)) = (chain.first(), chain.last()) else { continue };
-            let [Some(old), Some(new)] = [&first.before, &last.after].map(|state| as_blob(content, state)) else {
+        for (key, states) in net_changes(steps, paths) {
+            if key.area() != Area::Worktree || hidden.covers(key.path()) {
+                continue;
+            }
+            let [Some(old), Some(new)] = states.map(|state| as_blob(finder, state)) else {
                 patch.left_out.push(key.path().to_owned());
                 continue;
             };
@@ -85,10 +85,10 @@ impl Patch {
 }
 
 /// Git's mode and the content, if git would have an entry for it. The outer `None` means that it cannot be shown.
-fn as_blob(content: &Content, state: &State) -> Option<Option<(u32, Vec<u8>)>> {
+fn as_blob(finder: &Finder, state: &State) -> Option<Option<(u32, Vec<u8>)>> {
     Some(match state {
         State::File(file) if file.stamp.size() > LARGEST_FILE => return None,
-        State::File(file) => Some((if file.mode & 0o100 == 0 { 0o100644 } else { 0o100755 }, content.read(file)?)),
+        State::File(file) => Some((if file.mode & 0o100 == 0 { 0o100644 } else { 0o100755 }, finder.bytes(file)?)),
         State::Link(target) => Some((0o120000, target.bytes().to_vec())),
         State::Unknown => return None,
         _ => None,

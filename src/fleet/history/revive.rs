@@ -1,0 +1,285 @@
+//! Brings a worker back whose worktree has gone, however that went.
+//!
+//! Git makes an empty worktree, which takes over the records. Then come the files of its git folder, what its index has,
+//! the inherited files, and last each file as the history last saw it. A return that is killed goes on at the next `undo`.
+
+use super::dependencies;
+use super::report::{BroughtBack, Changes, Undone};
+use crate::error::{Context, Error, Result};
+use crate::fleet::bases::Bases;
+use crate::fleet::git::{self, Start, commit_of};
+use crate::fleet::locks::{Lock, Locks};
+use crate::fleet::{Fleet, Worker, describe};
+use crate::history::query::{Finder, Seen, all_steps, last_seen, unrecorded_commits, whole_worktree};
+use crate::history::removed::{self, Removal};
+use crate::history::undo::{Plan, Undoer};
+use crate::history::{Area, Head, History, Key, Kind, State, Step, Store, Text, objects};
+use crate::repo::generated::Generated;
+use crate::repo::{Git, ObjectId, RefName, Worktree};
+use crate::sys::files;
+use crate::view::WriterLock;
+use crate::workspace::{self, Control, IfBusy, Timeline, port};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Where the worker is to come back.
+struct Site {
+    name: String,
+    path: PathBuf,
+    branch: Option<String>,
+    commit: ObjectId,
+}
+
+pub fn is_due(worker: &Worker) -> bool {
+    !worker.is_present() || Store::of(&worker.worktree).is_ok_and(|store| removed::is_returning(&store))
+}
+
+pub fn revive(fleet: &Fleet, worker: &Worker, dry_run: bool) -> Result<Undone> {
+    let _locked = Locks::new(fleet).acquire(Lock::Worker(worker))?;
+    if worker.worktree.is_removed() && !fleet.removed_workers()?.iter().any(|(it, _)| it.worktree == worker.worktree) {
+        return Err(Error::refusal(format!("{} has just been brought back", worker.name)));
+    }
+    // A guard that has not noticed the loss of its worktree may have steps to seal.
+    Control::of(&worker.worktree).unmount(IfBusy::CutOff)?;
+    drop(WriterLock::take(&worker.worktree)?);
+    let timeline = Timeline::open(fleet.repo(), &worker.worktree)?;
+    timeline.settle(&[])?;
+    let store = &timeline.history().store;
+    let steps = all_steps(store).context("cannot read the history")?;
+    let site = Site::find(fleet, worker, store, &steps)?;
+    let brought_back = Some(BroughtBack { worktree: site.path.clone(), branch: site.branch.clone() });
+    let mut undone = Undone { worker: site.name.clone(), dry_run, brought_back, ..Undone::default() };
+    if dry_run {
+        return Ok(undone);
+    }
+
+    removed::begin_return(store).context("cannot write the history")?;
+    let worktree = if worker.worktree.is_removed() { site.add_worktree(fleet, worker)? } else { link_again(worker)? };
+    let timeline = Timeline::open(fleet.repo(), &worktree)?;
+    let filling = Filling::new(fleet, &timeline, &steps, &site.commit)?;
+    filling.fill(&mut undone).map_err(|error| error.hint("nothing is lost; mend that, and run this command again"))?;
+    port::give_up_if_taken(&worktree);
+    removed::has_returned(store).context("cannot write the history")?;
+    objects::note_head(timeline.history())?;
+    Ok(undone)
+}
+
+/// For a worktree that git still lists.
+fn link_again(Worker { worktree, .. }: &Worker) -> Result<Worktree> {
+    let (link, step) = (worktree.path.join(".git"), format!("cannot make {}", worktree.path.display()));
+    if !link.exists() {
+        if !files::children(&worktree.path).is_ok_and(|all| all.is_empty()) {
+            return Err(Error::refusal(format!(
+                "{} holds files, but is no worktree any more",
+                worktree.path.display()
+            ))
+            .hint("run `git worktree repair` in the main checkout, or move that folder aside"));
+        }
+        fs::create_dir_all(&worktree.path).context(&step)?;
+        fs::write(link, [b"gitdir: ", files::bytes(&worktree.admin), b"\n"].concat()).context(&step)?;
+    }
+    Ok(worktree.clone())
+}
+
+impl Site {
+    /// Another worker may have taken its name, its path or its branch. It then gets the same with its ID added.
+    fn find(fleet: &Fleet, worker: &Worker, store: &Store, steps: &[Step]) -> Result<Self> {
+        let (name, path) = (worker.name.clone(), worker.worktree.path.clone());
+        if !worker.worktree.is_removed() {
+            let no_commit = || Error::refusal(format!("{name} has no commit to come back to"));
+            let commit = commit_of(worker.git(), "HEAD")?.ok_or_else(no_commit)?;
+            return Ok(Self { name, path, branch: worker.branch(), commit });
+        }
+        let id = worker.worktree.id().unwrap_or_default();
+        let others = fleet.workers()?;
+        let is_empty = files::children(&path).is_ok_and(|all| all.is_empty()) && !path.is_file();
+        let is_taken = !is_empty || others.iter().any(|other| other.name == name || other.worktree.path == path);
+        let (branch, commit) = last_head(fleet, worker, store, steps)?;
+        let mut site = Self { name, path, branch, commit };
+        if is_taken {
+            site.name = format!("{}-{id}", site.name);
+            site.path = site.path.with_file_name(describe::slug(&worker.worktree.folder_name()) + "-" + &id);
+        }
+        if let Some(branch) = &site.branch {
+            let bases = Bases::new(fleet);
+            match bases.tip_of(branch)? {
+                None => {}
+                Some(tip) if fleet.checkout_of(branch)?.is_none() && bases.holds(&tip, &site.commit)? => {
+                    site.commit = tip
+                }
+                Some(_) => site.branch = Some(format!("{branch}-{id}")),
+            }
+        }
+        Ok(site)
+    }
+
+    fn add_worktree(&self, fleet: &Fleet, worker: &Worker) -> Result<Worktree> {
+        let _list = Locks::new(fleet).acquire(Lock::WorktreeList)?;
+        if let Some(branch) = &self.branch
+            && Bases::new(fleet).tip_of(branch)?.is_none()
+        {
+            let create = ["update-ref", "--create-reflog", "-m", "treeguard undo", &format!("refs/heads/{branch}")];
+            fleet.git().shielded().args(create).args([self.commit.as_str(), ""]).run()?;
+        }
+        let worktree =
+            git::add_worktree(fleet.repo(), &self.path, Start::Empty(self.branch.as_deref().unwrap_or(&self.commit)))?;
+        worktree.take_records_of(&worker.worktree).context("cannot write in the git folder")?;
+        if self.name != worker.name {
+            workspace::rename(&worktree, &self.name)?;
+        }
+        Ok(worktree)
+    }
+}
+
+/// The branch and the commit that were last checked out. The records of earlier releases may have neither.
+fn last_head(fleet: &Fleet, worker: &Worker, store: &Store, steps: &[Step]) -> Result<(Option<String>, ObjectId)> {
+    let in_steps = || steps.iter().rev().find_map(|step| Some(step.heads.as_ref()?.after.clone()));
+    let head = objects::last_head(store).or_else(in_steps);
+    let branch = match &head {
+        Some(Head { branch: Some(name), .. }) => {
+            RefName::new(name.bytes()).short_branch().map(|name| String::from_utf8_lossy(name).into_owned())
+        }
+        Some(_) => None,
+        None => Some(worker.name.clone()).filter(|name| git::is_branch_name(name)),
+    };
+    let noted = head.and_then(|head| head.commit_id()).map(|commit| commit.to_string());
+    let saved = Removal::of(store).and_then(|removal| removal.saved);
+    let tip = branch.iter().map(|branch| format!("refs/heads/{branch}"));
+    for name in noted.into_iter().chain(saved).chain(tip) {
+        if let Some(commit) = commit_of(fleet.git(), &name)? {
+            return Ok((branch, commit));
+        }
+    }
+    fleet.user().warn(&format!("the last commit of {} is not known, so it comes back on main's", worker.name));
+    let commit = commit_of(fleet.git(), "HEAD")?.ok_or_else(|| Error::new("the repository has no commit"))?;
+    Ok((branch, commit))
+}
+
+/// Gives an empty worktree its files.
+struct Filling<'a> {
+    fleet: &'a Fleet<'a>,
+    timeline: &'a Timeline,
+    undoer: Undoer<'a>,
+    steps: &'a [Step],
+    finder: Finder<'a>,
+    seen: BTreeMap<Key, Seen>,
+    /// The files that a commit has changed since they were last seen, which was made outside the guard.
+    outdated: BTreeMap<Key, Seen>,
+}
+
+impl<'a> Filling<'a> {
+    fn new(fleet: &'a Fleet<'a>, timeline: &'a Timeline, steps: &'a [Step], commit: &ObjectId) -> Result<Self> {
+        let (mut seen, mut outdated) = (last_seen(steps), BTreeMap::new());
+        for (commits, time) in unrecorded_commits(steps, &Text::new(commit.as_bytes())) {
+            let [from, to] = commits.map(|commit| String::from_utf8_lossy(commit.bytes()));
+            // A commit that git has dropped cannot be compared, and the history is then the better witness.
+            for path in git::differences(fleet.git(), &from, &to, &[]).unwrap_or_default() {
+                let key = Key::new(Area::Worktree, &path);
+                if seen.get(&key).is_some_and(|seen| seen.time < time) {
+                    outdated.extend(seen.remove_entry(&key));
+                }
+            }
+            seen.retain(|key, seen| {
+                key.area() != Area::GitDir || seen.time >= time || key.shown().starts_with(".git/modules")
+            });
+        }
+        let (undoer, finder) = (timeline.undoer()?, Finder::new(timeline.history(), steps));
+        undoer.roll_back()?;
+        Ok(Self { fleet, timeline, undoer, steps, finder, seen, outdated })
+    }
+
+    fn history(&self) -> &'a History {
+        self.timeline.history()
+    }
+
+    fn fill(&self, undone: &mut Undone) -> Result<()> {
+        let history = self.history();
+        let git = || Git::at(&history.worktree.path).args(["-c", "core.hooksPath=/dev/null"]);
+        if !history.path(&Key::own_index()).exists() {
+            self.fill_git_folder(undone)?;
+        }
+        if !history.path(&Key::own_index()).exists() || git().arg("ls-files").run().is_err() {
+            let _ = history.path(&Key::own_index()).unlink();
+            git().args(["read-tree", "HEAD"]).run()?;
+        }
+        {
+            let _busy = self.fleet.user().busy(&format!("checking out {}", undone.worker));
+            git().args(["checkout-index", "--all", "--force", "--index"]).run()?;
+        }
+        // Entries that the history has whole need no copy of main's.
+        let mut roots = dependencies::missing(history, &[Path::new("")])?;
+        roots.retain(|root| self.seen.get(&Key::new(Area::Worktree, root)).is_none_or(|seen| seen.state.is_dir()));
+        dependencies::inherit_again(self.fleet, self.timeline, &roots)?;
+        undone.inherited = roots;
+
+        let plan = Plan::to_reach(&self.finder, self.goals_in_worktree())?;
+        undone.changes = Changes::of(plan.effects());
+        undone.not_kept.extend(plan.lost.iter().map(Key::shown));
+        self.apply(&plan)?;
+        self.advise(undone);
+        Ok(())
+    }
+
+    /// Without them the worker has lost only what it had staged, and a merge or rebase that was under way.
+    fn fill_git_folder(&self, undone: &mut Undone) -> Result<()> {
+        let own = self.seen.iter().filter(|(key, _)| key.within(&Key::in_own_git_dir("")).is_some_and(|rel| rel != ""));
+        let mut goals = Vec::from_iter(own.map(|(key, seen)| (key.clone(), seen.state.clone(), false)));
+        let mut plan = Plan::to_reach(&self.finder, goals.clone())?;
+        if self.apply(&plan).is_err() {
+            goals.retain(|(key, ..)| *key != Key::own_index());
+            plan = Plan::to_reach(&self.finder, goals)?;
+            plan.lost.insert(Key::own_index());
+            self.apply(&plan)?;
+        }
+        undone.not_kept.extend(plan.lost.iter().map(Key::shown));
+        Ok(())
+    }
+
+    fn goals_in_worktree(&self) -> Vec<(Key, State, bool)> {
+        let mut goals = Vec::new();
+        for (key, seen) in self.seen.iter().filter(|(key, _)| key.area() == Area::Worktree) {
+            goals.push((key.clone(), seen.state.clone(), seen.is_ignored));
+            // Of a folder that was moved away, only the folder itself is on record.
+            if seen.state == State::Absent {
+                let inside = self.history().tree(key).into_iter().filter(|inner| !self.seen.contains_key(inner));
+                goals.extend(inside.map(|inner| (inner, State::Absent, false)));
+            }
+        }
+        goals
+    }
+
+    fn apply(&self, plan: &Plan) -> Result<()> {
+        if plan.effects().next().is_some() {
+            self.undoer.apply(&self.finder, self.steps, plan, Kind::Revival, "treeguard undo (the removal)".into())?;
+        }
+        Ok(())
+    }
+
+    fn advise(&self, undone: &mut Undone) {
+        let (history, top) = (self.history(), &self.history().worktree.path);
+        let differs = |(key, seen): &(&Key, &Seen)| {
+            seen.state.file().is_some() && !self.finder.is_now(&seen.state, key, &history.look(key))
+        };
+        let outdated = Vec::from_iter(self.outdated.iter().filter(differs).map(|(key, _)| key.shown()));
+        if !outdated.is_empty() {
+            let files = describe::some(&outdated, "file");
+            undone
+                .advice
+                .push(format!("later commits have changed {files}; `treeguard restore PATH` has the worker's own"));
+        }
+        let last = self.steps.iter().rfind(|step| step.kind != Kind::Revival && step.real_changes().next().is_some());
+        if !last.is_some_and(|step| step.changes.iter().any(|change| change.key == whole_worktree())) {
+            undone.advice.push("what was changed outside its guard, and not committed, is not on record".into());
+        }
+        let passed_over = self.steps.iter().flat_map(|step| step.not_kept_in(&[]));
+        let is_missed =
+            |folder: &&Path| Generated::by_name(folder) == Some(Generated::Dependencies) && !top.join(folder).exists();
+        undone.not_kept.extend(passed_over.filter(is_missed).map(PathBuf::from));
+        undone.not_kept.sort();
+        undone.not_kept.dedup();
+        if top.join(".gitmodules").exists() && !history.worktree.admin.join("modules").exists() {
+            undone.advice.push("`git submodule update --init` checks its submodules out".into());
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! What each path was when the history last saw it. A removed worker comes back from this.
+
+use super::unfold::take_beneath;
+use crate::history::state::{Area, Key, State};
+use crate::history::step::{Change, Kind, Step, nanoseconds};
+use crate::history::text::Text;
+use std::collections::BTreeMap;
+
+pub struct Seen {
+    pub state: State,
+    pub time: i64,
+    /// Nothing had this path before the steps.
+    pub is_new: bool,
+    pub is_ignored: bool,
+}
+
+/// A removal keeps this file last, once it has all else that the worktree holds and git does not.
+pub fn whole_worktree() -> Key {
+    Key::new(Area::Worktree, ".git".as_ref())
+}
+
+/// For the paths on disk. What a removal took away counts as still there.
+pub fn last_seen<'a>(steps: impl IntoIterator<Item = &'a Step>) -> BTreeMap<Key, Seen> {
+    let steps = Vec::from_iter(steps);
+    let is_whole =
+        |step: &&&Step| step.kind == Kind::Removal && step.changes.iter().any(|it| it.key == whole_worktree());
+    let start = steps.iter().filter(is_whole).map(|step| nanoseconds(step.time)).max().unwrap_or(i64::MIN);
+    let mut seen = BTreeMap::new();
+    for (step, change) in Step::in_order(steps.iter().copied()) {
+        if change.time < start || !change.key.is_on_disk() || change.key == whole_worktree() {
+            continue;
+        }
+        match &change.moved_from {
+            Some(from) => carry(&mut seen, from, change),
+            None if step.kind == Kind::Removal => note(&mut seen, change, &change.before),
+            None if !change.same || is_news(&seen, change) => note(&mut seen, change, &change.after),
+            None => {}
+        }
+    }
+    // An install has replaced whatever was changed by hand before it.
+    for step in steps {
+        for folder in step.not_kept.iter().map(|folder| Key(Area::Worktree, folder.clone())) {
+            let mut inside = take_beneath(&mut seen, &folder);
+            inside.retain(|(_, it)| it.time >= nanoseconds(step.time));
+            seen.extend(inside);
+        }
+    }
+    seen
+}
+
+fn note(seen: &mut BTreeMap<Key, Seen>, change: &Change, state: &State) {
+    let is_new = seen.get(&change.key).map_or(change.before == State::Absent && !change.same, |known| known.is_new);
+    let now = Seen { state: state.clone(), time: change.time, is_new, is_ignored: change.ignored };
+    seen.insert(change.key.clone(), now);
+}
+
+/// A sighting may have been made in the middle of another step's change, whose end is then the later of the two.
+fn is_news(seen: &BTreeMap<Key, Seen>, sighting: &Change) -> bool {
+    let Some(known) = seen.get(&sighting.key) else { return true };
+    let files = known.state.file().zip(sighting.before.file());
+    known.state.looks_like(&sighting.before) || files.is_some_and(|(known, it)| known.stamp.time() < it.stamp.time())
+}
+
+fn carry(seen: &mut BTreeMap<Key, Seen>, from: &Key, moved: &Change) {
+    for (key, was) in take_beneath(seen, from) {
+        let arrival = moved.key.join(key.within(from).unwrap_or(key.path()));
+        seen.insert(arrival, Seen { time: moved.time, is_new: true, ..was });
+    }
+}
+
+/// Each move from one commit to another that no step made, with a time by which it had happened. `tip` is the commit
+/// of today.
+pub fn unrecorded_commits<'a>(steps: &'a [Step], tip: &'a Text) -> Vec<([&'a Text; 2], i64)> {
+    let own =
+        |step: &'a Step| step.heads.as_ref().and_then(|it| it.before.commit.as_ref().zip(it.after.commit.as_ref()));
+    let ends = |step: &'a Step| Some((own(step).or(step.commit.as_ref().map(|it| (it, it)))?, nanoseconds(step.time)));
+    // Of steps that ran side by side, one may end on the other's commit before that one does.
+    let recorded = Vec::from_iter(steps.iter().filter_map(own).filter(|(before, after)| before != after));
+    let (mut moves, mut known) = (Vec::new(), None);
+    for ((before, after), time) in steps.iter().filter_map(ends).chain([((tip, tip), i64::MAX)]) {
+        if let Some(last) = known.replace(after)
+            && last != before
+            && !recorded.iter().any(|&pair| pair == (last, before) || pair == (before, last))
+        {
+            moves.push(([last, before], time));
+        }
+    }
+    moves
+}

@@ -1,0 +1,155 @@
+//! Makes the changes of a plan, each between the `before` and the `after` of the undo's own step.
+
+use super::plan::{Action, Plan, Source};
+use super::staging::{Staged, chmod};
+use crate::error::{Context, Error, Result};
+use crate::history::record::{OwnStep, Threat};
+use crate::history::site::History;
+use crate::history::state::{Key, State};
+use crate::repo::lockfile;
+use crate::sys::{Errno, RootedPath, copy, is, optional};
+use rustix::fs::RenameFlags;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+const INDEX_DRAFT: &str = "undo-index";
+/// Editors lock the index for a moment now and then.
+const INDEX_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub struct Changer<'a> {
+    pub history: &'a History,
+    pub plan: &'a Plan,
+    pub step: &'a mut OwnStep,
+}
+
+/// Removes the lock of the index that a killed undo has left.
+pub fn release_the_index(history: &History) {
+    lockfile::recover(&history.path(&Key::own_index()).path(), &history.store.path(INDEX_DRAFT).path());
+}
+
+impl Changer<'_> {
+    /// `set` changes them all at once.
+    pub fn change_values(&mut self, values: &[(Key, State)], set: impl FnOnce() -> Result<()>) -> Result<()> {
+        for (key, target) in values {
+            self.announce(key, Threat::None, Some(target))?;
+        }
+        let done = set();
+        for (key, _) in values {
+            self.step.recording().after(key, None);
+        }
+        done
+    }
+
+    pub fn change_files(&mut self, staged: &Staged) -> Result<()> {
+        let actions = &self.plan.actions;
+        let files = Vec::from_iter(actions.iter().filter(|(key, _)| key.is_on_disk()));
+        let needs_no_place = |action: &Action| action.target == State::Absent || action.target.is_dir();
+        let is_in_the_way = |key: &Key| {
+            let mut above = std::iter::successors(Some(key.clone()), Key::parent);
+            above.any(|key| actions.get(&key).is_some_and(|action| !needs_no_place(action)))
+        };
+        for &(key, action) in &files {
+            if let State::Dir { mode, .. } = action.now
+                && mode & 0o700 != 0o700
+            {
+                self.change(key, Threat::None, Some(&action.now), |dir| chmod(dir, mode | 0o700))?;
+            }
+        }
+        for &(key, action) in files.iter().rev() {
+            let goes_now = match action.now {
+                State::Absent => false,
+                State::Dir { .. } => !action.target.is_dir() && is_in_the_way(key),
+                _ => needs_no_place(action) && !matches!(action.source, Source::MovedAway),
+            };
+            if goes_now {
+                let remove = if action.now.is_dir() { RootedPath::remove_dir } else { RootedPath::unlink };
+                self.change(key, Threat::Unlink, Some(&action.target), |path| optional(remove(path)).map(drop))?;
+            }
+        }
+        for &(key, action) in &files {
+            self.make(key, action, staged.files.get(key))?;
+        }
+        files.iter().rev().try_for_each(|(key, action)| self.finish_folder(key, action))
+    }
+
+    /// Fails if someone has changed it since the plan was made, or if what is there cannot be kept.
+    fn announce(&mut self, key: &Key, threat: Threat, intent: Option<&State>) -> Result<()> {
+        let (planned, mut recording) = (&self.plan.actions[key], self.step.recording());
+        let now = recording.before(key, None, threat);
+        let is_a_folder = now.is_dir() && (planned.now.is_dir() || planned.target.is_dir());
+        let problem = if !(now.looks_like(&planned.now) || now == State::Absent || is_a_folder) {
+            "has just been changed"
+        } else if threat != Threat::None && now.file().is_some() && !recording.has_stored(key) {
+            "cannot be kept"
+        } else {
+            if let Some(intent) = intent {
+                recording.intend(key, intent);
+            }
+            return Ok(());
+        };
+        recording.after(key, Some(now));
+        Err(Error::refusal(format!("{} {problem}", key.shown().display())))
+    }
+
+    fn change(
+        &mut self, key: &Key, threat: Threat, intent: Option<&State>, work: impl FnOnce(&RootedPath) -> io::Result<()>,
+    ) -> Result<()> {
+        self.announce(key, threat, intent)?;
+        let done = work(&self.history.path(key));
+        self.step.recording().after(key, None);
+        done.context(format_args!("cannot put {} back", key.shown().display()))
+    }
+
+    fn make(&mut self, key: &Key, action: &Action, staged: Option<&(RootedPath, State)>) -> Result<()> {
+        let (history, target) = (self.history, &action.target);
+        match (&action.source, target, staged) {
+            (Source::Move(from), State::File(file), _) => {
+                self.announce(from, Threat::None, Some(&State::Absent))?;
+                let rename = |path: &RootedPath| {
+                    history.path(from).rename(path, RenameFlags::empty())?;
+                    chmod(path, file.mode)
+                };
+                let moved = self.change(key, Threat::Unlink, Some(target), rename);
+                self.step.recording().after(from, None);
+                moved
+            }
+            (Source::Itself, State::File(file), _) => self.change(key, Threat::None, None, |it| chmod(it, file.mode)),
+            (_, State::Dir { .. }, _) if !action.now.is_dir() => {
+                self.change(key, Threat::None, Some(target), |dir| dir.make_dirs(0o700))
+            }
+            (.., Some((place, state))) if *key == Key::own_index() && action.now.file().is_some() => {
+                self.change(key, Threat::Unlink, Some(state), |index| replace_index(history, place, index))
+            }
+            (.., Some((place, state))) => {
+                self.change(key, Threat::Unlink, Some(state), |path| copy::relocate(place, path, RenameFlags::empty()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn finish_folder(&mut self, key: &Key, action: &Action) -> Result<()> {
+        match (&action.now, &action.target, self.history.look(key)) {
+            (_, &State::Dir { mode, .. }, State::Dir { mode: now, .. }) if mode != now => {
+                self.change(key, Threat::None, Some(&action.target), |dir| chmod(dir, mode))
+            }
+            (State::Dir { .. }, State::Absent, State::Dir { .. }) => {
+                // One that has just got a new file stays.
+                let remove = |dir: &RootedPath| match dir.remove_dir() {
+                    Err(error) if is(&error, Errno::NOTEMPTY) => Ok(()),
+                    done => done,
+                };
+                self.change(key, Threat::None, Some(&State::Absent), remove)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn replace_index(history: &History, staged: &RootedPath, index: &RootedPath) -> io::Result<()> {
+    let link = |draft: &Path| std::fs::remove_file(draft).and(std::fs::hard_link(staged.path(), draft));
+    match lockfile::rewrite(&index.path(), &history.store.path(INDEX_DRAFT).path(), INDEX_TIMEOUT, link) {
+        Err(error) if is(&error, Errno::BUSY) => Err(io::Error::other("another git holds its lock")),
+        done => done,
+    }
+}
