@@ -64,7 +64,7 @@ pub fn resolve(path: &Path) -> PathBuf {
 }
 
 /// A path that leads to this very file, even if it has no name.
-pub fn fd_path(file: impl AsFd) -> PathBuf {
+pub fn fd_path(file: &impl AsFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into()
 }
 

@@ -209,7 +209,7 @@ impl RootedPath {
 
     /// As `files::replace`.
     pub fn replace(&self, content: &[u8], mode: u32) -> io::Result<()> {
-        self.at(|dir, name| files::replace(&files::fd_path(dir).join(name), content, mode))
+        self.at(|dir, name| files::replace(&files::fd_path(&dir).join(name), content, mode))
     }
 
     pub fn make_dir(&self, mode: u32) -> io::Result<()> {
@@ -238,7 +238,7 @@ impl RootedPath {
 
     /// Gives an open file this name too.
     pub fn link_from(&self, file: impl AsFd) -> io::Result<()> {
-        self.at(|dir, name| Ok(fs::linkat(fs::CWD, files::fd_path(file), dir, name, AtFlags::SYMLINK_FOLLOW)?))
+        self.at(|dir, name| Ok(fs::linkat(fs::CWD, files::fd_path(&file), dir, name, AtFlags::SYMLINK_FOLLOW)?))
     }
 
     pub fn touch(&self) -> io::Result<()> {

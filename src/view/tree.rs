@@ -168,6 +168,9 @@ impl Tree {
     pub fn finish(&self) {
         self.log.catch_up();
         self.parts.git.bookkeeper.finish();
+        if let Err(error) = self.parts.layer.hidden_at_main.catch_up() {
+            tracing::warn!("main's path may show files again that the worker has removed: {error}");
+        }
     }
 }
 

@@ -16,6 +16,8 @@ pub enum Threat {
     None,
     /// It loses its name.
     Unlink,
+    /// It loses its name, and the store has its blocks already. Moving it in would keep them twice.
+    UnlinkStored,
     /// It is changed in place, or goes where no change is recorded.
     Overwrite,
 }
@@ -45,11 +47,12 @@ impl Keeping<'_> {
         if size > SMALL && !self.at_any_cost && is_too_costly() {
             return fail(Errno::NOSPC);
         }
-        let may_move = self.threat == Threat::Unlink && Stamp::of(&stat) == self.stamp;
+        let may_move = matches!(self.threat, Threat::Unlink | Threat::UnlinkStored) && Stamp::of(&stat) == self.stamp;
         if let Some(content) = contents.known_content(&stat).filter(|_| !self.is_index) {
             return Ok(content);
         }
         if may_move
+            && self.threat == Threat::Unlink
             && (self.is_index || (stat.links == 1 && raw::is_only_opener(self.file)))
             && let Ok(content) = contents.move_in(self.file, size, name)
         {

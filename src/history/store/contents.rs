@@ -10,6 +10,7 @@ use crate::sys::{Errno, RootedPath, Stat, fail, files, optional};
 use rustix::fs::{Mode, OFlags, SeekFrom};
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -106,7 +107,12 @@ impl Contents {
         let mut hashes = self.unchanged_blocks(&stat);
         hashes.truncate((size / BLOCK) as usize);
         let start = hashes.len() as u64 * BLOCK;
-        if size > LARGEST || !Disk::of(&self.dir.path()).has_room_for((stat.blocks * 512).saturating_sub(start)) {
+        let disk = Disk::of(&self.dir.path());
+        let fits = || {
+            disk.has_room_for((stat.blocks * 512).saturating_sub(start))
+                || self.lacks_little(source, start..size, &disk)
+        };
+        if size > LARGEST || !fits() {
             return fail(Errno::NOSPC);
         }
         let (mut buffer, mut next_data, mut hole) = (vec![0; BLOCK as usize], 0, None);
@@ -134,6 +140,24 @@ impl Contents {
             self.known.insert(id_of(&stat), Known { stamp: stat.stamp(), content, size, unchanged: size });
         }
         Ok(content)
+    }
+
+    /// Whether the disk has room for those blocks of a file that are not stored yet.
+    fn lacks_little(&self, source: &File, range: Range<u64>, disk: &Disk) -> bool {
+        let (mut buffer, mut lacking) = (vec![0; BLOCK as usize], 0);
+        for offset in range.clone().step_by(BLOCK as usize) {
+            let block = &mut buffer[..BLOCK.min(range.end - offset) as usize];
+            if source.read_exact_at(block, offset).is_err() {
+                return false;
+            }
+            if !self.path(Content::Hashed(hash_of(block))).exists() {
+                lacking += BLOCK;
+            }
+            if !disk.has_room_for(lacking) {
+                return false;
+            }
+        }
+        true
     }
 
     /// An object of the wrong size was torn by a crash, or is being written just now with these very bytes.

@@ -76,6 +76,7 @@ impl Changer<'_> {
     /// Fails if someone has changed it since the plan was made, or if what is there cannot be kept.
     fn announce(&mut self, key: &Key, threat: Threat, intent: Option<&State>) -> Result<()> {
         let (planned, mut recording) = (&self.plan.actions[key], self.step.recording());
+        let threat = if threat == Threat::Unlink && planned.is_stored { Threat::UnlinkStored } else { threat };
         let now = recording.before(key, None, threat);
         let is_a_folder = now.is_dir() && (planned.now.is_dir() || planned.target.is_dir());
         let problem = if !(now.looks_like(&planned.now) || now == State::Absent || is_a_folder) {

@@ -71,7 +71,8 @@ impl Plan {
 
     fn add(&mut self, key: &Key, now: State, target: State, is_ignored: bool) {
         let keeps_its_time = is_ignored || key.area() == Area::GitDir || key.is_index();
-        self.actions.insert(key.clone(), Action { now, target, source: Source::Nothing, keeps_its_time });
+        self.actions
+            .insert(key.clone(), Action { now, target, source: Source::Nothing, keeps_its_time, is_stored: false });
     }
 
     fn take_back(&mut self, finder: &Finder, key: &Key, chain: &Chain, conflicts: Conflicts) {

@@ -34,6 +34,8 @@ pub(super) struct Action {
     pub source: Source,
     /// Build output must not look newer than it is. Any other file gets the present time, so that build tools see it.
     pub keeps_its_time: bool,
+    /// The store has the blocks of the file that is there now.
+    pub is_stored: bool,
 }
 
 pub(super) enum Source {
@@ -75,7 +77,8 @@ impl Plan {
     }
 
     pub(super) fn set(&mut self, key: Key, now: State, target: State) {
-        self.actions.insert(key, Action { now, target, source: Source::Nothing, keeps_its_time: false });
+        self.actions
+            .insert(key, Action { now, target, source: Source::Nothing, keeps_its_time: false, is_stored: false });
     }
 
     pub(super) fn give_up(&mut self, key: Key) {

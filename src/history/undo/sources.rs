@@ -1,8 +1,8 @@
 //! Finds where the content of each file of a plan is to come from.
 
 use super::plan::{Action, Plan, Source};
-use crate::history::query::Finder;
-use crate::history::state::{FileState, Key, State};
+use crate::history::query::{Finder, Found};
+use crate::history::state::{Content, FileState, Key, State};
 use rustc_hash::FxHashMap;
 
 impl Plan {
@@ -25,6 +25,10 @@ impl Plan {
 
     /// Gives up each path for which there is none.
     pub(super) fn find_sources(&mut self, finder: &Finder) {
+        for (key, action) in &mut self.actions {
+            let found = action.now.file().filter(|_| !key.is_index()).and_then(|now| finder.find(now));
+            action.is_stored = matches!(found, Some(Found::Stored(Content::Hashed(_))));
+        }
         // What is to go can be moved instead, unless a file is to take the place of a folder above it.
         let is_free = |(key, action): &(&Key, &Action)| {
             let mut above = std::iter::successors(key.parent(), Key::parent).filter_map(|dir| self.actions.get(&dir));

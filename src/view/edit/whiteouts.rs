@@ -65,7 +65,7 @@ impl Whiteouts {
         }
         // Git removes a folder of the worktree whenever it falls empty. That is no reason to hide main's files in it.
         let hides = main.join(rel).exists() && !(at.is_dir() && at.route.upper.list()?.is_empty());
-        if hides { self.layer.hidden_at_main.cover(rel) } else { Ok(()) }
+        if hides { self.layer.hidden_at_main.cover_even_if_full(rel) } else { Ok(()) }
     }
 
     /// Keeps the lower layer's entries out of a folder whose upper layer has all that it should show.

@@ -24,7 +24,7 @@ struct State {
     map: BTreeMap<Box<[u8]>, Box<[u8]>>,
     file: Option<File>,
     records: usize,
-    /// The file ends in part of a record, so it must be rewritten before the next append.
+    /// The file ends in part of a record, or lacks one, so it must be rewritten before the next append.
     torn: bool,
 }
 
@@ -88,6 +88,25 @@ impl Journal {
         self.remove_beneath(path)
     }
 
+    /// As `cover`, for the removal that is to make room on a full disk. The path is then written down later.
+    pub fn cover_even_if_full(&self, path: &Path) -> io::Result<()> {
+        match self.cover(path) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded) => {
+                let mut state = self.state.write();
+                state.map.insert(files::bytes(path).into(), Box::default());
+                state.torn = true;
+                Ok(())
+            }
+            done => done,
+        }
+    }
+
+    /// Writes down what a full disk had no room for.
+    pub fn catch_up(&self) -> io::Result<()> {
+        let mut state = self.state.write();
+        if state.torn && !self.is_read_only { self.rewrite(&mut state) } else { Ok(()) }
+    }
+
     /// Removes a path, and the keys beneath it.
     pub fn uncover(&self, path: &Path) -> io::Result<()> {
         self.remove(files::bytes(path))?;
@@ -98,6 +117,13 @@ impl Journal {
         self.keys_starting(&[files::bytes(path), b"/"].concat()).iter().try_for_each(|key| self.remove(key))
     }
 
+    fn rewrite(&self, state: &mut State) -> io::Result<()> {
+        let all: Vec<u8> = state.map.iter().flat_map(|(key, value)| record(b"+", key, value)).collect();
+        files::replace(&self.path, &all, 0o600)?;
+        (state.file, state.records, state.torn) = (None, state.map.len(), false);
+        Ok(())
+    }
+
     fn append(&self, state: &mut State, sign: &[u8], key: &[u8], value: &[u8]) -> io::Result<()> {
         if self.is_read_only {
             return Err(io::ErrorKind::ReadOnlyFilesystem.into());
@@ -106,9 +132,7 @@ impl Journal {
             return Err(io::ErrorKind::InvalidInput.into());
         }
         if state.torn || state.records > 2 * state.map.len() + 4096 {
-            let all: Vec<u8> = state.map.iter().flat_map(|(key, value)| record(b"+", key, value)).collect();
-            files::replace(&self.path, &all, 0o600)?;
-            (state.file, state.records) = (None, state.map.len());
+            self.rewrite(state)?;
         }
         let mut file = state.file.take().map_or_else(|| files::append_to(&self.path), Ok)?;
         state.torn = true;

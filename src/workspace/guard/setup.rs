@@ -119,7 +119,7 @@ fn listen(worktree: &Worktree) -> io::Result<(RootedPath, UnixListener)> {
     let socket = RootedPath::root(&worktree.state_dir())?.join(SOCKET);
     let _ = socket.unlink();
     let listener = socket.at(|dir, name| {
-        let path = files::fd_path(dir).join(name);
+        let path = files::fd_path(&dir).join(name);
         let listener = UnixListener::bind(&path)?;
         rustix::fs::chmod(&path, Mode::RUSR | Mode::WUSR)?;
         Ok(listener)
