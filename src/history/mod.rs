@@ -26,6 +26,8 @@ mod site;
 mod state;
 mod step;
 mod store;
+#[cfg(test)]
+mod tests;
 mod text;
 pub mod undo;
 pub mod upgrade;

@@ -47,6 +47,8 @@ impl Replaced {
         }
         let mut step = OwnStep::begin(&history, kind, command).context(cannot)?;
         for folder in installs {
+            site.reporter
+                .notice(&format!("main has installed {} again, so that is inherited afresh", folder.display()));
             step.recording().pass_over(&folder);
         }
         if let Err(cause) = step.keep(keys, Threat::Overwrite) {

@@ -31,7 +31,7 @@ const INHERITED_BY_DEFAULT: [&str; 14] = [
 impl Settings {
     pub fn load(repo: &Repo, options: &Options) -> Result<Self> {
         let inherit = INHERITED_BY_DEFAULT.map(String::from).into();
-        let mut settings = Self { inherit, history_size: 2 << 30, history_days: 14, ..Self::default() };
+        let mut settings = Self { inherit, ..Self::default() };
         let list = repo.home().join(".worktreeinclude");
         if let Some(text) = optional(files::read_limited(&list, LARGEST_FILE))
             .context(format_args!("cannot read {}", list.display()))?

@@ -73,7 +73,7 @@ pub struct Options {
     pub private: Vec<OsString>,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Settings {
     pub on_escape: OnEscape,
     pub dot_git: DotGit,
@@ -100,6 +100,32 @@ pub struct Settings {
     /// How many bytes of history a worker may have, and for how long.
     pub history_size: u64,
     pub history_days: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            on_escape: Default::default(),
+            dot_git: Default::default(),
+            dot_git_is_chosen: false,
+            native_worktree: false,
+            block: Vec::new(),
+            own: Vec::new(),
+            inherit: Vec::new(),
+            inherit_links: false,
+            share: Vec::new(),
+            share_in_git: Vec::new(),
+            native: Vec::new(),
+            private: Vec::new(),
+            protect: Vec::new(),
+            hide: Vec::new(),
+            in_main: Default::default(),
+            worktrees: None,
+            hooks: Vec::new(),
+            history_size: 2 << 30,
+            history_days: 14,
+        }
+    }
 }
 
 impl Settings {

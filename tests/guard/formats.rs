@@ -12,6 +12,9 @@ static LAYER_2: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/
 static INHERITED: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/inherited");
 static MADE: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/made");
 static HISTORY: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/history");
+static APPENDED: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/appended");
+static REMOVED: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/removed");
+static HISTORY_3: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-3/history");
 static REFTABLE_LAYER: Dir = include_dir!("$CARGO_MANIFEST_DIR/tests/fixtures/format-2/reftable-layer");
 
 fn unpack(sample: &Dir, to: PathBuf) -> PathBuf {
@@ -72,8 +75,8 @@ fn an_upgrade_puts_the_layers_files_on_the_disk_and_keeps_what_they_hid() {
     let layer = layer_of(&f);
     write(f.wt.join(".env"), "ON_DISK=1");
     let before = f.treeguard(["private", "--json"]).ok();
-    f.guard(&[], "true").run().exits(0).says("treeguard/displaced/283d4321bf36/.env");
-    assert_eq!(read(f.common.join("treeguard/displaced/283d4321bf36/.env")), "ON_DISK=1");
+    f.guard(&[], "true").run().exits(0).says(".env is now what the worker saw");
+    assert_eq!(f.treeguard(["restore", ".env", "--print"]).ok(), "ON_DISK=1");
     let look = "cat .env; find node_modules -type f | sort | xargs";
     assert_eq!(f.plain(look), "PORT=2\nnode_modules/added.js node_modules/pad/index.js");
     assert_eq!(f.treeguard(["private", "--json"]).ok(), before);
@@ -117,8 +120,8 @@ fn before_its_upgrade_a_layer_of_format_1_can_be_dropped_from_copied_from_and_re
     let f = sample_repository();
     layer_of(&f);
     f.treeguard(["private", "--drop", ".env"]).ok();
-    let removed = f.treeguard(["remove", "w1", "--force", "--json"]).dir(&f.main).json();
-    assert!(Path::new(removed["kept"].as_str().unwrap()).join("private/files/node_modules/added.js").exists());
+    f.in_main("treeguard remove w1 --force; treeguard undo -w w1");
+    f.guarded("test -f node_modules/added.js");
 
     let f = sample_repository();
     layer_of(&f);
@@ -198,6 +201,67 @@ fn a_history_of_format_2_is_listed_and_undone() {
     );
     f.treeguard(["history"]).run().exits(0).prints("removed notes.md").prints("git branch -qD old");
     assert_eq!(f.plain("treeguard undo --since 2020-01-01; cat notes.md; git log -1 --format=%s old"), "notes\nfirst");
+}
+
+/// For a large file, a step had no copy of what it appended to. That was known as the start of a later content.
+fn with_an_appended_file(f: &Fixture) {
+    let history = unpack(&APPENDED, f.common.join("treeguard/history/v1/sample"));
+    let without_copies = |line: &str| {
+        let rest = line[8..].replace(r#","blob":[1,3]"#, "").replace(r#","blob":[1,4]"#, "");
+        format!("{:08x}{rest}\n", crc32fast::hash(rest.as_bytes()))
+    };
+    write(history.join("steps"), String::from_iter(read(history.join("steps")).lines().map(without_copies)));
+    f.in_main("cd .git/treeguard/history/v1/sample; rm -r kept/1; touch -d @1700000001 kept/2/1");
+    f.policy("history_days = 36500");
+}
+
+#[test]
+fn a_history_of_format_2_keeps_its_numbers_and_what_it_owed_however_often_its_upgrade_is_killed() {
+    for cut in 0..6 {
+        let f = sample_repository();
+        with_an_appended_file(&f);
+        f.in_main("mkdir .git/worktrees/w1/treeguard; ln -s sample .git/worktrees/w1/treeguard/history");
+        // Each round stops it at a later one of its renames.
+        let kill = format!("inject=rename,renameat,renameat2:signal=KILL:when={}", cut + 1);
+        f.command("strace").args(["-o", "/dev/null", "-e", &kill, "treeguard", "history"]).run();
+        assert_eq!(f.plain("treeguard undo --step 2; xargs <log; treeguard undo --step 1; cat log"), "one two\none");
+        assert_eq!(f.in_main("ls .git/treeguard/workers | wc -l; fails test -e .git/treeguard/history"), "1");
+    }
+}
+
+#[test]
+fn the_history_of_a_worktree_that_git_removed_in_format_2_is_a_removed_worker() {
+    let f = sample_repository();
+    unpack(&APPENDED, f.common.join("treeguard/history/v1/sample"));
+    let listed = f.treeguard(["status", "--removed", "--json"]).json();
+    let id = listed[0]["id"].as_str().unwrap();
+    assert_eq!(f.treeguard(["restore", "-w", id, "--print", "log"]).ok(), "one\ntwo");
+}
+
+#[test]
+fn what_remove_kept_in_format_2_comes_back_as_a_worker() {
+    let f = sample_repository();
+    f.in_main(r#"git worktree remove "$WT"; echo .worktrees >>.git/info/exclude"#);
+    unpack(&REMOVED, f.common.join("treeguard/removed"));
+    let look = "treeguard undo -w w1; treeguard run -w w1 -- sh -c 'cat .env data/db; git config my.key' | xargs";
+    assert_eq!(f.in_main(look), "mine rows kept");
+}
+
+#[test]
+fn a_removed_worker_of_format_3_comes_back() {
+    let f = Fixture::without_git(Layout::Apart);
+    f.in_main(
+        r#"export GIT_AUTHOR_DATE='1800000000 +0000' GIT_COMMITTER_DATE='1800000000 +0000'
+        rm -r docs issues src; printf '.env\nnode_modules/\n' >.gitignore; git init -q; git add -A; git commit -qm first"#,
+    );
+    unpack(&HISTORY_3, f.common.join("treeguard/workers/sample/history"));
+    f.policy("history_days = 36500");
+    f.in_main(r#"ln -s "$WT" .git/treeguard/workers/sample/worktree; treeguard undo -w w1"#);
+    assert_eq!(
+        f.plain("git status --porcelain | xargs; cat e/f; tail -2 large | xargs"),
+        "A staged ?? e/ ?? large\none\n14000 end"
+    );
+    assert_eq!(f.plain("treeguard undo --before 1; git status --porcelain"), "?? notes.md");
 }
 
 #[test]

@@ -114,7 +114,7 @@ fn a_folder_of_dependencies_is_one_row_and_caches_are_no_change() {
     let rows: Vec<_> = table.lines().skip(1).map(|row| Vec::from_iter(row.split_whitespace()).join(" ")).collect();
     assert_eq!(rows, ["written .env", "changed node_modules/ (2 written, 1 removed)"]);
     assert_eq!(f.treeguard(["private", "--json"]).json().as_array().map(Vec::len), Some(4));
-    assert_eq!(f.status()["private_changes"], 4);
+    assert_eq!(f.status()["private_changes"], 2);
 }
 
 #[test]
@@ -123,10 +123,13 @@ fn what_is_dropped_can_be_brought_back_and_the_rest_stays() {
         f.treeguard(["private", "--drop", ".env", "node_modules/pad"]).ok();
         assert_eq!(f.guarded("cat .env node_modules/pad/index.js node_modules/added.js | xargs"), "PORT=1 pad added");
         assert_eq!(f.treeguard(["restore", ".env", "--print"]).ok(), "PORT=2");
-        f.treeguard(["private", "--drop", "node_modules"]).run().exits(0).says("removed/dropped-");
+        f.treeguard(["private", "--drop", "node_modules"]).ok();
         f.guarded("echo again >node_modules/added.js");
         f.treeguard(["private", "--drop", "node_modules"]).ok();
-        assert_eq!(f.in_main("sort .git/treeguard/removed/dropped-*/node_modules/added.js | xargs"), "added again");
+        assert_eq!(
+            f.plain("for n in 1 2; do treeguard restore node_modules/added.js --print --version $n; done | xargs"),
+            "added again"
+        );
         f.guarded("rm -r src/node_modules");
         f.treeguard(["private", "--drop", "src"]).ok();
         assert_eq!(f.plain("cat src/node_modules/inner/index.js; treeguard private --json"), "inner\n[]");

@@ -12,9 +12,9 @@ fn all_that_users_share_is_open_to_the_group_and_a_workers_own_state_is_not() {
     );
     let closed = f.in_main(
         r"cd .git; find treeguard refs/treeguard \( -type d -o -path 'treeguard/*' \) ! -perm -g=rw -prune -print |
-        sed 's|v1/.*|v1/ID|' | sort -u; stat -c %a worktrees/w1/treeguard",
+        sed 's|workers/.*|workers/ID|' | sort -u; stat -L -c %a worktrees/w1/treeguard",
     );
-    assert_eq!(closed, "treeguard/history/v1/ID\n700");
+    assert_eq!(closed, "treeguard/workers/ID\n700");
 }
 
 /// Only root can act as two users. For anyone else, the test above checks the modes that this one depends on.

@@ -42,8 +42,11 @@ impl Restore {
         let path = self.path.as_ref().map(|typed| context.path(typed));
         let worktree = self.worktree(&fleet, context, path.as_deref())?;
         if context.asked_by.is_some() && here.worktree.as_ref() != Some(&worktree) {
-            return Err(Error::new("this command is inside a guard, and can reach only that worker's history")
-                .hint("run it outside, in a shell of your own"));
+            return Err(Error::new(format!(
+                "this command is inside a guard, which is not that of `{}`",
+                Worker::of(worktree).name
+            ))
+            .hint("run it outside, in a shell of your own"));
         }
         let rel = path.map(|path| fleet.path_in(&Worker::of(worktree.clone()), &path)).transpose()?;
         let versions = Versions::read(fleet.repo(), &worktree, rel.as_deref())?;

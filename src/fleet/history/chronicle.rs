@@ -27,6 +27,7 @@ pub struct Chronicle<'a> {
 impl<'a> Chronicle<'a> {
     pub fn open(fleet: &'a Fleet<'a>, worker: &'a Worker) -> Result<Self> {
         let (timeline, user) = (Timeline::open(fleet.repo(), &worker.worktree)?, fleet.user());
+        timeline.settings()?;
         if timeline.roll_back()? {
             user.warn("an earlier undo did not finish, and has been rolled back");
         }

@@ -60,7 +60,10 @@ pub(super) fn keep(fleet: &Fleet, worker: &Worker, holdings: &Holdings) -> Resul
 }
 
 fn take(step: &mut OwnStep, history: &History, keys: BTreeSet<Key>, is_whole: bool) -> io::Result<()> {
-    let (mut there, deleted): (Vec<_>, Vec<_>) = keys.into_iter().partition(|key| history.look(key) != State::Absent);
+    let with_folders =
+        BTreeSet::from_iter(keys.into_iter().flat_map(|key| std::iter::successors(Some(key), Key::parent)));
+    let (mut there, deleted): (Vec<_>, Vec<_>) =
+        with_folders.into_iter().partition(|key| history.look(key) != State::Absent);
     step.keep(there.iter().cloned(), Threat::Unlink)?;
     for key in &deleted {
         step.recording().witness(key);
@@ -69,9 +72,7 @@ fn take(step: &mut OwnStep, history: &History, keys: BTreeSet<Key>, is_whole: bo
         step.keep([whole_worktree()], Threat::Overwrite)?;
         there.push(whole_worktree());
     }
-    let folders =
-        BTreeSet::from_iter(there.iter().flat_map(|key| std::iter::successors(Some(key.clone()), Key::parent)));
-    for key in folders.iter().filter(|key| **key != Key::in_own_git_dir("")) {
+    for key in there.iter().filter(|key| **key != Key::in_own_git_dir("")) {
         step.recording().after(key, Some(State::Absent));
     }
     Ok(())

@@ -4,7 +4,6 @@ use super::idle::{Ancestors, must_be_idle, stop};
 use super::keep::keep;
 use super::trash::{self, delete};
 use crate::error::{Context, Error, Result};
-use crate::fleet::anchors::Anchors;
 use crate::fleet::bases::Bases;
 use crate::fleet::hooks::Hooks;
 use crate::fleet::hooks::RunHooks;
@@ -54,7 +53,6 @@ pub struct Remover<'a> {
     inventory: Inventory<'a>,
     bases: Bases<'a>,
     saver: Saver<'a>,
-    anchors: Anchors<'a>,
     hooks: Hooks<'a>,
 }
 
@@ -66,7 +64,6 @@ impl<'a> Remover<'a> {
             inventory: Inventory::new(fleet),
             bases: Bases::new(fleet),
             saver: Saver::new(fleet),
-            anchors: Anchors::new(fleet),
             hooks: Hooks::new(fleet),
         }
     }
@@ -106,7 +103,7 @@ impl<'a> Remover<'a> {
         let list = self.locks.acquire(Lock::WorktreeList)?;
         interrupt::check()?;
 
-        let (record, layer) = (worker.record()?, crate::view::private::layer_id(&worker.worktree));
+        let record = worker.record()?;
         let base = self.bases.standing(worker, None).ok();
         let own_branch =
             record.made_branch.as_ref().filter(|branch| self.fleet.may_move(worker, branch).unwrap_or(false));
@@ -132,13 +129,7 @@ impl<'a> Remover<'a> {
             if let Some(branch) = own_branch {
                 self.retire_branch(branch, &record, &landed, &mut removed)?;
             }
-            // While its branch stays, that may yet be deleted, and the anchor of its commit is then needed.
-            let head = removed.id.as_deref().filter(|_| removed.deleted_branch.is_some());
-            layer
-                .as_deref()
-                .into_iter()
-                .chain(head)
-                .try_for_each(|id| self.anchors.drop_spent(&self.anchors.of_layer(id)?))
+            Result::Ok(())
         };
         tidy().unwrap_or_else(|error| self.fleet.user().warn(&error.to_string()));
         drop(list);

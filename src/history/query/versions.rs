@@ -1,6 +1,7 @@
 //! The versions that a file of the worktree has had.
 
 use super::finder::{Finder, Found};
+use super::last_seen::whole_worktree;
 use crate::history::databases;
 use crate::history::record::running_steps;
 use crate::history::site::History;
@@ -32,8 +33,12 @@ pub fn steps_about(history: &History, key: Option<&Key>) -> io::Result<Vec<Step>
 /// For each path, or for that one, the contents that are kept and not empty. The oldest comes first.
 pub fn of(finder: &Finder, steps: &[Step], only: Option<&Key>) -> BTreeMap<Key, Vec<Version>> {
     let mut all = BTreeMap::<Key, Vec<Version>>::new();
+    let removals_mark = whole_worktree();
     for (step, change) in Step::in_order(steps) {
-        if change.key.area() != Area::Worktree || only.is_some_and(|key| *key != change.key) {
+        if change.key.area() != Area::Worktree
+            || change.key == removals_mark
+            || only.is_some_and(|key| *key != change.key)
+        {
             continue;
         }
         let sides: [fn(&Change) -> &State; 2] = [|change| &change.before, |change| &change.after];

@@ -20,7 +20,7 @@ pub use keep::Threat;
 pub use origin::is_agents_name;
 pub use own::OwnStep;
 #[cfg(test)]
-pub use recorder::Recorder;
+pub use recorder::{Recorder, Recording};
 pub use recover::{recover, running_steps};
 #[cfg(test)]
 pub use seal::seal;

@@ -52,7 +52,11 @@ impl OwnStep {
         work: impl FnOnce() -> T,
     ) -> io::Result<T> {
         let mut step = Self::begin(history, kind, command)?;
-        let done = step.keep(keys, Threat::Overwrite).map(|()| work());
+        let keys = Vec::from_iter(keys);
+        let done = step.keep(keys.iter().cloned(), Threat::Overwrite).map(|()| work());
+        for key in &keys {
+            step.recording().after(key, None);
+        }
         if let Err(error) = step.finish().and_then(|_| history.budget.enforce(&history.store)) {
             tracing::warn!("cannot add this step to the history: {error}");
         }

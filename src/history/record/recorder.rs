@@ -75,6 +75,8 @@ pub struct Write {
     key: Key,
     before: Stat,
     offset: u64,
+    /// The content that it changes is stored.
+    pub is_kept: bool,
 }
 
 impl Recorder {
@@ -460,10 +462,10 @@ impl Recording<'_> {
         if let Some((_, entry)) = self.entries.open_at(&key) {
             entry.is_written = true;
         }
-        Some(Write { key, before: stat, offset })
+        Some(Write { is_kept: self.has_stored(&key), key, before: stat, offset })
     }
 
-    pub fn after_write(&mut self, Write { key, before, offset }: Write, file: &File) {
+    pub fn after_write(&mut self, Write { key, before, offset, .. }: Write, file: &File) {
         let Ok(stat) = Stat::of(file) else { return self.after(&key, None) };
         self.history.store.contents.note_write(&before, &stat, offset);
         let name = self.entries.names_of(id_of(&stat)).find(|name| **name == key).is_some();

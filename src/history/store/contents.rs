@@ -223,11 +223,13 @@ impl Contents {
         Err(io::Error::other("a stored version is damaged"))
     }
 
-    /// Whether the file's own content is still here. A moved file loses its time if anything writes to it.
+    /// Whether the file's own content is still here. A moved file loses its time if anything writes to it. One that a
+    /// backup has copied may have lost it too, but is then another file, which nothing else has open.
     pub fn has(&self, file: &FileState) -> bool {
         let Some(stat) = file.content.and_then(|content| self.path(content).stat().ok()) else { return false };
         match file.content {
-            Some(Content::Moved(..)) => (stat.size, Stamp::of(&stat).time()) == (file.stamp.size(), file.stamp.time()),
+            Some(Content::Moved(..)) if id_of(&stat) == file.stamp.id() => Stamp::of(&stat) == file.stamp,
+            Some(Content::Moved(..)) => stat.size == file.stamp.size(),
             _ => stat.size > 0,
         }
     }

@@ -158,7 +158,9 @@ pub fn read(store: &Store, number: u64) -> io::Result<Option<Unsealed>> {
         Ok(())
     })?;
     // A temporary file that came and went has ended without a record, if the same path came again.
-    let latest = BTreeMap::from_iter(changes.iter().map(|(id, change)| (change.key.clone(), *id)));
+    let latest = BTreeMap::from_iter(
+        changes.iter().filter(|(_, it)| !it.same && it.moved_from.is_none()).map(|(id, it)| (it.key.clone(), *id)),
+    );
     changes.retain(|id, change| !open.contains_key(id) || latest[&change.key] == *id);
     let open = changes.keys().enumerate().filter_map(|(place, id)| Some((place, open.remove(id)?))).collect();
     Ok(Some(Unsealed { step: Step { changes: changes.into_values().collect(), not_kept, ..step }, open }))

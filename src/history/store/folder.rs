@@ -17,6 +17,8 @@ use std::path::{Path, PathBuf};
 /// Its name among a worker's records.
 pub const FOLDER: &str = "history";
 pub(super) const JOURNAL: &str = "journal";
+/// Beside it: a whole store that an upgrade has yet to put in its place.
+pub const UPGRADED: &str = "history.new";
 const SPARE: &str = "spare";
 const SPARE_SIZE: usize = 256 << 10;
 const LONGEST_PROMPT: usize = 200;
@@ -30,7 +32,7 @@ impl Store {
     /// It stays usable when git deletes the worktree's own git folder, which may happen while a step is being sealed.
     pub fn of(worktree: &Worktree) -> io::Result<Self> {
         let dir = worktree.make_state_dir()?.canonicalize()?.join(FOLDER);
-        if dir.is_symlink() {
+        if dir.is_symlink() || dir.with_file_name(UPGRADED).exists() {
             return Err(io::Error::other("an earlier release wrote it, and it is yet to be upgraded"));
         }
         Self::at(&dir)

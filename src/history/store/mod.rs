@@ -18,5 +18,5 @@ mod journal;
 pub mod lines;
 
 pub use contents::digest;
-pub use folder::{FOLDER, Store};
+pub use folder::{FOLDER, Store, UPGRADED};
 pub use journal::{Damage, Journal, NewestFirst, Usage};

@@ -7,7 +7,7 @@ mod saved;
 mod steps;
 
 use super::removed::Removal;
-use super::store::{FOLDER, Store};
+use super::store::{FOLDER, Store, UPGRADED};
 use crate::audit::checkouts;
 use crate::error::{Error, Result};
 use crate::repo::{Repo, Worktree};
@@ -19,9 +19,8 @@ use std::{fs, io};
 const HISTORIES: &str = "treeguard/history/v1";
 const SAVED: &str = "treeguard/saved/v1";
 const KEPT: &str = "treeguard/removed";
-/// Among a worker's records, the new store while it is being built, and once it is whole.
+/// Among a worker's records, the new store while it is being built.
 const BUILDING: &str = "history.part";
-const BUILT: &str = "history.new";
 
 /// The shared git folder of a worktree that git lists.
 fn common_of(worktree: &Worktree) -> Option<&Path> {
@@ -43,7 +42,7 @@ pub fn is_due(worktree: &Worktree) -> bool {
     common_of(worktree).is_some_and(|common| {
         (records.is_dir() && !records.is_symlink())
             || records.join(FOLDER).is_symlink()
-            || records.join(BUILT).exists()
+            || records.join(UPGRADED).exists()
             || saved_of(common, &worktree.path).exists()
     })
 }
@@ -53,20 +52,28 @@ pub fn of_worktree(worktree: &Worktree) -> Result<()> {
     let Some(common) = common_of(worktree).filter(|_| is_due(worktree)) else { return Ok(()) };
     worktree.link_records()?;
     let convert = || {
-        let records = worktree.state_dir();
-        if let Some(old) = old_history_of(common, worktree) {
-            build(&records, |store| steps::convert(&old, store, Some(worktree)))?;
-            files::remove_tree(&old)?;
-            fs::remove_file(records.join(FOLDER))?;
-        }
-        put_in_place(&records)?;
+        convert_history(common, worktree)?;
         saved::convert(&saved_of(common, &worktree.path), &Store::of(worktree)?)
     };
     convert().map_err(failure).inspect(|()| remove_empty_folders(common))
 }
 
+fn convert_history(common: &Path, worktree: &Worktree) -> io::Result<()> {
+    let records = worktree.state_dir();
+    if let Some(old) = old_history_of(common, worktree) {
+        build(&records, |store| steps::convert(&old, store, Some(worktree).filter(|it| !it.is_removed())))?;
+        files::remove_tree(&old)?;
+        fs::remove_file(records.join(FOLDER))?;
+    }
+    put_in_place(&records)
+}
+
 /// Makes removed workers of all that belongs to no worktree.
 pub fn of_repository(repo: &Repo) -> Result<()> {
+    // Git may have removed a worktree whose upgrade was killed.
+    for worktree in repo.removed_worktrees().map_err(failure)? {
+        convert_history(&repo.common, &worktree).map_err(failure)?;
+    }
     let list = |folder| files::children(&repo.common.join(folder)).unwrap_or_default();
     let [mut histories, mut saved, mut kept] = [HISTORIES, SAVED, KEPT].map(list);
     if histories.is_empty() && saved.is_empty() && kept.is_empty() {
@@ -132,17 +139,17 @@ fn adopt(repo: &Repo, old: &Path, path: &Path, fill: impl FnOnce(&Store) -> io::
 }
 
 fn build(records: &Path, fill: impl FnOnce(&Store) -> io::Result<()>) -> io::Result<()> {
-    if records.join(BUILT).exists() {
+    if records.join(UPGRADED).exists() {
         return Ok(());
     }
     files::remove_tree(&records.join(BUILDING))?;
     fill(&Store::at(&records.join(BUILDING))?)?;
     rustix::fs::syncfs(fs::File::open(records)?)?;
-    fs::rename(records.join(BUILDING), records.join(BUILT))
+    fs::rename(records.join(BUILDING), records.join(UPGRADED))
 }
 
 fn put_in_place(records: &Path) -> io::Result<()> {
-    optional(fs::rename(records.join(BUILT), records.join(FOLDER))).map(drop)
+    optional(fs::rename(records.join(UPGRADED), records.join(FOLDER))).map(drop)
 }
 
 fn remove_empty_folders(common: &Path) {

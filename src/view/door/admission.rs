@@ -63,6 +63,7 @@ impl Door {
         }
         let mut pending = self.recorder.begin(&mut ruling, &[(at, change)]);
         pending.iter_mut().for_each(|pending| pending.announce(at, change, threat));
+        self.recorder.must_lose_nothing(&ruling, pending.as_ref())?;
         Ok(Permit { recorder: &self.recorder, ruling, at, change, pending })
     }
 
@@ -119,6 +120,7 @@ impl Door {
             let replaced = if moves.len() > 1 { Threat::None } else { Threat::Unlink };
             moves.iter().for_each(|(old, new)| pending.announce_move(old, new, replaced));
         }
+        self.recorder.must_lose_nothing(&ruling, pending.as_ref())?;
         Ok(RenamePermit { recorder: &self.recorder, ruling, arrival, from, to, pending })
     }
 

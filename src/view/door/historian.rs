@@ -4,7 +4,7 @@ use crate::history::record::{Author, Threat, Tracker, Visit};
 use crate::history::{Area, History, Key, State};
 use crate::policy::{Change, GitPart, Zone};
 use crate::repo::RefName;
-use crate::sys::{Errno, Stat, is};
+use crate::sys::{Errno, Stat, fail, is};
 use crate::view::git::GitValues;
 use crate::view::overlay::AreaMap;
 use crate::view::route::{Located, Route};
@@ -48,8 +48,10 @@ pub struct Pending<'a> {
     snapshot: Option<Snapshot>,
     /// The folders that are moving: from where, unless that is not on record, and to where.
     moving: Vec<(Option<Key>, Key)>,
-    /// It is made by main's path. An agent may take it for a mistake and undo it, so what it meets and leaves is kept.
-    is_stray: bool,
+    /// It is made by main's path. An agent may take that for a mistake and undo it, so the version that it meets is kept.
+    keeps_versions: bool,
+    /// It is about to destroy content that could not be stored.
+    pub would_lose: bool,
     is_a_file: bool,
 }
 
@@ -132,18 +134,25 @@ impl Historian {
             keys,
             snapshot: None,
             moving,
-            is_stray: false,
+            keeps_versions: false,
+            would_lose: false,
             is_a_file: false,
         })
     }
 
-    /// Runs a write from `offset` on. If the disk is full, the history makes room for it.
+    /// Runs a write from `offset` on. If the disk is full, the history makes room for it. With `must_keep`, it fails
+    /// if the content that it would change cannot be stored.
     pub fn write<T>(
-        &self, writing: Option<&Writing>, file: &File, offset: u64, mut write: impl FnMut() -> io::Result<T>,
+        &self, writing: Option<&Writing>, file: &File, offset: u64, must_keep: bool,
+        mut write: impl FnMut() -> io::Result<T>,
     ) -> io::Result<T> {
         let visit = writing.and_then(|writing| self.tracker.visit(&writing.author));
         let announced = visit.as_ref().and_then(|visit| visit.with(|step| step.before_write(file, offset)));
+        let is_kept = announced.as_ref().is_none_or(|announced| announced.is_kept);
         let done = loop {
+            if must_keep && !is_kept {
+                break fail(Errno::NOSPC);
+            }
             match write() {
                 Err(error) if Stat::of(file).is_ok_and(|stat| self.gives_way(&error, stat.identity.device)) => {}
                 done => break done,
@@ -184,8 +193,11 @@ impl Pending<'_> {
         self.visit.number()
     }
 
-    pub fn note_escape(&mut self) {
-        self.is_stray = true;
+    pub fn keep_versions(&mut self) {
+        self.keeps_versions = true;
+    }
+
+    pub fn note_escape(&self) {
         self.visit.with(|step| step.note_escape());
     }
 
@@ -210,7 +222,8 @@ impl Pending<'_> {
     }
 
     fn announce_file(&mut self, key: Key, at: &Located, change: Change, threat: Threat) {
-        let (history, keys, is_stray) = (self.historian.history(), &mut self.keys, self.is_stray);
+        let (history, keys, would_lose) = (self.historian.history(), &mut self.keys, &mut self.would_lose);
+        let keeps_versions = self.keeps_versions;
         self.is_a_file = self.visit.with(|step| {
             if !step.records(&key) {
                 return false;
@@ -224,10 +237,11 @@ impl Pending<'_> {
             let seen = if at.route.lower.is_none() { State::of(at.stat.as_ref()) } else { None };
             // A file with other names is first parted from them, and its old self then leaves the worktree.
             let is_shared = at.stat.is_some_and(|stat| stat.is_file() && stat.links > 1) && change != Change::MoveOut;
-            if is_stray && threat != Threat::None {
+            if keeps_versions && threat != Threat::None {
                 step.mark_version(&key);
             }
             step.before(&key, seen, if threat == Threat::None && is_shared { Threat::Overwrite } else { threat });
+            *would_lose |= threat != Threat::None && !step.has_stored(&key);
             keys.push(key);
             true
         });
@@ -248,6 +262,11 @@ impl Pending<'_> {
             return;
         }
         match (source.filter(|_| self.is_a_file), destination) {
+            // It takes along what only main has in it, which was never at its old path in the worktree.
+            (Some(source), Some(destination)) if from.route.lower().is_some_and(|lower| lower.is_dir()) => {
+                self.visit.with(|step| step.before_leaving(&source));
+                self.moving.push((None, destination));
+            }
             (source, Some(destination)) => self.moving.push((source, destination)),
             (Some(source), None) => self.visit.with(|step| step.before_leaving(&source)),
             (None, None) => {}

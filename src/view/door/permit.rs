@@ -139,7 +139,7 @@ impl WritePermit {
     /// `write` changes nothing of `file` before `offset`. It is tried again if the history has made room for it.
     pub fn write<T>(&self, file: &File, offset: u64, mut write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
         let done = match &self.recorder.historian {
-            Some(historian) => historian.write(self.writing.as_ref(), file, offset, write)?,
+            Some(historian) => historian.write(self.writing.as_ref(), file, offset, self.ruling.is_stray(), write)?,
             None => write()?,
         };
         self.dirty.store(true, Relaxed);

@@ -5,6 +5,7 @@ use super::historian::{Historian, Pending};
 use crate::audit::{Event, Op, Writer};
 use crate::history::record::Author;
 use crate::policy::{Change, Decision, Verdict, Zone};
+use crate::sys::{Errno, fail};
 use crate::view::git::Bookkeeper;
 use crate::view::route::Located;
 use std::io;
@@ -73,7 +74,19 @@ impl Recorder {
         if ruling.verdict.decision.is_escape() && !ruling.routine {
             pending.note_escape();
         }
+        let is_own_scratch = |at: &Located| ruling.routine && self.judge.maker(at) == Some(ruling.pid);
+        if ends.iter().any(|(at, _)| matches!(at.route.zone, Zone::Main | Zone::InheritedAtMain) && !is_own_scratch(at))
+        {
+            pending.keep_versions();
+        }
         Some(pending)
+    }
+
+    /// A stray write may be about to destroy the only copy of a file, so it fails unless the history has that. What git
+    /// ignores may go all the same, since that is how a full disk is cleared.
+    pub(super) fn must_lose_nothing(&self, ruling: &Ruling, pending: Option<&Pending>) -> io::Result<()> {
+        let would_lose = self.historian.is_some() && pending.is_none_or(|pending| pending.would_lose);
+        if would_lose && ruling.is_stray() { fail(Errno::NOSPC) } else { Ok(()) }
     }
 
     /// Logs a change that has nothing else to tell the history.

@@ -75,7 +75,9 @@ impl Project {
     pub fn open_tree(&self) -> Tree {
         self.worktree.make_state_dir().unwrap();
         let lock = WriterLock::take(&self.worktree).unwrap();
-        Tree::open(self.repo.clone(), self.worktree.clone(), Settings::default(), "a".into(), &lock).unwrap()
+        // The history has a model of its own, and would change the disk behind this one's back.
+        let settings = Settings { history_size: 0, ..Settings::default() };
+        Tree::open(self.repo.clone(), self.worktree.clone(), settings, "a".into(), &lock).unwrap()
     }
 
     pub fn log(&self) -> Reader {

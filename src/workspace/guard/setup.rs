@@ -4,7 +4,7 @@ use super::state::{Duty, Guard, Start};
 use super::{linger, warnings};
 use crate::audit::checkouts;
 use crate::error::{Context, Error, Result};
-use crate::history::{Budget, Store, objects, removed};
+use crate::history::{Budget, Store, objects, removed, upgrade};
 use crate::policy::{self, DotGit, Settings};
 use crate::repo::{Place, Worktree};
 use crate::sys::raw::Signals;
@@ -100,6 +100,7 @@ fn tidy_in_the_background(tree: &Tree) {
         if let Some(history) = history {
             objects::note_head(&history)?;
         }
+        upgrade::of_repository(&repo)?;
         removed::expired(&repo, days)?.iter().try_for_each(|worktree| removed::delete(&repo, worktree))
     };
     let _ = std::thread::Builder::new().spawn(move || tidy().inspect_err(|error| tracing::warn!("{error}")));

@@ -1,7 +1,6 @@
 //! The fleet's commands agree on what is inherited, and what is work.
 
-use crate::support::{Fixture, assert_absent, read};
-use std::path::PathBuf;
+use crate::support::{Fixture, read};
 
 fn started() -> Fixture {
     let f = Fixture::nested();
@@ -49,14 +48,19 @@ fn sync_replaces_an_unchanged_inherited_file_that_main_now_tracks_but_never_a_ch
 #[test]
 fn remove_keeps_only_what_main_does_not_have() {
     let f = started();
-    assert_eq!(f.order(&["remove", "w1", "--json"]).json()["kept"], serde_json::Value::Null);
+    assert!(!f.order(&["remove", "w1"]).run().exits(0).stderr.contains("kept"));
 
     f.second_worker().guarded("true");
     f.sh(r#"rm .env; echo patch >"$OTHER/node_modules/pad/index.js""#);
-    let kept =
-        PathBuf::from(f.order(&["remove", "w2", "--json"]).json()["kept"].as_str().unwrap()).join("private/files");
-    assert_eq!([read(kept.join(".env")), read(kept.join("node_modules/pad/index.js"))], ["A=main", "patch"]);
-    assert_absent(kept.join("node_modules/pad/other.js"));
+    f.order(&["remove", "w2"]).run().exits(0).says("kept 2 inherited paths");
+    let kept = f.order(&["restore", "-w", "w2", "--json"]).json();
+    assert_eq!(
+        Vec::from_iter(kept.as_array().unwrap().iter().map(|it| &it["path"])),
+        [".env", "node_modules/pad/index.js"]
+    );
+    let back =
+        f.sh(r#"treeguard undo -w w2; cd "$OTHER"; cat .env node_modules/pad/index.js; ls node_modules/pad/other.js"#);
+    assert_eq!(back, "A=main\npatch\nnode_modules/pad/other.js");
 }
 
 #[test]
@@ -65,5 +69,5 @@ fn remove_keeps_a_changed_folder_of_dependencies_that_became_the_worktrees_own()
     f.guarded("echo patched >node_modules/pad/index.js");
     f.treeguard(["private", "--copy", "node_modules"]).ok();
     f.order(&["remove", "w1"]).ok();
-    assert_eq!(f.sh("cat .git/treeguard/removed/w1-*/private/files/node_modules/pad/index.js"), "patched");
+    assert_eq!(f.sh(r#"treeguard undo -w w1; cat "$WT/node_modules/pad/index.js""#), "patched");
 }

@@ -168,3 +168,39 @@ fn only_a_submodule_is_called_one() {
     let merged = f.order(&["merge", "w1"]).run().exits(0).says("the submodule lib has changed");
     assert!(!merged.stderr.contains("inner"), "{merged}");
 }
+
+#[test]
+fn a_merge_that_fills_the_disk_leaves_main_as_it_was() {
+    let f = Fixture::nested();
+    f.sh(
+        r#"cd "$WT"; for n in {1..50}; do seq 5000 >new$n; done; seq 9000 >README.md; git add -A; git commit -qm work"#,
+    );
+    let script = r#". "$T/prelude.sh"; cp -a "$MAIN" "$T/copy"; mount -t tmpfs -o size=8m small "$MAIN"; cp -a "$T/copy/." "$MAIN"; cd "$MAIN"
+        for room in 30 400; do
+            head -c "$(($(df -k --output=avail . | tail -1) - room))K" /dev/zero >.git/filling
+            fails treeguard merge w1; rm .git/filling; same "$(git status --porcelain)" ''
+        done
+        treeguard merge w1"#;
+    let [program, flags @ ..] = crate::faults::OWN_NAMESPACES;
+    f.command(program).args(flags).args(["bash", "-c", script]).ok();
+}
+
+#[test]
+fn a_merge_that_is_killed_is_rolled_back_or_finished_by_the_next_command() {
+    // The filter runs as git writes a file. It kills the merge, and also that git if that is asked for.
+    let filter = r#"#!/bin/bash
+        [ ! -e "$T/pid" ] || { kill -9 $(<"$T/pid") $([ "$KILL_GIT" = no ] || cut -d' ' -f5 /proc/$$/stat); rm "$T/pid"; }; cat"#;
+    for (kills_git, outcome, subject) in [("yes", "rolled back", "first"), ("no", "finished", "work")] {
+        let f = Fixture::nested();
+        f.install("killer", filter);
+        f.sh(r#"cd "$WT"; echo work | tee README.md a-new >z-last; git add -A; git commit -qm work
+            echo 'z-last filter=killer' >"$MAIN/.git/info/attributes"; git config filter.killer.smudge killer"#);
+        f.script(r#"echo $$ >"$T/pid"; exec treeguard merge w1"#)
+            .env("KILL_GIT", kills_git)
+            .run()
+            .dies_of(Signal::KILL);
+        eventually("the merge is recovered", || f.order(&["status"]).run().exits(0).stderr.contains(outcome));
+        assert_eq!(f.sh("git status --porcelain; git log -1 --format=%s"), subject);
+        f.order(&["merge", "w1"]).ok();
+    }
+}

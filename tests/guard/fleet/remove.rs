@@ -2,7 +2,6 @@
 
 use crate::support::{Fixture, assert_absent, read};
 use serde_json::{Value, json};
-use std::path::PathBuf;
 
 /// `w2` holds work: a plain removal and a clean both leave it. Returns the answer of a forced removal, after a gc.
 #[track_caller]
@@ -19,8 +18,12 @@ fn saved(removed: &Value, index: usize) -> &str {
     removed["saved"][index].as_str().unwrap_or_else(|| panic!("{removed}"))
 }
 
-fn kept(removed: &Value) -> PathBuf {
-    removed["kept"].as_str().unwrap_or_else(|| panic!("{removed}")).into()
+/// Makes each removal so many days old.
+fn age_removals(f: &Fixture, days: u32) {
+    f.sh(&format!(
+        r#"treeguard status --removed; then=$(date -u -d '{days} days ago' +%FT%TZ)
+        sed -i -E 's/"time":"[^"]*"/"time":"'$then'"/' .git/treeguard/workers/*/history/removed"#
+    ));
 }
 
 #[test]
@@ -29,8 +32,12 @@ fn a_merged_worker_goes_with_the_branch_that_new_made_and_no_other() {
     let before = f.inventory().lines().count();
     f.sh(r#"treeguard new a; commit .worktrees/a file 1; treeguard merge a
         mkdir -p .worktrees/a/target/locked; touch .worktrees/a/target/{CACHEDIR.TAG,locked/x}; chmod 500 .worktrees/a/target/locked"#);
-    let expected = json!({"worker": "a", "deleted_branch": "a", "saved": [], "kept": null, "advice": []});
-    assert_eq!(f.order(&["remove", "a", "--json"]).json(), expected);
+    let removed = f.order(&["remove", "a", "--json"]).json();
+    let advice = ["to bring it back within 14 days: treeguard undo -w a"];
+    assert_eq!(
+        removed,
+        json!({"worker": "a", "id": removed["id"], "deleted_branch": "a", "saved": [], "advice": advice})
+    );
     assert_eq!(f.inventory().lines().count(), before);
     f.sh(r#"cd "$WT"; treeguard remove .; cd "$MAIN"; git rev-parse --verify w1"#);
 }
@@ -46,10 +53,12 @@ fn the_printed_command_brings_forced_work_back() {
         refused "1 unmerged commit" treeguard remove a
         treeguard remove --force a 2>"$T/said"
         git reflog expire --expire=now --all; git gc -q --prune=now
-        eval "$(sed -n 's/.*to get it back: //p' "$T/said")"
+        eval "$(sed -n 's/.*to bring it back: //p' "$T/said")"
         diff -r --no-dereference -x .git "$T/copy" .worktrees/a; test -x .worktrees/a/committed
-        same "$(git show a^:README.md)" staged
-        refused "3 unmerged commits" treeguard remove a"#);
+        same "$(git -C .worktrees/a show :README.md)" staged
+        treeguard new b --from "$(sed -n 's/.*saved its work as //p' "$T/said")"
+        diff -r --no-dereference -x .git "$T/copy" .worktrees/b; same "$(git show b^:README.md)" staged
+        refused "1 unmerged commit" treeguard remove a"#);
 }
 
 #[test]
@@ -59,7 +68,8 @@ fn a_private_stash_is_work() {
     assert_eq!(f.worker("w2")["stashes"], 2);
     let removed = holds(&f, "2 stashed changes");
     f.sh(&format!("git stash apply -q {}; git stash apply -q {}", saved(&removed, 1), saved(&removed, 2)));
-    assert_eq!(f.sh("cat README.md new; git for-each-ref refs/treeguard/anchors"), "one\ntwo");
+    assert_eq!(f.sh("cat README.md new"), "one\ntwo");
+    assert_eq!(f.sh("treeguard undo -w w2; treeguard run -w w2 -- git stash list | wc -l"), "2");
 }
 
 #[test]
@@ -110,34 +120,37 @@ fn a_sparse_checkout_is_saved_whole() {
 fn files_that_a_filter_would_change_are_also_kept_as_they_are() {
     let f = Fixture::nested();
     f.sh(r#"git config filter.strip.clean 'head -1'; echo '* filter=strip' >.git/info/attributes; printf 'code\nresults' >"$OTHER/notebook""#);
-    assert_eq!(read(kept(&holds(&f, "notebook")).join("files/notebook")), "code\nresults");
+    holds(&f, "notebook");
+    f.order(&["undo", "-w", "w2"]).ok();
+    assert_eq!(read(f.other.join("notebook")), "code\nresults");
 }
 
 #[test]
-fn ignored_files_and_private_changes_are_put_aside_until_their_time_is_up() {
+fn ignored_files_and_private_changes_are_kept_until_their_time_is_up() {
     let f = Fixture::nested();
     f.sh("echo A=main >.env");
     f.guarded("echo A=mine >.env; mkdir -p data src/__pycache__; echo rows >data/results; touch src/__pycache__/x");
-    let removed = f.order(&["remove", "w1", "--json"]).json();
-    let folder = kept(&removed);
-    assert_eq!(read(folder.join("files/data/results")), "rows");
-    assert_eq!(read(folder.join("private/files/.env")), "A=mine");
-    assert_absent(folder.join("files/src"));
-    f.sh(r#"mkdir "$OTHER/data"; touch "$OTHER/work" "$OTHER/data/x""#);
-    let forced = kept(&f.order(&["remove", "w2", "-f", "--json"]).json());
-    f.order(&["clean"]).ok();
-    assert!(folder.exists());
-    f.sh("touch -d '31 days ago' .git/treeguard/removed/*; treeguard clean");
-    assert_absent(folder);
-    assert!(forced.join("files/data/x").exists());
+    f.order(&["remove", "w1"]).run().exits(0).says("within 30 days");
+    assert_eq!(f.sh("for file in data/results .env; do treeguard restore -w w1 --print $file; done"), "rows\nA=mine");
+    f.order(&["restore", "-w", "w1", "--print", "src/__pycache__/x"]).run().exits(1);
+    f.sh(r#"mkdir "$OTHER/data"; touch "$OTHER/work"; echo x >"$OTHER/data/x"; treeguard remove -f w2
+        treeguard new unused; treeguard remove unused"#);
+    for (days, expired) in [(13, json!([])), (15, json!(["unused"])), (31, json!(["w1"]))] {
+        age_removals(&f, days);
+        assert_eq!(f.order(&["clean", "--json"]).json()["expired"], expired);
+    }
+    f.order(&["undo", "-w", "w1"]).run().exits(2).says("there is no worker");
+    assert_eq!(f.sh(r#"treeguard undo -w w2; cat "$OTHER/data/x""#), "x");
 }
 
 #[test]
 fn repositories_inside_the_worktree_are_work() {
-    for place in ["inner", "data/deep/inner"] {
+    for place in ["inner", "data/deep/inner", "node_modules/pad/inner"] {
         let f = Fixture::nested();
         f.sh(&format!(r#"cd "$OTHER"; git init -q {place}; commit {place} file 1; git init -q empty"#));
-        let folder = kept(&holds(&f, place)).join("files").join(place);
+        holds(&f, place);
+        f.order(&["undo", "-w", "w2"]).ok();
+        let folder = f.other.join(place);
         assert_eq!(f.command("git").args(["show", "HEAD:file"]).dir(folder).ok(), "1");
     }
 }
@@ -158,12 +171,12 @@ fn a_submodules_unpushed_commits_are_work_even_after_the_merge() {
         git submodule -q add "$ORIGIN" lib; git commit -qm lib
         for tree in "$WT" "$OTHER"; do git -C "$tree" merge -q main; git -C "$tree" submodule -q update --init; done
         mkdir "$WT/lib/data"; echo rows >"$WT/lib/data/x"
-        treeguard remove w1; grep rows .git/treeguard/removed/w1-*/files/lib/data/x
+        treeguard remove w1; same "$(treeguard restore -w w1 --print lib/data/x)" rows
         commit "$OTHER/lib" inner 1; git -C "$OTHER" commit -qam 'Move lib'"#);
     f.order(&["merge", "w2"]).run().exits(0).says("submodule");
     f.sh(r#"git -C "$OTHER" submodule -q deinit -f lib"#);
-    let modules = kept(&holds(&f, "inner checkout (lib)")).join("modules/lib");
-    f.script(r#"git -C lib fetch -q "$0" HEAD; git submodule -q update --init; test -f lib/inner"#).arg(modules).ok();
+    holds(&f, "inner checkout (lib)");
+    f.sh(r#"treeguard undo -w w2; git -C "$OTHER" submodule -q update --init --no-fetch; test -f "$OTHER/lib/inner""#);
 }
 
 #[test]
@@ -248,6 +261,8 @@ fn clean_drops_an_anchor_only_when_another_ref_has_its_work() {
     let f = Fixture::nested();
     f.guarded("git tag light; echo precious >README.md; git stash -q");
     f.sh(r#"git worktree remove "$WT""#);
+    assert_eq!(f.order(&["clean", "--json"]).json()["anchors"], json!([]));
+    age_removals(&f, 31);
     let cleaned = f.order(&["clean", "--json"]).json();
     assert_eq!((cleaned["anchors"].as_array().unwrap().len(), cleaned["saved"].as_array().unwrap().len()), (1, 1));
     assert_eq!(f.sh(&format!("git gc -q --prune=now; git show {}:README.md", saved(&cleaned, 0))), "precious");
@@ -259,7 +274,7 @@ fn a_worktree_that_is_part_of_an_image_is_removed() {
     f.plain("mkdir data; echo kept >data/file");
     let script = r#"mkdir "$T"/{upper,work}; cd /
         mount -t overlay -o "userxattr,redirect_dir=nofollow,lowerdir=$MAIN,upperdir=$T/upper,workdir=$T/work" image "$MAIN"
-        cd "$MAIN"; treeguard remove w1; ls .worktrees .git/worktrees | grep -c w2; cat .git/treeguard/removed/*/files/data/file
+        cd "$MAIN"; treeguard remove w1; ls .worktrees .git/worktrees | grep -c w2; treeguard restore -w w1 --print data/file
         test ! -e .worktrees/w1; test ! -e .git/worktrees/w1"#;
     let [program, flags @ ..] = crate::faults::OWN_NAMESPACES;
     assert_eq!(f.command(program).args(flags).args(["bash", "-ec", script]).ok(), "2\nkept");

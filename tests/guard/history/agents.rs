@@ -2,7 +2,7 @@
 
 use crate::support::{Fixture, read};
 
-/// Each argument is `prompt:TEXT`, `write:FILE` or a shell command. It prints what its hooks tell the model.
+/// Each argument is `prompt:TEXT`, `subagent:TEXT`, `write:FILE` or a shell command. It prints what its hooks tell the model.
 const GEMINI: &str = r#"#!/usr/bin/env python3
 import json, os, subprocess, sys
 def hook(event, **fields):
@@ -13,6 +13,9 @@ for call in sys.argv[1:]:
     kind, _, rest = call.partition(":")
     if kind == "prompt":
         hook("BeforeAgent", prompt=rest)
+        continue
+    if kind == "subagent":
+        hook("BeforeAgent", prompt=rest, agent_id="other")
         continue
     if kind == "write":
         with open(rest + ".tmp", "w") as file:
@@ -66,4 +69,40 @@ fn an_agent_is_told_once_of_work_that_git_does_not_have() {
     f.guarded(cure);
     assert_eq!(read(f.wt.join("new")), "new");
     assert!(gemini(&f, &["git stash -q", "git stash drop -q"]).contains("refs/stash"));
+}
+
+#[test]
+fn only_the_persons_prompt_starts_a_turn_which_is_one_patch() {
+    let f = Fixture::nested();
+    let calls = [
+        "write:early",
+        "prompt:Do it",
+        "write:a",
+        "subagent:Help",
+        "write:b",
+        "prompt:<task-notification>",
+        "echo x >>a",
+    ];
+    gemini(&f, &calls);
+    assert_eq!(f.plain("treeguard diff --turn | grep '^+' | xargs"), "+++ b/a +by the tool +x +++ b/b +by the tool");
+    assert_eq!(f.steps()[1]["command"], "gemini edits a");
+}
+
+#[test]
+fn an_agent_of_any_name_has_a_step_for_each_command() {
+    let f = Fixture::nested();
+    f.install("unheard-of", GEMINI);
+    f.treeguard(["run", "--", "unheard-of", "echo done >feature", "write:plan", "git clean -qf -- plan"]).ok();
+    assert_eq!(f.story(), ["command: added feature", "edit: added plan", "command: removed plan"]);
+}
+
+#[test]
+fn the_notice_names_work_first_and_promises_no_more_than_undo_does() {
+    let f = Fixture::nested();
+    assert_eq!(gemini(&f, &["echo teh >new", "sed -i s/teh/the/ new; git add -A; git commit -qm new"]), "");
+    f.in_main("for n in {1..9}; do echo $n >.env.$n; done; echo '.env.*' >>.git/info/exclude");
+    let told = gemini(&f, &["echo hour >work", "git clean -qfdx"]);
+    assert!(told.contains(r#"does not have: "work", ".env.1""#) && told.contains("treeguard undo --step"), "{told}");
+    let told = gemini(&f, &["echo hour >work", "rm work; git worktree add -q --detach sub"]);
+    assert!(told.contains("treeguard restore") && !told.contains("undo"), "{told}");
 }

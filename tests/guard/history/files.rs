@@ -115,7 +115,7 @@ fn a_folder_that_holds_someone_elses_file_stays() {
 #[test]
 fn dependencies_and_caches_are_not_kept_but_move_back_with_their_folder() {
     let f = Fixture::nested();
-    f.plain("mkdir -p src/node_modules/pad target vendor; echo x | tee src/node_modules/pad/a target/{CACHEDIR.TAG,out} >vendor/mine");
+    f.plain("mkdir -p src/node_modules/pad target vendor; echo x | tee src/node_modules/pad/{1..200} target/{CACHEDIR.TAG,out} >vendor/mine");
     f.is_undone("mv src lib; mv target old-target");
     f.guarded("rm -r src/node_modules target vendor");
     let step = f.steps().pop().unwrap();
@@ -126,17 +126,92 @@ fn dependencies_and_caches_are_not_kept_but_move_back_with_their_folder() {
 }
 
 #[test]
-fn a_plain_undo_does_not_pass_over_a_removed_dependency_folder_and_names_the_cure() {
+fn removed_dependencies_are_inherited_again_with_the_changes_by_hand() {
     let f = Fixture::nested();
-    f.plain(r#"mkdir -p "$MAIN/node_modules/pad"; echo x >"$MAIN/node_modules/pad/index.js""#);
+    f.in_main("mkdir -p node_modules/pad; echo main | tee node_modules/pad/{1..200}.js >.env");
+    f.guarded("echo good >work; echo patched >node_modules/pad/1.js; rm node_modules/pad/2.js; echo own >>.env");
+    let before = f.files_and_git();
+    for script in ["rm -r node_modules", "git clean -qfdx"] {
+        f.guarded(script);
+        f.treeguard(["undo"]).run().exits(0).says("copied node_modules from main again");
+        assert_eq!(f.files_and_git(), before, "after {script}");
+    }
+    f.guarded(r#"cat node_modules/pad/3.js "$MAIN/node_modules/pad/3.js""#);
+}
+
+#[test]
+fn a_plain_undo_does_not_pass_over_an_install_and_names_the_cure() {
+    let f = Fixture::nested();
     f.guarded("echo good >work");
-    f.guarded("rm -r node_modules");
-    let cure = "treeguard private --drop node_modules";
-    f.treeguard(["undo"]).run().exits(1).says("step 2 removed node_modules").says(cure).says("--step 1");
+    f.guarded("mkdir node_modules; touch node_modules/{1..200}.js");
+    f.treeguard(["undo"]).run().exits(1).says("step 2 changed only node_modules").says("--step 1");
     assert_eq!(read(f.wt.join("work")), "good");
-    f.plain(&format!("{cure}; test -d node_modules"));
-    f.guarded("rm -r node_modules work");
-    f.treeguard(["undo"]).run().exits(0).says("brought back work").says(cure);
+    f.is_undone("echo broken >node_modules/1.js");
+    let log = f.treeguard(["log"]).ok();
+    assert!(log.lines().count() < 12 && log.contains("w1:node_modules (400 changes)"), "{log}");
+}
+
+#[test]
+fn an_ignored_input_comes_back_with_the_present_time() {
+    let f = Fixture::nested();
+    f.in_main("echo main >.env");
+    f.guarded("mkdir data; echo good | tee data/config.h >.env; touch -d 2001-01-01 .env data/config.h");
+    f.guarded("echo bad >.env");
+    f.guarded("echo bad >data/config.h");
+    f.plain(
+        r#"touch -d '1 minute ago' "$T/built"; treeguard undo -- data/config.h; treeguard undo --step 2
+        [ .env -nt "$T/built" ]; [ data/config.h -nt "$T/built" ]"#,
+    );
+}
+
+#[test]
+fn a_refusal_over_later_steps_suggests_going_back_to_before_the_step() {
+    let f = Fixture::nested();
+    f.guarded("echo good >a");
+    let before = f.files_and_git();
+    f.guarded("echo bad >a");
+    f.guarded("echo worse >a; git add a; git commit -qm bad");
+    f.treeguard(["undo", "--step", "2"]).run().exits(1).says("--before 2");
+    f.plain("echo person >b; cp a \"$T/a\"; echo person >a");
+    assert!(!f.treeguard(["undo", "--step", "2"]).run().exits(1).stderr.contains("--before"));
+    f.plain("rm b; cp \"$T/a\" a; treeguard undo --before 2");
+    assert_eq!(f.files_and_git(), before);
+}
+
+#[test]
+fn restore_gives_the_latest_version_whichever_way_it_was_written() {
+    let f = Fixture::nested();
+    for script in
+        [r#"echo 1 >"$MAIN/notes""#, "echo 2 >notes", "echo 3 >notes; sleep 2.1; echo scratch >notes; rm notes"]
+    {
+        f.guarded(script);
+    }
+    assert_eq!(f.plain("treeguard restore notes; cat notes"), "3");
+    assert_eq!(f.plain("for n in 1 2 3; do treeguard restore notes --print --version $n; done | xargs"), "1 2 3");
+    assert_eq!(f.plain("treeguard restore notes; cat notes; treeguard undo; cat notes"), "2\n3");
+    f.plain("rm notes; mkdir notes");
+    f.treeguard(["restore", "notes"]).run().exits(1).says("a folder is there now");
+}
+
+#[test]
+fn commands_that_overlap_lose_nothing() {
+    let f = Fixture::nested();
+    f.plain("echo hour | tee notes >log");
+    let before = f.files_and_git();
+    let long = "exec 3>>log; echo one | tee -a notes >&3; echo ready; await short; echo two >&3; rm notes; git add -A; git commit -qm long";
+    let long = f.guard(&[], long).spawn().until_it_prints("ready");
+    f.guarded("echo other >>notes; mv log old.log; git commit -q --allow-empty -m short");
+    f.release("short");
+    long.wait().ok();
+    f.treeguard(["undo", "--before", "1"]).ok();
+    assert_eq!(f.files_and_git(), before);
+}
+
+#[test]
+fn a_folder_that_was_closed_to_its_owner_is_undone() {
+    let f = Fixture::nested();
+    f.guarded("echo oops >docs/guide.md; chmod 644 docs");
+    assert_eq!(f.plain("treeguard undo; cat docs/guide.md"), "guide");
 }
 
 #[test]
@@ -149,9 +224,10 @@ fn a_steps_patch_outlasts_later_edits_and_git_applies_it() {
     let expected = f.plain(tree);
     f.plain("git reset -q --hard");
     f.plain(&format!(
-        "treeguard diff --step {step} | git apply; treeguard diff --step {step} --stat | grep -q '5 files changed'"
+        "treeguard diff --step {step} --binary | git apply; treeguard diff --step {step} --stat | grep -q '5 files changed'"
     ));
     assert_eq!(f.plain(tree), expected);
+    f.treeguard(["diff", "--step", &step]).run().exits(0).prints("Binary files /dev/null and b/binary differ");
     f.treeguard(["history", "--patch", "--", "README.md"]).run().exits(0).prints("+agent");
     let since = f.treeguard(["diff", "--since", "1h", "--json", "--", "docs"]).json();
     assert_eq!(since["files"], serde_json::json!([{"path": "docs/guide.md", "added": 0, "deleted": 1}]));
@@ -220,7 +296,8 @@ fn half_of_a_rename_never_leaves_the_file_nowhere() {
     assert_eq!(f.plain("treeguard undo -- moved; git status --porcelain"), "");
     f.plain("seq 400000 >large");
     f.guarded("mv large moved");
-    assert_eq!(f.plain("echo person >>moved; treeguard undo --force; tail -n 2 moved | xargs"), "400000 person");
+    assert_eq!(f.plain("echo person >>moved; treeguard undo --force; tail -n 1 large"), "400000");
+    assert_eq!(f.plain("treeguard undo; tail -n 2 moved | xargs"), "400000 person");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use crate::faults::OWN_NAMESPACES;
 use crate::support::{Fixture, assert_absent, eventually, is_alive, read};
 use rustix::process::{Pid, Signal, kill_process};
 
-const STORE: &str = r#""$MAIN"/.git/treeguard/history/v1/*"#;
+const STORE: &str = r#""$MAIN"/.git/worktrees/w1/treeguard/history/"#;
 
 #[test]
 fn ignored_files_go_first_and_push_no_other_out() {
@@ -23,29 +23,36 @@ fn ignored_files_go_first_and_push_no_other_out() {
     f.plain(&format!("treeguard undo --step {first}; treeguard undo --since 1h --force; [ -s work ] && [ -s data/5 ]"));
 
     f.guarded("rm huge");
-    f.treeguard(["history"]).run().exits(0).prints("not kept: huge");
+    assert_eq!(f.plain("treeguard undo; stat -c %s huge"), "2097152", "the latest step is kept at any size");
 }
 
 #[test]
-fn an_append_or_a_move_of_a_large_file_copies_nothing_and_an_edit_of_it_says_so() {
+fn a_large_file_costs_what_changed() {
     let f = Fixture::nested();
-    f.plain("echo start >large; truncate -s 300M large");
-    f.guarded("echo end >>large; mv large moved; exec 3<>moved");
-    f.plain("treeguard undo; same $(stat -c %s large) $((300 << 20))");
-    f.guarded("echo x | dd of=large conv=notrunc status=none");
-    let can_clone = f.shell("cp --reflink=always large \"$T/clone\"").run().status.success();
-    assert_eq!(f.steps().last().unwrap()["not_kept"].as_array().unwrap().is_empty(), can_clone);
+    f.plain("head -c 20M /dev/urandom >large");
+    let (before, stored) =
+        (f.plain("cksum large"), || f.plain(&format!("du -sm {STORE} | cut -f1")).parse::<u32>().unwrap());
+    for round in 0..5 {
+        f.guarded(&format!("echo {round} | dd of=large seek={round}000 conv=notrunc status=none; echo end >>large"));
+    }
+    f.guarded("mv large moved");
+    assert_eq!(f.plain("treeguard undo --before 1; cksum large"), before);
+    assert!(stored() < 24, "{} MiB", stored());
 }
 
 #[test]
-fn a_size_of_nothing_keeps_no_history_and_a_removed_worker_leaves_none() {
+fn a_size_of_nothing_keeps_no_history() {
     let f = Fixture::nested();
     f.guarded("echo x >a; git add a; git commit -qm a");
     f.in_main(r#"git worktree move "$WT" "$T/moved"; treeguard history "$T/moved" | grep -q 'added a'; git worktree move "$T/moved" "$WT""#);
     f.policy("history_size = 0");
     f.guarded("echo x >b");
     assert!(!f.treeguard(["history"]).run().exits(0).says("history_size").stdout.contains("added b"));
-    assert_eq!(f.in_main("treeguard remove --force w1; ls .git/treeguard/history/v1"), "");
+    f.guarded("mkdir data; echo kept all the same >data/file");
+    assert_eq!(
+        f.in_main(r#"treeguard remove --force w1; treeguard undo -w w1; cat "$WT/data/file""#),
+        "kept all the same"
+    );
     f.policy("history_size = 'lots'");
     f.treeguard(["history", "w2"]).dir(&f.main).run().exits(2).says("line 1");
 }
@@ -77,10 +84,10 @@ fn a_damaged_record_is_named_and_skipped() {
     ["a", "b", "c"].iter().for_each(|name| drop(f.guarded(&format!("echo x >{name}"))));
     f.steps();
     f.plain(&format!(
-        r#"cd {STORE}; sed -i '2s/"b"/"x"/' steps; printf 'torn' >>steps; echo nonsense | tee next >usage"#
+        r#"cd {STORE}; sed -i '2s/"b"/"x"/' journal; printf 'torn' >>journal; echo nonsense | tee next >usage"#
     ));
     f.guarded("echo x >d");
-    f.treeguard(["history"]).run().exits(0).says("after step 1: line 2");
+    f.treeguard(["history"]).run().exits(0).says("after step 1: at byte");
     assert_eq!(f.story(), ["command: added a", "command: added c", "command: added d"]);
     assert_eq!(f.plain("treeguard undo --since 1h; ls ?"), "b");
 }
@@ -139,9 +146,31 @@ fn sealing_a_killed_guards_step_writes_through_no_kept_link() {
     let script = "for round in 1 2 3; do echo $round >>README.md; git commit -qam more; done; echo ready; await killed";
     let step = f.guard(&[], script).spawn().until_it_prints("ready");
     // Whichever numbers the seal takes next, each is by now a link that the journal does not know.
-    f.plain(r#"echo precious >"$T/linked"; cd "$MAIN"/.git/treeguard/history/v1/*/kept/1; for id in $(seq 60); do [ -e $id ] || ln "$T/linked" $id; done"#);
+    f.plain(r#"echo precious >"$T/linked"; cd "$MAIN"/.git/worktrees/w1/treeguard/history/contents; for id in 1.{0..60}; do [ -e $id ] || ln "$T/linked" $id; done"#);
     f.plain(&format!("kill -9 {}", f.guard_pid()));
     f.release("killed");
     step.wait();
     assert_eq!(f.plain(r#"treeguard history >/dev/null; git status --porcelain; cat "$T/linked""#), "precious");
+}
+
+#[test]
+fn a_full_disk_stops_no_removal_and_no_undo() {
+    let f = Fixture::nested();
+    let script = r#". "$T/prelude.sh"; cp -a "$MAIN" "$T/copy"; mount -t tmpfs -o size=32m small "$MAIN"; cp -a "$T/copy/." "$MAIN"; cd "$WT"
+        inside() { treeguard run --quiet -- bash -c "$1"; }
+        treeguard mount; trap 'treeguard unmount --force' EXIT
+        head -c 20M /dev/urandom >large; inside 'rm large'; treeguard undo; test -s large; rm large
+        fails inside 'cat /dev/zero >runaway'; treeguard undo --force; test ! -e runaway
+        inside 'echo x >x; cat /dev/zero >filling; rm README.md'; test ! -e README.md"#;
+    f.command(OWN_NAMESPACES[0]).args(&OWN_NAMESPACES[1..]).args(["bash", "-c", script]).ok();
+}
+
+#[test]
+fn many_files_need_few_descriptors() {
+    let f = Fixture::nested();
+    f.plain(
+        r#"ulimit -n 256; treeguard run -- bash -c 'mkdir data; for n in {1..700}; do echo $n >data/$n; done'
+        treeguard run -- rm -r data; treeguard undo; cd "$MAIN"; treeguard remove w1; treeguard undo -w w1
+        same "$(cat "$WT"/data/* | wc -l)" 700"#,
+    );
 }

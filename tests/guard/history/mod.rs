@@ -1,10 +1,12 @@
 //! `history`, `diff --step` and `undo`.
 
 mod agents;
+mod databases;
 mod files;
 mod git;
 mod limits;
 mod random;
+mod removed;
 mod steps;
 
 use crate::support::Fixture;

@@ -85,7 +85,9 @@ fn a_command_line_is_the_owners_alone_and_stays_text() {
     assert!(!f.treeguard(["log", "--export"]).ok().contains("s3cret"));
     assert!(!f.treeguard(["history"]).run().exits(0).prints("s3cret").stdout.contains('\x1b'));
     assert_eq!(
-        f.in_main("find .git/treeguard/history -type d -perm /077; grep -rl s3cret .git | xargs stat -c %a"),
+        f.in_main(
+            "find .git/treeguard/workers/* -maxdepth 0 -type d -perm /077; grep -rl s3cret .git | xargs stat -c %a"
+        ),
         "600"
     );
 }

@@ -1,7 +1,7 @@
 //! At each start, what the worker has left alone follows main.
 
 use super::with_dependencies;
-use crate::support::{Fixture, read};
+use crate::support::Fixture;
 
 #[test]
 fn an_unchanged_file_follows_and_a_changed_or_removed_one_does_not() {
@@ -49,10 +49,8 @@ fn dependencies_follow_a_finished_install_once_the_lockfiles_agree() {
     f.in_main(&format!("{FINISH}; echo 2 >pnpm-lock.yaml; git commit -qam upgrade"));
     assert_eq!(f.guarded(LOOK), "pad inner");
     f.treeguard(["sync", "w1"]).ok();
-    let outcome =
-        f.treeguard(["run", "--", "bash", "-c", LOOK]).run().prints("newer newer").says("the old one is kept");
+    let outcome = f.treeguard(["run", "--", "bash", "-c", LOOK]).run().prints("newer newer").says("inherited afresh");
     assert!(!outcome.stderr.contains("warning"), "{outcome}");
-    assert_eq!(read(f.common.join("worktrees/w1/treeguard/inherited/replaced/node_modules/pad/index.js")), "pad");
 }
 
 #[test]
