@@ -28,7 +28,7 @@ first=$(git rev-parse HEAD)
 # drive AGENT DIR ARGUMENT...: the tools' results go to $T/results, and all that the model read to $T/requests.
 drive() {
   rm -f "$T/requests"
-  python3 "$scratch/drive.py" --keep-netns --agent "$1" --bin "$scratch/clients/$1/node_modules/.bin/$1" --cwd "$2" \
+  python3 "$scratch/drive.py" --keep-netns --agent "$1" --bin "$scratch/clients/${CLIENT:-$1}/node_modules/.bin/$1" --cwd "$2" \
     --home "$HOME" --path "$PATH" --trust "$MAIN" --timeout 180 --dump "$T/requests" "${@:3}" 2>"$T/screen" | tee "$T/results" ||
     { tail -c 1500 "$T/screen" && return 1; }
 }
@@ -117,23 +117,26 @@ check_tell_codex() { tells codex --mode terminal --answer Trust=2 --arg=--no-dae
 
 # The history.
 
-# undoes AGENT ARGUMENT...: each tool call is one step, with or without the hooks, and a destructive one is undone.
+# has_steps AGENT FIRST: each tool call is one step, from that row of the history on, and a destructive one is undone.
+has_steps() {
+  local destroy='git reset -q --hard; git clean -qfdx'
+  drive "$1" "$WT" --write "$WT/one=1" --write "$WT/two=2" --shell 'echo hour >>README.md; mkdir d; touch d/e' \
+    --shell "$destroy" "${GUARD[@]}"
+  treeguard history w1 --json | jq "map(select(.changes != [])) | .[$2:]" >"$T/steps"
+  same "$(jq -c '[.[].changes | map(.path)]' "$T/steps")" '[["one"],["two"],["README.md","d/e"],["README.md","d/e","one","two"]]'
+  same "$(jq -r '.[0].command' "$T/steps")" "$1 edits one"
+  same "$(jq -r '.[-1].command' "$T/steps")" "$destroy"
+  treeguard undo w1
+  same "$(cd "$WT" && cat one two README.md | tr -d '\n')" 12readmehour
+  git -C "$WT" reset -q --hard && git -C "$WT" clean -qfd
+}
+
+# undoes AGENT ARGUMENT...: the same with and without the hooks, which group the steps into turns.
 undoes() {
-  local destroy='git reset -q --hard; git clean -qfdx' before=0
-  work() {
-    drive "$1" "$WT" --write "$WT/one=1" --write "$WT/two=2" --shell 'echo hour >>README.md; mkdir d; touch d/e' \
-      --shell "$destroy" "${GUARD[@]}"
-    treeguard history w1 --json | jq "map(select(.changes != [])) | .[$before:]" >"$T/steps"
-    same "$(jq -c '[.[].changes | map(.path)]' "$T/steps")" '[["one"],["two"],["README.md","d/e"],["README.md","d/e","one","two"]]'
-    same "$(jq -r '.[-1].command' "$T/steps")" "$destroy"
-    treeguard undo w1
-    same "$(cd "$WT" && cat one two README.md | tr -d '\n')" 12readmehour
-    git -C "$WT" reset -q --hard && git -C "$WT" clean -qfd
-  }
-  work "$1"
+  has_steps "$1" 0
   treeguard setup "$1"
   [ $# = 1 ] || drive "$1" "$WT" "${@:2}"
-  before=5 && work "$1"
+  has_steps "$1" 5
   same "$(told 'destroyed work that git does not have')" 1
   same "$(jq '[.[].prompt | strings] | length' "$T/steps")" 4
   drive "$1" "$WT" --write "$WT/three=3" --shell 'rm README.md' "${GUARD[@]}"
@@ -143,6 +146,8 @@ undoes() {
 }
 
 check_undo_claude() { undoes claude; }
+check_undo_claude_by_pnpm() { CLIENT=claude-pnpm undoes claude; }
+check_undo_pi() { has_steps pi 0; }
 check_undo_gemini() { undoes gemini; }
 check_undo_opencode() { undoes opencode; }
 check_undo_copilot() { undoes copilot; }
