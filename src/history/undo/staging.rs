@@ -4,7 +4,9 @@ use super::plan::{Action, Plan, Source};
 use crate::history::query::{Finder, Found};
 use crate::history::site::History;
 use crate::history::state::{Content, FileState, Key, State};
+use crate::history::step::nanoseconds;
 use crate::sys::{RootedPath, files};
+use jiff::Timestamp;
 use rustc_hash::FxHashMap;
 use rustix::fs::{FileType, Mode, OFlags, Timespec, Timestamps};
 use std::collections::BTreeMap;
@@ -72,11 +74,10 @@ fn stage_file(
     let copy = place.open(OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY, 0o600)?;
     finder.read(found, file.stamp, |source| write_with_holes(source, &copy, size))?;
     rustix::fs::fchmod(&copy, Mode::from_raw_mode(file.mode))?;
-    if action.keeps_its_time {
-        let nanos = file.stamp.time();
-        let time = Timespec { tv_sec: nanos.div_euclid(1_000_000_000), tv_nsec: nanos.rem_euclid(1_000_000_000) as _ };
-        rustix::fs::futimens(&copy, &Timestamps { last_access: time, last_modification: time })?;
-    }
+    // The disk's own clock is coarse. By that, the file might be no newer than what was built a moment ago.
+    let nanos = if action.keeps_its_time { file.stamp.time() } else { nanoseconds(Timestamp::now()) };
+    let time = Timespec { tv_sec: nanos.div_euclid(1_000_000_000), tv_nsec: nanos.rem_euclid(1_000_000_000) as _ };
+    rustix::fs::futimens(&copy, &Timestamps { last_access: time, last_modification: time })?;
     Ok(None)
 }
 

@@ -78,10 +78,7 @@ impl Historian {
         let route = &at.route;
         match route.zone {
             // Only a file's times matter, since they tell its contents apart.
-            _ if matches!(change, Change::Touch | Change::Edit)
-                && at.stat.is_some_and(|stat| !stat.is_file())
-                && at.in_upper =>
-            {
+            _ if change == Change::Touch && at.in_upper && at.stat.is_some_and(|stat| !stat.is_file()) => {
                 Subject::Nothing
             }
             zone if zone.lands_in_worktree() => Subject::File(Key::new(Area::Worktree, &route.rel)),

@@ -19,6 +19,7 @@ fn each_kind_of_change_to_files_is_undone_by_either_path() {
             "mv docs a; mv issues docs; mv a issues; mv README.md docs/BUG-1.md",
             "rm tool/link; mkdir tool/link; echo x >tool/link/file; ln -sf elsewhere README.md; chmod 700 src",
             r#"sed -i s/guide/manual/ "$MAIN/docs/guide.md"; echo more >>"$MAIN/only-main/file"; rm -r "$MAIN/data""#,
+            "mkdir -m 700 closed; cp -aT closed src",
             r#"mv "$MAIN/only-main" "$MAIN/taken""#,
             "touch -r README.md \"$T/time\"; echo README >README.md; touch -r \"$T/time\" README.md",
         ] {
