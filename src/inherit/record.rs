@@ -82,7 +82,7 @@ impl Record {
         Ok(record)
     }
 
-    pub(super) fn save(&self) -> Result<()> {
+    pub fn save(&self) -> Result<()> {
         let key = |root: &OsString| percent_encode(files::bytes(root), ESCAPED).to_string();
         let entries = self.entries.iter().map(|(root, entry)| (key(root), entry.clone())).collect();
         self.write("record.json", &serde_json::to_vec(&Stored { v: VERSION, entries }).context("cannot write JSON")?)
@@ -127,7 +127,7 @@ impl Record {
         self.entries.entry(root.into()).or_default()
     }
 
-    pub(super) fn forget(&mut self, root: &Path) {
+    pub fn forget(&mut self, root: &Path) {
         self.entries.remove(root.as_os_str());
         let _ = fs::remove_file(self.dir.join(manifest_name(root)));
     }

@@ -33,7 +33,7 @@ impl Replaced {
         for job in replacing {
             let key = Key::new(Area::Worktree, &job.path());
             states.insert(job.path(), history.look(&key));
-            if !site.record.find(&job.root).is_some_and(|(_, entry)| entry.install.is_some()) {
+            if site.record.find(&job.root).is_none_or(|(_, entry)| entry.install.is_none()) {
                 keys.extend(history.tree(&key));
                 continue;
             }

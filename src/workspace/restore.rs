@@ -37,6 +37,11 @@ impl Row {
         self.version.file.stamp.size()
     }
 
+    /// Whether it is an SQLite database that had some of its rows in a log.
+    pub fn needs_a_log(&self) -> bool {
+        self.version.logs.iter().any(|(_, state)| state.file().is_some_and(|file| file.stamp.size() > 0))
+    }
+
     fn key(&self) -> Key {
         Key::new(Area::Worktree, &self.path)
     }
@@ -97,7 +102,7 @@ impl Versions {
     /// It is a step, which keeps what it replaces.
     pub fn restore(&self, row: &Row) -> Result<()> {
         let (history, finder, key) = (self.timeline.history(), self.finder(), row.key());
-        if history.worktree.is_removed() {
+        if history.worktree.is_removed() || !history.worktree.path.exists() {
             let name = quoted(super::last_worker(&history.worktree));
             return Err(Error::refusal(format!("{name} was removed, so there is no worktree to put the file in"))
                 .hint(format!("`treeguard undo -w {name}` brings it back, and `restore --print` gives the content")));

@@ -8,6 +8,7 @@ use crate::fleet::history::{self, Undoing, Undone};
 use crate::history::Effect;
 use crate::history::query::Selection;
 use crate::interrupt;
+use crate::repo::generated::Generated;
 use crate::words::{count, quoted};
 use crate::workspace::asker;
 use jiff::Timestamp;
@@ -107,7 +108,9 @@ fn tell(undone: &Undone, name: Option<&str>) -> Result<()> {
     if !undone.inherited.is_empty() {
         let (verb, names) =
             (if undone.dry_run { "it would copy" } else { "copied" }, wording::names(undone.inherited.iter()));
-        output::note(format!("{verb} {names} from main again; an install that the worker made there is not kept"));
+        let has_installs = undone.inherited.iter().any(|path| Generated::by_name(path).is_some());
+        let caveat = if has_installs { "; an install that the worker made there is not kept" } else { "" };
+        output::note(format!("{verb} {names} from main again{caveat}"));
     }
     if !undone.overwritten.is_empty() {
         output::warning(format!("this replaces later changes to {}", wording::names(undone.overwritten.iter())));

@@ -54,7 +54,10 @@ impl Restore {
             return self.list(&versions.rows()).map(|()| 0);
         }
         let row = versions.choose(self.version)?;
-        if self.print {
+        if self.print && row.needs_a_log() {
+            return Err(Error::refusal("this version of the database has rows in a second file, its log")
+                .hint("leave out --print, which puts both back; `treeguard undo` takes that back again"));
+        } else if self.print {
             return output::written(versions.print(&row, &mut io::stdout().lock())).map(|()| 0);
         }
         versions.restore(&row)?;

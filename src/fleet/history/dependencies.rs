@@ -2,11 +2,12 @@
 
 use crate::error::{Context, Result};
 use crate::fleet::{Fleet, User};
-use crate::history::query::{Finder, all_steps, last_seen};
+use crate::history::query::{Finder, Seen, all_steps, last_seen};
 use crate::history::undo::{Plan, Undoer};
 use crate::history::{Area, History, Kind};
 use crate::inherit::{Inheritor, Record, Reporter};
 use crate::repo::generated::Generated;
+use crate::sys::files;
 use crate::workspace::{Timeline, hold_starts};
 use std::path::{Path, PathBuf};
 
@@ -43,6 +44,30 @@ pub fn missing(history: &History, folders: &[&Path]) -> Result<Vec<PathBuf>> {
             && main.join(root).exists()
     };
     Ok(inherited.copies().map(|(root, _)| root).filter(is_missing).map(Path::to_owned).collect())
+}
+
+/// The outermost folder of dependencies that a path is or lies in. That folder need not be there.
+pub fn folder_of<'p>(history: &History, path: &'p Path) -> Option<&'p Path> {
+    let is_one = |dir: &&Path| Generated::by_name(dir) == Some(Generated::Dependencies);
+    files::prefixes(path).find(is_one).filter(|dir| history.generated.may_be_generated(dir))
+}
+
+/// The inherited entries that went with the worktree and that main has lost too. They are taken off the record, so that
+/// they do not count as removed by the worker, and are inherited again once main has them.
+pub fn give_up_on<'s>(history: &History, seen: impl Fn(&Path) -> Option<&'s Seen>) -> Result<Vec<PathBuf>> {
+    let mut record = Record::read(&history.worktree)?;
+    let is_lost = |root: &&Path| {
+        history.worktree.path.join(root).symlink_metadata().is_err()
+            && seen(root).is_none_or(|seen| seen.state.is_dir() && folder_of(history, root).is_some())
+    };
+    let lost = Vec::from_iter(record.copies().map(|(root, _)| root).filter(is_lost).map(Path::to_owned));
+    if !lost.is_empty() {
+        for root in &lost {
+            record.forget(root);
+        }
+        record.save()?;
+    }
+    Ok(lost)
 }
 
 pub fn inherit_again(fleet: &Fleet, timeline: &Timeline, roots: &[PathBuf]) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::fleet::bases::Bases;
 use crate::fleet::git::{self, Start, commit_of};
 use crate::fleet::locks::{Lock, Locks};
 use crate::fleet::{Fleet, Worker, describe};
-use crate::history::query::{Finder, Seen, all_steps, last_seen, unrecorded_commits, whole_worktree};
+use crate::history::query::{Finder, Seen, all_steps, last_seen, unrecorded_commits, vacated_folders, whole_worktree};
 use crate::history::removed::{self, Removal};
 use crate::history::undo::{Plan, Undoer};
 use crate::history::{Area, Head, History, Key, Kind, State, Step, Store, Text, objects};
@@ -29,6 +29,13 @@ struct Site {
     path: PathBuf,
     branch: Option<String>,
     commit: ObjectId,
+    saved: Option<Saved>,
+}
+
+/// An earlier release kept a worker's uncommitted work only in these commits, on top of its own.
+struct Saved {
+    staged: ObjectId,
+    whole: ObjectId,
 }
 
 pub fn is_due(worker: &Worker) -> bool {
@@ -58,7 +65,9 @@ pub fn revive(fleet: &Fleet, worker: &Worker, dry_run: bool) -> Result<Undone> {
     let worktree = if worker.worktree.is_removed() { site.add_worktree(fleet, worker)? } else { link_again(worker)? };
     let timeline = Timeline::open(fleet.repo(), &worktree)?;
     let filling = Filling::new(fleet, &timeline, &steps, &site.commit)?;
-    filling.fill(&mut undone).map_err(|error| error.hint("nothing is lost; mend that, and run this command again"))?;
+    filling
+        .fill(&site, &mut undone)
+        .map_err(|error| error.hint("nothing is lost; mend that, and run this command again"))?;
     port::give_up_if_taken(&worktree);
     removed::has_returned(store).context("cannot write the history")?;
     objects::note_head(timeline.history())?;
@@ -89,14 +98,17 @@ impl Site {
         if !worker.worktree.is_removed() {
             let no_commit = || Error::refusal(format!("{name} has no commit to come back to"));
             let commit = commit_of(worker.git(), "HEAD")?.ok_or_else(no_commit)?;
-            return Ok(Self { name, path, branch: worker.branch(), commit });
+            return Ok(Self { name, path, branch: worker.branch(), commit, saved: None });
         }
         let id = worker.worktree.id().unwrap_or_default();
         let others = fleet.workers()?;
         let is_empty = files::children(&path).is_ok_and(|all| all.is_empty()) && !path.is_file();
         let is_taken = !is_empty || others.iter().any(|other| other.name == name || other.worktree.path == path);
         let (branch, commit) = last_head(fleet, worker, store, steps)?;
-        let mut site = Self { name, path, branch, commit };
+        let mut site = Self { name, path, branch, commit, saved: None };
+        if objects::last_head(store).is_none() {
+            site.uncommit_saved_work(fleet)?;
+        }
         if is_taken {
             site.name = format!("{}-{id}", site.name);
             site.path = site.path.with_file_name(describe::slug(&worker.worktree.folder_name()) + "-" + &id);
@@ -108,10 +120,30 @@ impl Site {
                 Some(tip) if fleet.checkout_of(branch)?.is_none() && bases.holds(&tip, &site.commit)? => {
                     site.commit = tip
                 }
-                Some(_) => site.branch = Some(format!("{branch}-{id}")),
+                Some(_) => {
+                    fleet
+                        .user()
+                        .note(&format!("the branch {branch} is in use or has been rewritten, so it gets another"));
+                    site.branch = Some(format!("{branch}-{id}"));
+                }
             }
         }
         Ok(site)
+    }
+
+    fn uncommit_saved_work(&mut self, fleet: &Fleet) -> Result<()> {
+        let whole = self.commit.clone();
+        let below = |commit: &ObjectId, subject: &str| -> Result<ObjectId> {
+            let message = fleet.git().args(["log", "-1", "--no-show-signature", "--format=%s", commit, "--"]);
+            let is_it = git::lines(message)?.first().is_some_and(|line| line.starts_with(subject));
+            Ok(commit_of(fleet.git(), &format!("{commit}^"))?.filter(|_| is_it).unwrap_or(commit.clone()))
+        };
+        let staged = below(&whole, "Uncommitted work of ")?;
+        self.commit = below(&staged, "Staged work of ")?;
+        if self.commit != whole {
+            self.saved = Some(Saved { staged, whole });
+        }
+        Ok(())
     }
 
     fn add_worktree(&self, fleet: &Fleet, worker: &Worker) -> Result<Worktree> {
@@ -193,7 +225,7 @@ impl<'a> Filling<'a> {
         self.timeline.history()
     }
 
-    fn fill(&self, undone: &mut Undone) -> Result<()> {
+    fn fill(&self, site: &Site, undone: &mut Undone) -> Result<()> {
         let history = self.history();
         let git = || Git::at(&history.worktree.path).args(["-c", "core.hooksPath=/dev/null"]);
         if !history.path(&Key::own_index()).exists() {
@@ -205,7 +237,13 @@ impl<'a> Filling<'a> {
         }
         {
             let _busy = self.fleet.user().busy(&format!("checking out {}", undone.worker));
-            git().args(["checkout-index", "--all", "--force", "--index"]).run()?;
+            if let Some(Saved { staged, whole }) = &site.saved {
+                git().args(["read-tree", whole]).run()?;
+                git().args(["checkout-index", "--all", "--force"]).run()?;
+                git().args(["read-tree", staged]).run()?;
+            } else {
+                git().args(["checkout-index", "--all", "--force", "--index"]).run()?;
+            }
         }
         // Entries that the history has whole need no copy of main's.
         let mut roots = dependencies::missing(history, &[Path::new("")])?;
@@ -213,7 +251,9 @@ impl<'a> Filling<'a> {
         dependencies::inherit_again(self.fleet, self.timeline, &roots)?;
         undone.inherited = roots;
 
-        let plan = Plan::to_reach(&self.finder, self.goals_in_worktree())?;
+        let lost = dependencies::give_up_on(history, |root| self.seen.get(&Key::new(Area::Worktree, root)))?;
+        undone.not_kept.extend(lost);
+        let plan = Plan::to_reach(&self.finder, self.goals_in_worktree(undone))?;
         undone.changes = Changes::of(plan.effects());
         undone.not_kept.extend(plan.lost.iter().map(Key::shown));
         self.apply(&plan)?;
@@ -236,17 +276,34 @@ impl<'a> Filling<'a> {
         Ok(())
     }
 
-    fn goals_in_worktree(&self) -> Vec<(Key, State, bool)> {
-        let mut goals = Vec::new();
+    fn goals_in_worktree(&self, undone: &mut Undone) -> Vec<(Key, State, bool)> {
+        let history = self.history();
+        let (mut goals, mut emptied) = (BTreeMap::new(), vacated_folders(self.steps));
+        let mut homeless = Vec::new();
         for (key, seen) in self.seen.iter().filter(|(key, _)| key.area() == Area::Worktree) {
-            goals.push((key.clone(), seen.state.clone(), seen.is_ignored));
-            // Of a folder that was moved away, only the folder itself is on record.
+            // A change by hand to a package that is not there would leave a piece of it.
+            let has_its_folder = key.parent().is_none_or(|it| goals.contains_key(&it) || history.path(&it).exists());
+            let fits = history.path(key).exists() || (seen.is_new && has_its_folder);
+            if !fits && dependencies::folder_of(history, key.path()).is_some() {
+                homeless.extend(seen.state.file().map(|_| key.shown()));
+                continue;
+            }
+            goals.insert(key.clone(), (seen.state.clone(), seen.is_ignored));
             if seen.state == State::Absent {
-                let inside = self.history().tree(key).into_iter().filter(|inner| !self.seen.contains_key(inner));
-                goals.extend(inside.map(|inner| (inner, State::Absent, false)));
+                emptied.insert(key);
             }
         }
-        goals
+        // Of a folder that was moved away, only the folder itself is on record.
+        for inner in emptied.iter().flat_map(|folder| history.tree(folder)) {
+            if !self.seen.contains_key(&inner) && !emptied.contains(&inner) {
+                goals.insert(inner, (State::Absent, false));
+            }
+        }
+        if !homeless.is_empty() {
+            let files = describe::some(&homeless, "file");
+            undone.advice.push(format!("after an install, `treeguard restore PATH` brings back the changed {files}"));
+        }
+        goals.into_iter().map(|(key, (state, is_ignored))| (key, state, is_ignored)).collect()
     }
 
     fn apply(&self, plan: &Plan) -> Result<()> {

@@ -4,10 +4,12 @@ use super::holdings::Holdings;
 use crate::error::{Context, Result};
 use crate::fleet::describe::some;
 use crate::fleet::{Fleet, Worker};
-use crate::history::query::whole_worktree;
+use crate::history::query::{all_steps, last_seen, whole_worktree};
 use crate::history::record::{OwnStep, Threat};
 use crate::history::{Area, History, Key, Kind, State, objects};
 use crate::inherit::Record;
+use crate::repo::Git;
+use crate::repo::generated::Generated;
 use crate::sys::files;
 use crate::view::private::{self, PrivateChange};
 use crate::words::count;
@@ -31,7 +33,13 @@ pub(super) fn keep(fleet: &Fleet, worker: &Worker, holdings: &Holdings) -> Resul
     let inherited = inherited_to_keep(fleet, worker, &record, &changes);
 
     let mut keys = in_git_folder(history, !holdings.repositories.is_empty());
+    let mut by_hand = Vec::new();
     if worker.is_present() {
+        let in_dependencies = seen_in_dependencies(history)?;
+        let is_its_own = |key: &&Key| history.look(key).file().is_some() && !record.covers(key.path());
+        by_hand.extend(in_dependencies.iter().filter(is_its_own).map(Key::shown));
+        keys.extend(in_dependencies);
+        keys.extend(empty_folders(history)?);
         // Uncommitted files too: a filter or a line-ending rule may have changed them on their way into the ref.
         let kept = [&holdings.uncommitted, &holdings.ignored, &holdings.repositories, &inherited].into_iter().flatten();
         let deleted = changes.iter().filter(|change| change.deleted && !change.in_layer).map(|change| &change.path);
@@ -49,6 +57,7 @@ pub(super) fn keep(fleet: &Fleet, worker: &Worker, holdings: &Holdings) -> Resul
     let lists = [
         (&inherited, "inherited path"),
         (&holdings.ignored, "ignored path"),
+        (&by_hand, "dependency file"),
         (&holdings.repositories, "inner checkout"),
     ];
     let mut contents =
@@ -76,6 +85,23 @@ fn take(step: &mut OwnStep, history: &History, keys: BTreeSet<Key>, is_whole: bo
         step.recording().after(key, Some(State::Absent));
     }
     Ok(())
+}
+
+/// What the steps changed there and that was no large install.
+fn seen_in_dependencies(history: &History) -> Result<Vec<Key>> {
+    let steps = all_steps(&history.store).context("cannot read the history")?;
+    let is_in_one = |key: &Key| {
+        key.area() == Area::Worktree && history.generated.kind_at(key.path()) == Some(Generated::Dependencies)
+    };
+    Ok(last_seen(&steps).into_keys().filter(is_in_one).collect())
+}
+
+/// Git has no record of them, and lists none as untracked unless it is asked for folders.
+fn empty_folders(history: &History) -> Result<Vec<Key>> {
+    let list = ["ls-files", "-z", "--others", "--directory", "--exclude-standard"];
+    let tops = Git::at(&history.worktree.path).args(list).paths()?;
+    let all = tops.iter().flat_map(|top| without_generated(history, Key::new(Area::Worktree, &files::normalize(top))));
+    Ok(all.filter(|key| history.look(key).is_dir()).collect())
 }
 
 /// Submodules that hold no work can be fetched again.

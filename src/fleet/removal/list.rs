@@ -2,6 +2,7 @@
 
 use crate::error::{Context, Result};
 use crate::fleet::{Fleet, describe};
+use crate::history::removed::Removal;
 use crate::history::{Store, objects};
 use crate::repo::RefName;
 use jiff::Timestamp;
@@ -26,7 +27,9 @@ pub struct RemovedWorker {
 /// The latest removal comes last.
 pub fn removed_workers(fleet: &Fleet) -> Result<Vec<RemovedWorker>> {
     let (days, mut all) = (fleet.settings()?.history_days, Vec::new());
-    for (worker, removal) in fleet.removed_workers()? {
+    // Git still lists a worktree whose folder was merely deleted.
+    let deleted = fleet.workers()?.into_iter().filter(|worker| !worker.is_present());
+    for (worker, removal) in fleet.removed_workers()?.into_iter().chain(deleted.map(|it| (it, Removal::found_gone()))) {
         let head = objects::last_head(&Store::of(&worker.worktree).context("cannot read the history")?);
         let branch = head.and_then(|head| head.branch).map(|name| RefName::new(name.bytes()));
         let whole_seconds = |time: Timestamp| Timestamp::from_second(time.as_second()).ok();

@@ -1,14 +1,17 @@
 //! What each path was when the history last saw it. A removed worker comes back from this.
 
 use super::unfold::take_beneath;
+use crate::history::databases;
 use crate::history::state::{Area, Key, State};
 use crate::history::step::{Change, Kind, Step, nanoseconds};
 use crate::history::text::Text;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Seen {
     pub state: State,
     pub time: i64,
+    /// When the step ended that saw it.
+    until: i64,
     /// Nothing had this path before the steps.
     pub is_new: bool,
     pub is_ignored: bool,
@@ -19,44 +22,73 @@ pub fn whole_worktree() -> Key {
     Key::new(Area::Worktree, ".git".as_ref())
 }
 
+/// The time of the last removal that kept the whole worktree. It outdates all that was seen before.
+fn start_of(steps: &[&Step]) -> i64 {
+    let is_whole =
+        |step: &&&Step| step.kind == Kind::Removal && step.changes.iter().any(|it| it.key == whole_worktree());
+    steps.iter().filter(is_whole).map(|step| nanoseconds(step.time)).max().unwrap_or(i64::MIN)
+}
+
 /// For the paths on disk. What a removal took away counts as still there.
 pub fn last_seen<'a>(steps: impl IntoIterator<Item = &'a Step>) -> BTreeMap<Key, Seen> {
     let steps = Vec::from_iter(steps);
-    let is_whole =
-        |step: &&&Step| step.kind == Kind::Removal && step.changes.iter().any(|it| it.key == whole_worktree());
-    let start = steps.iter().filter(is_whole).map(|step| nanoseconds(step.time)).max().unwrap_or(i64::MIN);
     let mut seen = BTreeMap::new();
     for (step, change) in Step::in_order(steps.iter().copied()) {
-        if change.time < start || !change.key.is_on_disk() || change.key == whole_worktree() {
+        if !change.key.is_on_disk() || change.key == whole_worktree() {
             continue;
         }
         match &change.moved_from {
             Some(from) => carry(&mut seen, from, change),
-            None if step.kind == Kind::Removal => note(&mut seen, change, &change.before),
-            None if !change.same || is_news(&seen, change) => note(&mut seen, change, &change.after),
+            None if step.kind == Kind::Removal => note(&mut seen, step, change, &change.before),
+            None if !change.same || is_news(&seen, change) => note(&mut seen, step, change, &change.after),
             None => {}
         }
     }
     // An install has replaced whatever was changed by hand before it.
-    for step in steps {
+    for step in &steps {
         for folder in step.not_kept.iter().map(|folder| Key(Area::Worktree, folder.clone())) {
             let mut inside = take_beneath(&mut seen, &folder);
+            inside.extend(seen.remove_entry(&folder));
             inside.retain(|(_, it)| it.time >= nanoseconds(step.time));
             seen.extend(inside);
         }
     }
+    let start = start_of(&steps);
+    seen.retain(|_, it| it.time >= start);
     seen
 }
 
-fn note(seen: &mut BTreeMap<Key, Seen>, change: &Change, state: &State) {
-    let is_new = seen.get(&change.key).map_or(change.before == State::Absent && !change.same, |known| known.is_new);
-    let now = Seen { state: state.clone(), time: change.time, is_new, is_ignored: change.ignored };
+/// The folders whose content was moved away, whatever has their name now.
+pub fn vacated_folders(steps: &[Step]) -> BTreeSet<&Key> {
+    let (start, mut vacated) = (start_of(&Vec::from_iter(steps)), BTreeSet::new());
+    for (_, change) in Step::in_order(steps) {
+        if let Some(from) = change.moved_from.as_ref().filter(|_| change.time >= start) {
+            vacated.insert(from);
+            vacated.remove(&change.key);
+        }
+    }
+    vacated
+}
+
+fn note(seen: &mut BTreeMap<Key, Seen>, step: &Step, change: &Change, state: &State) {
+    let known = seen.get(&change.key);
+    let is_new = known.map_or(change.before == State::Absent && !change.same, |known| known.is_new);
+    // Someone outside has changed it. If it is a database, the logs that were seen with it no longer fit.
+    if known.is_some_and(|known| known.state.file().is_some() && !known.state.looks_like(&change.before)) {
+        for log in databases::logs_of(&change.key) {
+            if seen.get(&log).is_some_and(|it| it.until < change.time) {
+                seen.remove(&log);
+            }
+        }
+    }
+    let until = if step.is_running { i64::MAX } else { step.ended };
+    let now = Seen { state: state.clone(), time: change.time, until, is_new, is_ignored: change.ignored };
     seen.insert(change.key.clone(), now);
 }
 
 /// A sighting may have been made in the middle of another step's change, whose end is then the later of the two.
 fn is_news(seen: &BTreeMap<Key, Seen>, sighting: &Change) -> bool {
-    let Some(known) = seen.get(&sighting.key) else { return true };
+    let Some(known) = seen.get(&sighting.key).filter(|known| known.until >= sighting.time) else { return true };
     let files = known.state.file().zip(sighting.before.file());
     known.state.looks_like(&sighting.before) || files.is_some_and(|(known, it)| known.stamp.time() < it.stamp.time())
 }

@@ -13,7 +13,7 @@ mod unfold;
 pub mod versions;
 
 pub use finder::{Finder, Found};
-pub use last_seen::{Seen, last_seen, unrecorded_commits, whole_worktree};
+pub use last_seen::{Seen, last_seen, unrecorded_commits, vacated_folders, whole_worktree};
 pub use net::net_changes;
 pub use reader::{Reader, all_steps, latest_step};
 pub use select::{Chosen, Scope, Selection};

@@ -108,7 +108,11 @@ impl Plan {
         let Some((first, last)) = heads.clone().min_by_key(|it| it.first).zip(heads.max_by_key(|it| it.last)) else {
             return;
         };
-        let (before, after, now) = (&first.before, &last.after, history.head());
+        // The step that began first may have moved the branch only after another one had.
+        let changes = Step::in_order(steps.iter().copied());
+        let was = |key: &Key| changes.iter().find(|(_, it)| it.key == *key).map(|(_, it)| it.before.clone());
+        let before = &Head::by(|key| was(key).or(first.before.state_of(key)).unwrap_or_else(|| history.look(key)));
+        let (after, now) = (&last.after, history.head());
         let then = Head::by(|key| self.actions.get(key).map_or_else(|| history.look(key), |it| it.target.clone()));
         let branches = [before, after, &now].into_iter().filter_map(Head::branch_key);
         let moves_it = branches.chain([Head::key()]).any(|key| self.actions.contains_key(&key));

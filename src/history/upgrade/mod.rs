@@ -91,10 +91,9 @@ pub fn of_repository(repo: &Repo) -> Result<()> {
     let no_other_upgrade = files::append_to(&repo.make_state_dir()?.join("upgrade.lock")).map_err(failure)?;
     no_other_upgrade.lock().map_err(failure)?;
     for old in histories.iter().filter(|old| old.exists()) {
-        let name = steps::workers_name(old);
-        adopt(repo, old, &place_of(repo, name.as_deref().unwrap_or("unknown")), |store| {
-            steps::convert(old, store, None)
-        })?;
+        let place = steps::place_by_log(repo, old)
+            .unwrap_or_else(|| place_of(repo, steps::workers_name(old).as_deref().unwrap_or("unknown")));
+        adopt(repo, old, &place, |store| steps::convert(old, store, None))?;
         files::remove_tree(old).map_err(failure)?;
     }
     for (old, name) in kept.iter().filter(|old| old.exists()).filter_map(|old| Some((old, kept::workers_name(old)?))) {

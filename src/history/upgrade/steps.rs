@@ -3,11 +3,13 @@
 //! A state named its kept file as `blob`, or as `within` a later stamp whose content starts with its own. That could be a
 //! file of the worktree, so this must run before anything writes there.
 
+use crate::audit::reader::Reader;
+use crate::audit::{Event, checkouts, log_dir};
 use crate::history::state::{Area, Content, Key, OWN_GIT_DIR, Stamp, State};
 use crate::history::step::{Change, Step, nanoseconds};
 use crate::history::store::drafts::Record;
 use crate::history::store::{Journal, Store, Usage, lines};
-use crate::repo::Worktree;
+use crate::repo::{Repo, Worktree};
 use crate::sys::{Stat, optional};
 use rustc_hash::FxHashMap;
 use rustix::fs::OFlags;
@@ -19,9 +21,13 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// These are the same in both formats.
 const NOTES: [&str; 4] = ["next", "prompt", "bypassed", "undo-pending"];
+
+/// An event that is further than this from a change is taken for another worker's.
+const NEAREST_EVENT: Duration = Duration::from_secs(10);
 
 /// What a state had that it has no longer.
 #[derive(Deserialize, Default)]
@@ -74,6 +80,28 @@ pub fn workers_name(old: &Path) -> Option<String> {
         }
     }
     counts.into_iter().max_by_key(|(_, count)| *count).map(|(name, _)| name)
+}
+
+/// The worktree that a history belonged to, going by the log's events of its last step that changed a file.
+pub fn place_by_log(repo: &Repo, old: &Path) -> Option<PathBuf> {
+    let steps = read_lines(&old.join("steps")).ok()?;
+    let in_worktree = |change: &&Change| change.key.area() == Area::Worktree;
+    let (number, change) = steps.iter().rev().find_map(|line| {
+        let changes = Vec::<Change>::deserialize(&line["changes"]).ok()?;
+        Some((line["number"].as_u64()?, changes.iter().find(in_worktree)?.clone()))
+    })?;
+    let (places, mut nearest) = (checkouts::noted(repo), None);
+    let visit = |event: &Event, _: &str| {
+        let path = event.exact_target().unwrap_or(event.exact_path());
+        let place = places.iter().filter(|place| path.starts_with(place)).max_by_key(|place| place.as_os_str().len());
+        let distance = nanoseconds(event.time).abs_diff(change.time);
+        if event.step == Some(number) && nearest.is_none_or(|(least, _)| distance < least) {
+            nearest = place.map(|place| (distance, place)).or(nearest);
+        }
+        Ok(())
+    };
+    Reader::all(&log_dir(repo)).finish(visit).ok()?;
+    nearest.filter(|(distance, _)| *distance < NEAREST_EVENT.as_nanos() as u64).map(|(_, place)| place.clone())
 }
 
 /// `worktree` is `None` if it has gone.

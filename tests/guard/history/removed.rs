@@ -126,3 +126,64 @@ fn what_was_carried_from_main_is_a_step() {
     f.in_main("echo person | tee -a README.md >new; treeguard new a --carry; cd .worktrees/a; git checkout -q .; git clean -qf");
     assert_eq!(f.in_main("git status --porcelain; treeguard restore -w a new; cat .worktrees/a/new"), "person");
 }
+
+fn remove_and_undo(f: &Fixture, removal: &str) -> crate::support::Outcome {
+    f.in_main(removal);
+    f.treeguard(["undo", "-w", "w1"]).dir(&f.main).run().exits(0)
+}
+
+const BY_GIT: &str = r#"git worktree remove --force "$WT""#;
+
+#[test]
+fn a_database_does_not_come_back_with_a_log_that_was_folded_outside() {
+    let f = Fixture::nested();
+    let sql = |code: &str| {
+        format!(r#"python3 -c "import os, sqlite3; db = sqlite3.connect('a.db', isolation_level=None); {code}""#)
+    };
+    f.guarded(&sql(
+        "db.executescript('pragma journal_mode=wal; create table t(x); insert into t values(1)'); os._exit(0)",
+    ));
+    f.in_main(&format!(r#"cd "$WT"; {}"#, sql("db.execute('select * from t').fetchall(); db.close()")));
+    f.guarded(&sql("db.execute('insert into t values(2)'); db.close()"));
+    remove_and_undo(&f, BY_GIT);
+    assert_eq!(f.guarded(&sql("print(db.execute('select sum(x) from t').fetchone()[0])")), "3");
+}
+
+#[test]
+fn what_was_moved_away_does_not_come_back_in_a_new_folder_of_that_name() {
+    let f = Fixture::nested();
+    f.guarded("mv docs manual; mkdir docs empty; echo new >docs/new");
+    let before = f.files_and_git();
+    for removal in [BY_GIT, "treeguard remove --force w1"] {
+        remove_and_undo(&f, removal);
+        assert_eq!(f.files_and_git(), before, "after {removal}");
+    }
+}
+
+#[test]
+fn what_main_has_lost_too_is_named_and_inherited_once_main_has_it() {
+    let f = Fixture::nested();
+    let install = "mkdir -p node_modules/pad; echo main | tee node_modules/pad/{1,2}.js >.env";
+    f.in_main(install);
+    f.guarded("echo patched >node_modules/pad/1.js");
+    remove_and_undo(&f, "git clean -qffdx").says(".env, node_modules").says("node_modules/pad/1.js");
+    assert_absent(f.wt.join("node_modules"));
+    f.in_main(install);
+    assert_eq!(f.guarded("cat .env node_modules/pad/2.js | xargs"), "main main");
+}
+
+#[test]
+fn a_workers_own_dependencies_come_back_whole_or_not_at_all() {
+    for removal in [BY_GIT, "treeguard remove w1"] {
+        let f = Fixture::nested();
+        f.guarded("mkdir -p node_modules/pad; echo own >node_modules/pad/1.js");
+        f.guarded("echo patched >>node_modules/pad/1.js");
+        remove_and_undo(&f, removal);
+        assert_eq!(f.guarded("xargs <node_modules/pad/1.js"), "own patched");
+
+        f.guarded("echo large | tee node_modules/pad/{1..200}.js");
+        f.guarded("echo patched >>node_modules/pad/1.js");
+        remove_and_undo(&f, removal).says("not kept").says("node_modules/pad/1.js");
+        assert_absent(f.wt.join("node_modules"));
+    }
+}
