@@ -121,7 +121,8 @@ fn the_policy_examples_are_valid() {
 
 #[test]
 fn each_link_to_a_page_finds_it_and_its_heading() {
-    let pages = pages();
+    let mut pages = pages();
+    pages.push(("CHANGELOG.md".into(), include_str!("../../CHANGELOG.md").into()));
     let anchor = |heading: &str| {
         let kept = heading.trim_start_matches('#').trim().chars().filter(|&c| c.is_alphanumeric() || " -_".contains(c));
         kept.collect::<String>().to_lowercase().replace(' ', "-")

@@ -14,6 +14,7 @@ use crate::history::query::{Finder, Seen, all_steps, last_seen, unrecorded_commi
 use crate::history::removed::{self, Removal};
 use crate::history::undo::{Plan, Undoer};
 use crate::history::{Area, Head, History, Key, Kind, State, Step, Store, Text, objects};
+use crate::inherit::Record;
 use crate::repo::generated::Generated;
 use crate::repo::{Git, ObjectId, RefName, Worktree};
 use crate::sys::files;
@@ -253,7 +254,7 @@ impl<'a> Filling<'a> {
 
         let lost = dependencies::give_up_on(history, |root| self.seen.get(&Key::new(Area::Worktree, root)))?;
         undone.not_kept.extend(lost);
-        let plan = Plan::to_reach(&self.finder, self.goals_in_worktree(undone))?;
+        let plan = Plan::to_reach(&self.finder, self.goals_in_worktree(&Record::read(&history.worktree)?, undone))?;
         undone.changes = Changes::of(plan.effects());
         undone.not_kept.extend(plan.lost.iter().map(Key::shown));
         self.apply(&plan)?;
@@ -276,15 +277,20 @@ impl<'a> Filling<'a> {
         Ok(())
     }
 
-    fn goals_in_worktree(&self, undone: &mut Undone) -> Vec<(Key, State, bool)> {
+    fn goals_in_worktree(&self, inherited: &Record, undone: &mut Undone) -> Vec<(Key, State, bool)> {
         let history = self.history();
         let (mut goals, mut emptied) = (BTreeMap::new(), vacated_folders(self.steps));
         let mut homeless = Vec::new();
+        let is_kept_whole = |key: &Key| {
+            inherited.find(key.path()).is_some_and(|(_, entry)| entry.holds_work)
+                || std::iter::successors(Some(key.clone()), Key::parent)
+                    .any(|it| self.seen.contains_key(&it.join(".git")))
+        };
         for (key, seen) in self.seen.iter().filter(|(key, _)| key.area() == Area::Worktree) {
             // A change by hand to a package that is not there would leave a piece of it.
             let has_its_folder = key.parent().is_none_or(|it| goals.contains_key(&it) || history.path(&it).exists());
             let fits = history.path(key).exists() || (seen.is_new && has_its_folder);
-            if !fits && dependencies::folder_of(history, key.path()).is_some() {
+            if !fits && dependencies::folder_of(history, key.path()).is_some() && !is_kept_whole(key) {
                 homeless.extend(seen.state.file().map(|_| key.shown()));
                 continue;
             }

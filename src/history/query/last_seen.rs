@@ -33,7 +33,19 @@ fn start_of(steps: &[&Step]) -> i64 {
 pub fn last_seen<'a>(steps: impl IntoIterator<Item = &'a Step>) -> BTreeMap<Key, Seen> {
     let steps = Vec::from_iter(steps);
     let mut seen = BTreeMap::new();
+    // An install replaces whatever was changed by hand before it.
+    let mut installs = Vec::from_iter(steps.iter().filter(|step| !step.not_kept.is_empty()));
+    installs.sort_by_key(|step| std::cmp::Reverse(step.time));
+    let mut forget_replaced = |seen: &mut BTreeMap<Key, Seen>, now: i64| {
+        while let Some(step) = installs.pop_if(|step| nanoseconds(step.time) <= now) {
+            for folder in step.not_kept.iter().map(|folder| Key(Area::Worktree, folder.clone())) {
+                take_beneath(seen, &folder);
+                seen.remove(&folder);
+            }
+        }
+    };
     for (step, change) in Step::in_order(steps.iter().copied()) {
+        forget_replaced(&mut seen, change.time);
         if !change.key.is_on_disk() || change.key == whole_worktree() {
             continue;
         }
@@ -44,15 +56,7 @@ pub fn last_seen<'a>(steps: impl IntoIterator<Item = &'a Step>) -> BTreeMap<Key,
             None => {}
         }
     }
-    // An install has replaced whatever was changed by hand before it.
-    for step in &steps {
-        for folder in step.not_kept.iter().map(|folder| Key(Area::Worktree, folder.clone())) {
-            let mut inside = take_beneath(&mut seen, &folder);
-            inside.extend(seen.remove_entry(&folder));
-            inside.retain(|(_, it)| it.time >= nanoseconds(step.time));
-            seen.extend(inside);
-        }
-    }
+    forget_replaced(&mut seen, i64::MAX);
     let start = start_of(&steps);
     seen.retain(|_, it| it.time >= start);
     seen
