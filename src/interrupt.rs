@@ -3,7 +3,7 @@
 use crate::error::{Context, Error, Result};
 use crate::sys::raw;
 use rustix::process::Pid;
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -12,6 +12,7 @@ use std::time::Duration;
 static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 thread_local! {
+    static IS_CANCELLED: RefCell<Option<Box<dyn Fn() -> bool>>> = const { RefCell::new(None) };
     static TIDYING: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -31,7 +32,16 @@ pub fn received() -> Option<i32> {
 }
 
 pub fn check() -> Result<()> {
-    received().filter(|_| !TIDYING.get()).map_or(Ok(()), |_| Err(Error::new("interrupted")))
+    let is_cancelled = IS_CANCELLED.with_borrow(|test| test.as_ref().is_some_and(|test| test()));
+    if (received().is_some() || is_cancelled) && !TIDYING.get() { Err(Error::new("interrupted")) } else { Ok(()) }
+}
+
+/// Does work on this thread that is also interrupted once `is_cancelled` holds.
+pub fn unless_cancelled<T>(is_cancelled: impl Fn() -> bool + 'static, work: impl FnOnce() -> T) -> T {
+    IS_CANCELLED.set(Some(Box::new(is_cancelled)));
+    let result = work();
+    IS_CANCELLED.set(None);
+    result
 }
 
 /// Dies of the signal, if one has come, so that a calling script stops too.

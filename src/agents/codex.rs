@@ -15,10 +15,6 @@ impl Profile for Codex {
         &["codex"]
     }
 
-    fn prefers_gitfile(&self) -> bool {
-        true
-    }
-
     fn hooks(&self) -> Result<Hooks> {
         SettingsFile::strict(&home_folder("CODEX_HOME", ".codex")?.join("hooks.json")).map(Hooks::InSettings)
     }

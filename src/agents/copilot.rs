@@ -11,10 +11,6 @@ impl Profile for Copilot {
         &["copilot"]
     }
 
-    fn prefers_gitfile(&self) -> bool {
-        false
-    }
-
     /// With an event's name in this spelling, it sends the fields that the other agents do.
     fn hooks(&self) -> Result<Hooks> {
         Ok(Hooks::InOwnFile(home_folder("COPILOT_HOME", ".copilot")?.join("hooks/treeguard.json"), |binary| {

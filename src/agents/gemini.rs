@@ -16,10 +16,6 @@ impl Profile for Gemini {
         &["gemini", "gemini-cli"]
     }
 
-    fn prefers_gitfile(&self) -> bool {
-        false
-    }
-
     fn hooks(&self) -> Result<Hooks> {
         SettingsFile::with_comments(&home_folder("GEMINI_CLI_HOME", "")?.join(SETTINGS)).map(Hooks::InSettings)
     }

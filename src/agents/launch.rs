@@ -2,13 +2,14 @@
 
 use crate::error::{Error, Result};
 use crate::history::record::command_line;
-use crate::inherit::{Record, Reporter, environment, lockfiles};
-use crate::policy::DotGit;
+use crate::inherit::{Record, Reporter, dotenv, environment, lockfiles};
+use crate::policy::{Options, Settings};
+use crate::repo::port;
 use crate::repo::{Repo, Worktree};
 use crate::sys::files;
 use crate::tools::{editable, table};
 use crate::words::quoted;
-use crate::workspace::{self, Entry, Inside, JoinRequest, STEP_NAME, port};
+use crate::workspace::{self, Entry, Inside, JoinRequest, STEP_NAME};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
@@ -38,8 +39,11 @@ impl Launch<'_> {
         let mut entry = workspace::join(repo, worktree, &request, reporter)?;
         let inherited = Record::read(worktree)?;
         command.envs(environment::for_worker(repo, worktree, &inherited));
+        // A running guard admits a command although the policy cannot be read. The usual renaming holds then.
+        let settings = Settings::load(repo, &Options::default()).unwrap_or_default();
+        command.envs(environment::own_values(dotenv::own_values(repo, worktree, &settings, &inherited)));
         if reporter.wants_warnings() {
-            self.warn(&request, &entry, &inherited)?;
+            self.warn(&entry, &inherited)?;
         }
         entry.enter(dir, command)?;
         editable.keep_in_place();
@@ -49,7 +53,7 @@ impl Launch<'_> {
         Ok(entry)
     }
 
-    fn warn(&self, request: &JoinRequest, entry: &Entry, inherited: &Record) -> Result<()> {
+    fn warn(&self, entry: &Entry, inherited: &Record) -> Result<()> {
         entry.info.warnings.iter().for_each(|warning| self.reporter.warn(warning));
         for lockfile in lockfiles::differing(self.repo, self.worktree, inherited) {
             self.reporter.warn(&format!(
@@ -62,11 +66,6 @@ impl Launch<'_> {
                 "{} is inherited, but this branch does not ignore it: `git add` outside the guard would take it",
                 quoted(root)
             ));
-        }
-        if request.prefers_gitfile && request.options.dot_git.is_none() && entry.info.dot_git == DotGit::Directory {
-            self.reporter.warn(
-                "the running guard shows .git as a directory, so this agent will not find its trust and memory; `treeguard stop` and `treeguard unmount` end that guard",
-            );
         }
         Ok(())
     }

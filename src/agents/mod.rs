@@ -47,8 +47,6 @@ enum Hooks {
 trait Profile {
     /// The names of its program and its package. The first is its name in treeguard's commands.
     fn names(&self) -> &'static [&'static str];
-    /// It follows the gitfile, and keys its trust and memory on the main checkout.
-    fn prefers_gitfile(&self) -> bool;
     fn hooks(&self) -> Result<Hooks>;
     /// The event after a tool has run, whose hook can add to what the model reads.
     fn after_tools(&self) -> &'static str;
@@ -104,11 +102,6 @@ impl Agent {
         let named = |agent: Self| Some((agent, arguments_of(agent.profile().names(), command)?));
         Self::ALL.into_iter().filter_map(named).max_by_key(|(_, args)| args.len())
     }
-}
-
-/// Whether the command starts an agent that follows the gitfile, and keys its trust and memory on the main checkout.
-pub fn prefers_gitfile(command: &[OsString]) -> bool {
-    Agent::started_by(command).is_some_and(|(agent, _)| agent.profile().prefers_gitfile())
 }
 
 /// What to say if the command starts an agent that hands its work to a service outside the guard.

@@ -6,7 +6,8 @@ use super::losses;
 use crate::audit::reader::Reader;
 use crate::audit::{self, Event, Op};
 use crate::error::{Context, Result};
-use crate::policy::{Decision, Rule};
+use crate::inherit::{Record, dotenv};
+use crate::policy::{Decision, Options, Rule, Settings};
 use crate::repo::{Repo, Worktree};
 use crate::sys::files;
 use crate::workspace;
@@ -64,6 +65,7 @@ pub fn news(repo: &Repo, worktree: &Worktree, conversation: &str, since: Option<
         file.read_to_end(&mut stored)?;
         let known = serde_json::from_slice::<Heard>(&stored).ok();
         let since = since.filter(|_| known.is_none());
+        let is_new = known.is_none();
         let (mut heard, mut news) = (known.unwrap_or_default(), News::default());
         let mut log = Reader::alarms_from(&audit::log_dir(repo), heard.offset)?;
         log.catch_up(|event, _| {
@@ -77,6 +79,9 @@ pub fn news(repo: &Repo, worktree: &Worktree, conversation: &str, since: Option<
         // The escapes are told even where the history cannot be read.
         let losses = losses::news(repo, worktree, &mut heard.steps, since);
         news.losses = losses.inspect_err(|error| tracing::warn!("{error}")).unwrap_or_default();
+        if is_new {
+            news.losses.extend(own_values(repo, worktree));
+        }
         let room = MOST_REMEMBERED.saturating_sub(heard.subjects.len());
         heard.subjects.extend(news.lines.keys().take(room));
         let now = serde_json::to_vec(&Heard { offset, ..heard })?;
@@ -87,6 +92,12 @@ pub fn news(repo: &Repo, worktree: &Worktree, conversation: &str, since: Option<
         Ok(news)
     };
     Ok(catch_up().context("cannot read the worker's escapes")?.text(&worker, &worktree.path))
+}
+
+fn own_values(repo: &Repo, worktree: &Worktree) -> Option<String> {
+    let (settings, record) = (Settings::load(repo, &Options::default()).ok()?, Record::read(worktree).ok()?);
+    let news = dotenv::describe(&dotenv::own_values(repo, worktree, &settings, &record))?;
+    Some(format!("treeguard: {news}. Do not point them at the main checkout's, which is the person's."))
 }
 
 impl News {

@@ -160,7 +160,7 @@ impl<'a> Carry<'a> {
         stuck.sort();
         stuck.dedup();
         if !free.is_empty() {
-            let git = self.main.git().shielded().args(["-c", "core.hooksPath=/dev/null", "restore"]);
+            let git = self.main.git().shielded().without_hooks().arg("restore");
             let git =
                 git.args(["--source=HEAD", "--staged", "--worktree", "--pathspec-from-file=-", "--pathspec-file-nul"]);
             git.input(&nul_separated(&free))?.run()?;

@@ -8,18 +8,19 @@ use super::removal::Removal;
 use super::{Fleet, Worker, describe};
 use crate::error::{Context, Error, Result};
 use crate::fleet::bases::Bases;
-use crate::fleet::hooks::Hooks;
-use crate::fleet::hooks::RunHooks;
+use crate::fleet::hooks::{Hooks, RunHooks, Venue};
 use crate::fleet::locks::Locks;
 use crate::fleet::removal::Remover;
 use crate::history::removed;
+use crate::inherit::outdated;
 use crate::interrupt;
 use crate::policy::settings::Moment;
 use crate::repo::ObjectId;
 use crate::repo::ignored::{Ignored, literal_line};
+use crate::repo::port;
 use crate::sys::files;
-use crate::words::quoted;
-use crate::workspace::{self, port};
+use crate::words::{quoted, suggest};
+use crate::workspace;
 use serde::Serialize;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -92,14 +93,22 @@ impl<'a> Creator<'a> {
         }
         let hook = self.hooks.find(Moment::PostCreate, order.hooks)?;
         let path = self.fleet.worktree_path(&worker_name(branch))?;
+        let is_first = path.parent().is_some_and(|folder| !folder.exists());
         let worker = self.add_worktree(order, &path)?;
+        if let Some(reason) = self.fleet.why_not_beside_main().filter(|_| is_first)
+            && self.fleet.settings()?.worktrees.is_none()
+        {
+            self.fleet
+                .user()
+                .note(&format!("workers go in .worktrees, since the folder above the main checkout {reason}"));
+        }
         let finish = || {
             let _locked = self.locks.acquire(Lock::Worker(&worker))?;
             crate::audit::scan::record_baseline(self.fleet.repo())?;
             let base = self.bases.standing(&worker, None)?.base;
             order.carry.iter().try_for_each(|carry| carry.copy_to(&worker))?;
             if let Some(hook) = &hook
-                && !self.hooks.run(hook, &worker, &base, None)?
+                && !self.hooks.run(hook, &worker, &base, Venue::Worktree)?
             {
                 return Err(Error::refusal(format!("the post_create hook failed, so {} was not made", worker.name))
                     .hint("mend the hook, or go without it, with --no-hooks"));
@@ -109,6 +118,9 @@ impl<'a> Creator<'a> {
             Ok(Created { worker: worker.name.clone(), worktree, branch: branch.to_owned(), base, port })
         };
         let created = finish().inspect_err(|_| self.take_back(&worker))?;
+        for warning in outdated::warnings(self.fleet.repo()) {
+            self.fleet.user().warn(&warning);
+        }
         Ok((worker, created))
     }
 
@@ -161,8 +173,8 @@ impl<'a> Creator<'a> {
             self.fleet.workers()?.iter().find(|worker| worker.name == id || worker.worktree.path == path)
         {
             return Err(Error::refusal(format!("there is already a worker {}", worker.name)).hint(format!(
-                "choose another name, or go back to it with `treeguard attach {}`",
-                quoted(&worker.name)
+                "choose another name, or go back to it with `{}`",
+                suggest("treeguard attach").worker(&worker.name)
             )));
         }
         if path.symlink_metadata().is_ok() {

@@ -27,6 +27,15 @@ impl RunHooks {
     }
 }
 
+/// Where a hook runs.
+#[derive(Clone, Copy)]
+pub(super) enum Venue<'a> {
+    Worktree,
+    /// In a worktree that has this commit and no more.
+    Throwaway(&'a str),
+    Unguarded(&'a Path),
+}
+
 pub struct Hooks<'a> {
     fleet: &'a Fleet<'a>,
 }
@@ -79,10 +88,12 @@ impl<'a> Hooks<'a> {
         Ok(None)
     }
 
-    /// Runs a hook guarded in the worker's worktree, or else unguarded in `elsewhere`. Tells whether it succeeded.
-    pub(super) fn run(&self, hook: &Hook, worker: &Worker, base: &str, elsewhere: Option<&Path>) -> Result<bool> {
+    /// Tells whether it succeeded.
+    pub(super) fn run(&self, hook: &Hook, worker: &Worker, base: &str, venue: Venue) -> Result<bool> {
         let mut command = worker.guarded(["sh", "-c", &hook.command]);
-        if let Some(dir) = elsewhere {
+        if let Venue::Throwaway(commit) = venue {
+            command = worker.guarded_on(commit, ["sh", "-c", &hook.command]);
+        } else if let Venue::Unguarded(dir) = venue {
             command = Command::new("sh");
             command.args(["-c", &hook.command]).current_dir(dir).env("PWD", dir);
             command.env("TREEGUARD_WORKER", &worker.name).env("TREEGUARD_ROOT", &worker.worktree.path);

@@ -10,7 +10,7 @@ use crate::fleet::locks::Locks;
 use crate::fleet::removal::Remover;
 use crate::interrupt;
 use crate::sys::{files, process};
-use crate::words::quoted;
+use crate::words::suggest;
 use crate::workspace::Control;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -84,7 +84,7 @@ impl<'a> Launcher<'a> {
         let _locked = self.locks.acquire(Lock::Worker(worker))?;
         if worker.session()?.is_some() {
             return Err(Error::refusal(format!("{} is already running in tmux", worker.name))
-                .hint(format!("`treeguard attach {}` takes you there", quoted(&worker.name))));
+                .hint(format!("`{}` takes you there", suggest("treeguard attach").worker(&worker.name))));
         }
         self.prepare(worker, command)?;
         let (file, step) = (worker.worktree.state_dir().join("handover.json"), "cannot hand the command to tmux");

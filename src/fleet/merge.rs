@@ -2,6 +2,7 @@
 
 use super::bases::Standing;
 use super::commit::Commit;
+use super::commit_hooks::{self, Proposal};
 use super::git::{self, Author, Checkout, Combined, Draft, commit_of};
 use super::locks::Lock;
 use super::record::{Landed, Record};
@@ -9,14 +10,14 @@ use super::{Fleet, Worker, describe, hooks, sync};
 use crate::error::{Error, Result};
 use crate::fleet::bases::Bases;
 use crate::fleet::diff::Differ;
-use crate::fleet::hooks::Hooks;
-use crate::fleet::hooks::RunHooks;
+use crate::fleet::hooks::{Hooks, RunHooks, Venue};
 use crate::fleet::locks::Locks;
+use crate::inherit::outdated;
 use crate::interrupt;
 use crate::policy::settings::{Hook, Moment};
 use crate::repo::{ObjectId, RefName, Worktree};
 use crate::view::private;
-use crate::words::quoted;
+use crate::words::{quoted, suggest};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -109,10 +110,13 @@ impl<'a> Merger<'a> {
         if let Some(hook) = after.filter(|_| merged.result != MergeResult::UpToDate) {
             let dir =
                 self.fleet.checkout_of(&base)?.map_or(self.fleet.repo().home().to_owned(), |checkout| checkout.path);
-            merged.post_merge_failed = !self.hooks.run(&hook, worker, &base, Some(&dir)).unwrap_or(false);
+            merged.post_merge_failed = !self.hooks.run(&hook, worker, &base, Venue::Unguarded(&dir)).unwrap_or(false);
             if merged.post_merge_failed {
                 self.fleet.user().warn("the post_merge hook failed; the merge itself stands");
             }
+        }
+        for warning in outdated::warnings(self.fleet.repo()) {
+            self.fleet.user().warn(&warning);
         }
         Ok(merged)
     }
@@ -168,8 +172,10 @@ impl<'a> Merger<'a> {
         if commit.finish()? {
             return Ok(());
         }
-        Err(Error::refusal(format!("cannot commit the files of {}", worker.name))
-            .hint(format!("commit them yourself; `treeguard attach {}` takes you there", quoted(&worker.name))))
+        Err(Error::refusal(format!("cannot commit the files of {}", worker.name)).hint(format!(
+            "commit them yourself; `{}` takes you there",
+            suggest("treeguard attach").worker(&worker.name)
+        )))
     }
 
     /// `None` if the base moved while the hook ran.
@@ -209,6 +215,11 @@ impl<'a> Merger<'a> {
                 ),
             }
             self.mention_submodules(old, &new);
+            if self.fleet.checkout_of(base)?.is_some_and(|target| target.git_dir == self.fleet.repo().common) {
+                // It serves only a warning.
+                let _ =
+                    git::differences(self.fleet.git(), old, &new, &[]).map(|it| outdated::note(self.fleet.repo(), &it));
+            }
         }
         if order.into.is_some() || worker.record()?.stacked_on.is_some() {
             // From now on it is measured against the branch that has its work, and must not lose that if it is taken back.
@@ -238,6 +249,12 @@ impl<'a> Merger<'a> {
             Combined::Conflict(paths) => return Err(sync::conflict(worker, standing, "rebase", &paths)),
         };
         let given = order.message.map(|message| format!("{}\n", message.trim()).into_bytes());
+        let approved = |theirs, message| match order.hooks {
+            RunHooks::Yes => {
+                commit_hooks::run(self.fleet, worker, from, Proposal { tree: &tree, base: old, theirs, message })
+            }
+            RunHooks::No => Ok(message),
+        };
         if !order.squash {
             let usual = format!("Merge branch '{}'\n", worker.branch().as_ref().unwrap_or(&worker.name)).into_bytes();
             // Or else the base's history would have its rewritten commits twice.
@@ -245,10 +262,8 @@ impl<'a> Merger<'a> {
                 Some(Combined::Clean(copy)) if copy != *old => copy,
                 _ => head.to_owned(),
             };
-            return Ok((
-                MergeResult::MergeCommit,
-                from.commit(&tree, &[old, &theirs], &given.unwrap_or(usual), Author::User)?,
-            ));
+            let message = approved(Some(head), given.unwrap_or(usual))?;
+            return Ok((MergeResult::MergeCommit, from.commit(&tree, &[old, &theirs], &message, Author::User)?));
         }
         if git::differences(self.fleet.git(), old, &tree, &[])?.is_empty() {
             return Ok((MergeResult::UpToDate, old.to_owned()));
@@ -262,22 +277,31 @@ impl<'a> Merger<'a> {
             None => commits.iter().map(|commit| from.message(commit)).collect::<Result<Vec<_>>>()?.join(&b'\n'),
         };
         let trailer = ["interpret-trailers", "--no-divider", "--trailer", &format!("Worker: {}", worker.name)];
-        let message = from.git().args(trailer).input(&message)?.run()?;
+        let message = approved(None, from.git().args(trailer).input(&message)?.run()?)?;
         Ok((MergeResult::Squashed, from.commit(&tree, &[old], &message, author)?))
     }
 
-    /// Runs `pre_merge` on the files that the base is about to have: the worker borrows them meanwhile.
+    /// Runs `pre_merge` on the files that the base is about to have. The worker borrows them meanwhile, so that its own
+    /// installs and builds are used, unless it has uncommitted files that could change the verdict.
     fn try_out(
         &self, hook: &Hook, worker: &Worker, at: &Checkout, standing: &Standing, head: &ObjectId, new: &ObjectId,
     ) -> Result<()> {
+        let (name, base) = (&worker.name, &standing.base);
+        let failure = Error::refusal(format!("the pre_merge hook failed, so {name} was not merged"));
+        if !Draft::of(at)?.uncommitted()?.is_empty() {
+            let hint = "it ran on the commits alone, with main's dependencies; commit what they need, and merge again";
+            let passed = self.hooks.run(hook, worker, base, Venue::Throwaway(new))?;
+            return if passed { Ok(()) } else { Err(failure.hint(hint)) };
+        }
         let reference = worker.reference();
         let mut trial = head.to_owned();
         if !git::differences(self.fleet.git(), head, new, &[])?.is_empty() {
             trial = standing.merge_into(at, head, &format!("{new}^{{tree}}"))?;
             at.advance(&reference, head, &trial, "treeguard merge: before the pre_merge hook")?;
         }
-        let passed = self.hooks.run(hook, worker, &standing.base, None);
+        let passed = self.hooks.run(hook, worker, &standing.base, Venue::Worktree);
         let stood_still = commit_of(worker.git(), "HEAD")?.is_some_and(|now| now == trial);
+        let changed = at.git().args(["diff", "--name-only", "-z", "--ignore-submodules=dirty", "HEAD", "--"]).paths();
         if trial != *head
             && stood_still
             && let Err(error) = at.advance(&reference, &trial, head, "treeguard merge: after the pre_merge hook")
@@ -286,23 +310,36 @@ impl<'a> Merger<'a> {
                 .user()
                 .warn(&format!("{} keeps the changes of {} that the hook ran on: {error}", worker.name, standing.base));
         }
-        let (name, base) = (&worker.name, &standing.base);
         if !passed? {
-            let sync =
-                format!("it ran on {name} and {base} together; `treeguard sync {}` shows you that", quoted(name));
-            return Err(Error::refusal(format!("the pre_merge hook failed, so {name} was not merged"))
-                .hint(if trial == *head { "mend the work in its worktree, and merge again".into() } else { sync }));
+            let sync = format!(
+                "it ran on {name} and {base} together; `{}` shows you that",
+                suggest("treeguard sync").worker(name)
+            );
+            return Err(failure.hint(if trial == *head {
+                "mend the work in its worktree, and merge again".into()
+            } else {
+                sync
+            }));
         }
         if !stood_still {
             return Err(Error::refusal(format!("{name} moved to another commit while the pre_merge hook ran"))
                 .hint("merge again once it has finished"));
         }
+        let changed = changed?;
+        if !changed.is_empty() {
+            let problem = "these files changed while the pre_merge hook ran, so it did not test what would be merged";
+            return Err(Error::refusal(format!("{problem}:{}", describe::listed(&changed)))
+                .hint("commit the changes or drop them, and merge again"));
+        }
         Ok(())
     }
 
     fn mention_private(&self, worker: &Worker) {
-        let [tags, remotes] = private::tags_and_remotes(&worker.worktree).unwrap_or_default();
-        for (names, noun) in [(tags, "tag"), (remotes, "remote")].into_iter().filter(|(names, _)| !names.is_empty()) {
+        let [tags, notes, remotes] = private::tags_notes_and_remotes(&worker.worktree).unwrap_or_default();
+        for (names, noun) in [(tags, "tag"), (notes, "notes ref"), (remotes, "remote")]
+            .into_iter()
+            .filter(|(names, _)| !names.is_empty())
+        {
             let named = describe::some(&Vec::from_iter(names.into_iter().map(Into::into)), noun);
             self.fleet
                 .user()

@@ -7,6 +7,7 @@ mod anchors;
 mod bases;
 pub mod carry;
 mod commit;
+mod commit_hooks;
 pub mod create;
 mod describe;
 pub mod diff;

@@ -8,7 +8,7 @@ use crate::history::upgrade;
 use crate::interrupt;
 use crate::policy::{Options, Settings};
 use crate::repo::{Git, Place, RefName, Repo, refs};
-use crate::sys::files;
+use crate::sys::{files, namespace};
 use crate::view::ownership;
 use crate::words::{nearest, quoted};
 use std::ffi::OsStr;
@@ -69,10 +69,21 @@ impl<'a> Fleet<'a> {
         Ok(files::resolve(&PathBuf::from_iter(setting.iter().map(filled))))
     }
 
+    /// Within main, worktrees break `../` paths, and main's tests, packagers and `git clean` find them.
+    pub(super) fn why_not_beside_main(&self) -> Option<&'static str> {
+        let main = self.repo.main.as_ref()?;
+        if main.parent().is_none_or(|above| rustix::fs::access(above, rustix::fs::Access::WRITE_OK).is_err()) {
+            return Some("is not writable");
+        }
+        let is_mounted_alone = namespace::mounts("self").unwrap_or_default().iter().any(|mount| mount.point == *main);
+        is_mounted_alone.then_some("is on another mount, which may not last")
+    }
+
     fn worktrees_setting(&self) -> Result<PathBuf> {
         let (repo, beside) = (&self.repo, self.repo.common.parent().unwrap_or(Path::new("/")));
         let usual = match &repo.main {
-            Some(main) => main.join(".worktrees"),
+            Some(main) if self.why_not_beside_main().is_some() => main.join(".worktrees"),
+            Some(main) => main.with_added_extension(NAME),
             None if beside.file_name() == Some(repo.name()) => beside.join(".worktrees"),
             None => beside.join(repo.name()).with_added_extension("worktrees"),
         };

@@ -13,7 +13,7 @@ use crate::fleet::locks::Locks;
 use crate::history::{Area, Key};
 use crate::interrupt;
 use crate::repo::ObjectId;
-use crate::words::{count, quoted};
+use crate::words::{count, suggest};
 use crate::workspace::Timeline;
 use serde::Serialize;
 
@@ -74,7 +74,7 @@ impl<'a> Syncer<'a> {
             let files = differences(checkout.git(), old, &head, &["--ignore-submodules=all"])?;
             let keys = files.iter().map(|path| Key::new(Area::Worktree, path));
             timeline.record("treeguard sync", keys.chain([Key::own_index(), Key::of_ref(&reference)]), || {
-                checkout.advance(&reference, old, &head, &format!("treeguard sync: onto {}", standing.base))
+                checkout.advance_carrying(&reference, old, &head, &format!("treeguard sync: onto {}", standing.base))
             })?;
             if let Some(branch) = worker.branch().filter(|_| result == SyncResult::Rebased) {
                 self.bases.tell_followers(&branch, old, &head)?;
@@ -156,14 +156,16 @@ impl<'a> Syncer<'a> {
         Ok(standing)
     }
 
-    /// All workers that are there, each after the one whose branch is its base.
+    /// All workers that are there and that treeguard has made or guarded, each after the one whose branch is its base.
     pub fn bases_first(&self) -> Result<Vec<Worker>> {
         let workers = self.fleet.workers()?;
         let below = |worker: &&Worker| {
             let base = worker.record().ok()?.base?;
             workers.iter().find(|other| other.branch().as_ref() == Some(&base))
         };
-        let mut ordered = Vec::from_iter(workers.iter().filter(|worker| worker.is_present()));
+        // A record that cannot be read is reported when its worker is synced.
+        let is_wanted = |worker: &&Worker| worker.is_present() && worker.is_known().unwrap_or(true);
+        let mut ordered = Vec::from_iter(workers.iter().filter(is_wanted));
         ordered.sort_by_cached_key(|&worker| std::iter::successors(Some(worker), below).take(workers.len()).count());
         Ok(ordered.into_iter().cloned().collect())
     }
@@ -173,9 +175,13 @@ impl<'a> Syncer<'a> {
 pub(super) fn conflict(worker: &Worker, standing: &Standing, verb: &str, paths: &[std::path::PathBuf]) -> Error {
     let (name, base) = (&worker.name, &standing.base);
     let step = match standing.known().skip(1).last() {
-        Some(landed) if verb == "rebase" => format!("git rebase --onto {} {landed}", quoted(base)),
-        _ => format!("git {verb} {}", quoted(base)),
+        Some(landed) if verb == "rebase" => suggest("git rebase --onto").word(base).word(landed.as_str()),
+        _ => suggest("git").word(verb).word(base),
     };
-    Error::refusal(format!("{name} conflicts with {base}, so no file was changed:{}", describe::listed(paths)))
-        .hint(format!("settle it with `{step}` in the worktree; `treeguard attach {}` takes you there", quoted(name)))
+    Error::refusal(format!("{name} conflicts with {base}, so no file was changed:{}", describe::listed(paths))).hint(
+        format!(
+            "settle it with `{step}` in the worktree; `{}` takes you there",
+            suggest("treeguard attach").worker(name)
+        ),
+    )
 }

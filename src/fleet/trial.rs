@@ -1,6 +1,6 @@
 //! Runs a command in a throw-away worktree, to see how it fares without the worker's changes.
 
-use super::git::{Start, add_worktree, commit_of};
+use super::git::{Start, add_worktree, commit_of, copy_submodules};
 use super::locks::Lock;
 use super::worker::TRIAL_MARK;
 use super::{Fleet, Worker};
@@ -10,7 +10,7 @@ use crate::fleet::anchors::Anchors;
 use crate::fleet::bases::Bases;
 use crate::fleet::locks::Locks;
 use crate::history::removed;
-use crate::inherit::{Record, environment, lockfiles};
+use crate::inherit::{Record, lockfiles};
 use crate::interrupt;
 use crate::repo::ignored::Ignored;
 use crate::repo::{ObjectId, Worktree};
@@ -56,7 +56,10 @@ impl<'a> Trials<'a> {
                 .warn(&format!("main's dependencies were installed from another {name} than this commit has"));
         }
         process::adopt_orphans().context("cannot watch over the command")?;
-        let status = self.command(trial, &worktree).and_then(|mut command| interrupt::run(&mut command));
+        let status = self
+            .add_submodules(trial, &worktree)
+            .and_then(|()| self.command(trial, &worktree))
+            .and_then(|mut command| interrupt::run(&mut command));
         let _ = Control::of(&worktree).unmount(IfBusy::CutOff);
         process::end_children();
         interrupt::in_spite(|| self.discard(&worktree))
@@ -117,6 +120,16 @@ impl<'a> Trials<'a> {
         })
     }
 
+    fn add_submodules(&self, trial: &Trial, throwaway: &Worktree) -> Result<()> {
+        let own = trial.worker.map(|worker| worker.worktree.path.clone());
+        let others = Vec::from_iter(self.fleet.repo().main.clone().into_iter().chain(own));
+        match copy_submodules(&throwaway.path, &others)?.first() {
+            Some(path) => Err(Error::new(format!("the submodule {} lacks the commit that is needed", path.display()))
+                .hint("run `git fetch` in it, in the main checkout")),
+            None => Ok(()),
+        }
+    }
+
     fn command(&self, trial: &Trial, throwaway: &Worktree) -> Result<Command> {
         let own = trial.worker.map(|worker| &*worker.worktree.path);
         let moved = |path: &Path| Some(files::join(&throwaway.path, path.strip_prefix(own?).ok()?));
@@ -129,28 +142,15 @@ impl<'a> Trials<'a> {
         }
         let mut command = process::myself();
         command.arg("-C").arg(&dir).args(["run", "--quiet"]).env_clear().envs(trial.environment.iter().cloned());
-        command.envs(environment::moved(&trial.environment, moved)).env("PWD", &dir);
+        command.env("PWD", &dir);
         for name in crate::repo::git::LOCATION_VARIABLES.into_iter().chain([workspace::ASKED_BY]) {
             command.env_remove(name);
         }
         if let Some(worker) = trial.worker {
-            command.env("TREEGUARD_WORKER", &worker.name);
+            command.env("TREEGUARD_WORKER", &worker.name).arg("--stand-in-for").arg(&worker.worktree.path);
             command.args(Control::of(&worker.worktree).info()?.iter().flat_map(|info| info.flags()));
         }
-        command.arg("--");
-        for word in trial.command {
-            let names_worker = |own| memchr::memmem::find(files::bytes(word), files::bytes(own)).is_some();
-            match moved(word.as_ref()) {
-                Some(path) => command.arg(path),
-                None if own.is_some_and(names_worker) => {
-                    self.fleet
-                        .user()
-                        .warn("the command names the worker's own folder, and finds the worker's files there");
-                    command.arg(word)
-                }
-                None => command.arg(word),
-            };
-        }
+        command.arg("--").args(trial.command);
         Ok(command)
     }
 

@@ -5,6 +5,7 @@ use super::{Fleet, Worker};
 use crate::error::{Error, Result};
 use crate::repo::{ObjectId, RefName};
 use crate::view::private;
+use crate::words::suggest;
 
 pub struct Upstream {
     /// As in `origin/main`.
@@ -29,8 +30,10 @@ impl Upstream {
 
     pub fn required(fleet: &Fleet, base: &str) -> Result<Self> {
         Self::of(fleet, base)?.ok_or_else(|| {
-            Error::new(format!("the branch {base} has no upstream"))
-                .hint(format!("fetch it once, and name it with `git branch --set-upstream-to REMOTE/BRANCH {base}`"))
+            Error::new(format!("the branch {base} has no upstream")).hint(format!(
+                "fetch it once, and name it with `{}`",
+                suggest("git branch --set-upstream-to REMOTE/BRANCH").word(base)
+            ))
         })
     }
 

@@ -6,7 +6,8 @@ use super::tmux::Session;
 use crate::error::{Error, Result};
 use crate::repo::{Git, RefName, Worktree};
 use crate::sys::process;
-use crate::words::quoted;
+use crate::view::ownership;
+use crate::words::{quoted, suggest};
 use crate::workspace::{self, ASKED_BY, Control, stranded};
 use jiff::Timestamp;
 use std::ffi::OsStr;
@@ -51,7 +52,7 @@ impl Worker {
         if self.is_present() {
             return Ok(());
         }
-        let way_back = format!("`treeguard undo -w {}` brings it back", quoted(&self.name));
+        let way_back = format!("`{}` brings it back", suggest("treeguard undo").with_worker(&self.name));
         if self.worktree.is_removed() {
             return Err(Error::new(format!("there is no worker `{}`, since it was removed", self.name)).hint(way_back));
         }
@@ -98,17 +99,29 @@ impl Worker {
 
     /// A command that runs as this worker, in its worktree, as under `run --quiet`.
     pub(super) fn guarded(&self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
-        self.run_with(&["--quiet"], words)
+        self.treeguard(&["run", "--quiet"], words)
     }
 
     /// As `guarded`, for the user's own command: with `run`'s warnings and its count of escapes.
     pub fn guarded_aloud(&self, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
-        self.run_with(&[], words)
+        self.treeguard(&["run"], words)
     }
 
-    fn run_with(&self, flags: &[&str], words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+    /// As `guarded`, in a throw-away worktree that has this commit and no more.
+    pub(super) fn guarded_on(&self, commit: &str, words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
+        self.treeguard(&["try", "--from", commit], words)
+    }
+
+    /// Whether treeguard has made it or guarded it. Any other worktree is the person's own.
+    pub(super) fn is_known(&self) -> Result<bool> {
+        Ok(workspace::last_start(&self.worktree).is_some()
+            || ownership::was_made_by_a_worker(&self.worktree)
+            || self.record()?.base.is_some())
+    }
+
+    fn treeguard(&self, order: &[&str], words: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Command {
         let mut command = process::myself();
-        command.arg("-C").arg(&self.worktree.path).arg("run").args(flags).arg("--").args(words);
+        command.arg("-C").arg(&self.worktree.path).args(order).arg("--").args(words);
         command.env("TREEGUARD_WORKER", &self.name).env("PWD", &self.worktree.path).env_remove(ASKED_BY);
         for name in crate::repo::git::LOCATION_VARIABLES {
             command.env_remove(name);

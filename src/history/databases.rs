@@ -3,16 +3,10 @@
 use super::site::History;
 use super::state::{Area, Key};
 use super::text::Text;
-use rustix::fs::OFlags;
-use std::io::Read;
+use crate::sys::sqlite::{self, WAL_INDEX};
 
-/// Beside an SQLite database, these hold the changes that it has yet to take up, or to take back.
-const LOGS: [&str; 2] = ["-wal", "-journal"];
-/// SQLite builds this file from the others. It is not recorded, and goes when they are set back.
-const WAL_INDEX: &str = "-shm";
-/// The size of an SQLite database is a multiple of this.
-pub const SMALLEST_PAGE: u64 = 512;
-const SQLITE_HEADER: &[u8; 16] = b"SQLite format 3\0";
+/// The index of the first is not recorded, since SQLite builds it again. It goes when these are set back.
+const LOGS: [&str; 2] = [sqlite::WAL, sqlite::JOURNAL];
 /// A folder with one of these is the database of PostgreSQL, MySQL or MariaDB, MongoDB, or RocksDB or LevelDB.
 const FOLDER_MARKS: [&[&str]; 4] = [&["PG_VERSION"], &["ibdata1"], &["WiredTiger"], &["CURRENT", "LOCK"]];
 
@@ -51,14 +45,8 @@ pub fn is_wal_index(history: &History, key: &Key) -> bool {
         .is_some_and(|database| logs_of(&database).iter().any(|log| history.path(log).exists()))
 }
 
-pub fn has_sqlite_header(mut source: impl Read) -> bool {
-    let mut start = [0; SQLITE_HEADER.len()];
-    source.read_exact(&mut start).is_ok() && start == *SQLITE_HEADER
-}
-
 pub fn is_sqlite(history: &History, key: &Key) -> bool {
-    history.look(key).file().is_some_and(|file| file.stamp.size().is_multiple_of(SMALLEST_PAGE))
-        && history.path(key).open_to_read(OFlags::NONBLOCK).is_ok_and(has_sqlite_header)
+    sqlite::is_database(&history.path(key).read_only())
 }
 
 /// Whether a folder is a database. `exists` tells whether a path is there, or was.

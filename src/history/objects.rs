@@ -137,9 +137,9 @@ pub fn note_head(history: &History) -> Result<()> {
     let Some((id, commit)) = history.worktree.id().zip(commit) else { return Ok(()) };
     // A guard's umask is zero, so git is told the mode.
     let mode = Stat::of_path(&history.repo.common.join("HEAD")).context("cannot read HEAD")?.mode & 0o666 | 0o600;
-    let settings = ["-c", "core.hooksPath=/dev/null", "-c", &format!("core.sharedRepository=0{mode:o}")];
+    let settings = ["-c", &format!("core.sharedRepository=0{mode:o}")];
     let update = ["-c", "core.logAllRefUpdates=false", "update-ref", &head_anchor(&id), &commit];
-    git_in(&history.repo.common).args(settings).args(update).run().map(drop)
+    git_in(&history.repo.common).without_hooks().args(settings).args(update).run().map(drop)
 }
 
 pub fn last_head(store: &Store) -> Option<Head> {

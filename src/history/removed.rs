@@ -61,7 +61,7 @@ pub fn has_returned(store: &Store) -> std::io::Result<()> {
 }
 
 fn git(repo: &Repo) -> Git {
-    Git::at(&repo.common).args(["--git-dir=.", "-c", "core.hooksPath=/dev/null"]).shielded()
+    Git::at(&repo.common).arg("--git-dir=.").without_hooks().shielded()
 }
 
 /// The latest removal comes last. `upgrade::of_repository` adds those of earlier releases.

@@ -1,7 +1,7 @@
 //! What has become of the inherited files, whether from inside or from outside.
 
 use super::Record;
-use super::dependencies::is_cache;
+use super::dependencies::{is_cache, reinstalled_by_uv};
 use super::walk::walk;
 use crate::error::{Context, Result};
 use crate::repo::ignored::Ignored;
@@ -43,9 +43,7 @@ impl Record {
     pub fn unignored(&self, repo: &Repo, worktree: &Worktree) -> Result<Vec<PathBuf>> {
         let ignored = Ignored::new(&worktree.path, &repo.common);
         let shows = |root: &&Path| {
-            Stat::of_path(&worktree.path.join(root)).is_ok_and(|stat| {
-                !ignored.matches_in_repository(root, stat.is_dir()) && !ignored.matches(root, stat.is_dir())
-            })
+            Stat::of_path(&worktree.path.join(root)).is_ok_and(|stat| !ignored.matches_anywhere(root, stat.is_dir()))
         };
         let mut roots: Vec<_> = self.copies().map(|(root, _)| root).filter(shows).map(Path::to_owned).collect();
         if !roots.is_empty() {
@@ -87,6 +85,10 @@ pub(super) fn changes_in(record: &Record, top: &RootedPath, root: &Path) -> Resu
     });
     let mut changes: Vec<_> =
         written.map(|item| change(&item.rel, false)).chain(removed.map(|it| change(it, true))).collect();
+    if !changes.is_empty() {
+        let reinstalled = reinstalled_by_uv(&top.join(root));
+        changes.retain(|change| !reinstalled.iter().any(|within| change.path.starts_with(root.join(within))));
+    }
     changes.sort_unstable_by(|one, other| one.path.cmp(&other.path));
     Ok(changes)
 }

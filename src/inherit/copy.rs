@@ -2,12 +2,13 @@
 
 use super::Reporter;
 use super::dependencies::is_virtualenv;
+use super::dotenv::{self, Rewriter};
 use super::draft::Draft;
 use super::manifest::Stamp;
 use super::repoint::{self, Repointer, Syntax};
 use super::walk::{Fault, Item, fault};
 use crate::sys::stat::timespec;
-use crate::sys::{Errno, RootedPath, Stat, copy, fail, files, namespace};
+use crate::sys::{Errno, RootedPath, Stat, fail, files, namespace, sqlite};
 use rustix::fs::{self, AtFlags, Gid, Mode, OFlags, Timestamps, Uid};
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -32,6 +33,8 @@ pub struct Load {
     pub aside: RootedPath,
     pub worktree: RootedPath,
     pub repointer: Repointer,
+    /// `None` where the files are the worker's own already.
+    pub rewriter: Option<Rewriter>,
     /// A relative symlink keeps its text while it stays in this folder.
     pub bounds: PathBuf,
     /// Its files are to be hard links where they can.
@@ -120,15 +123,21 @@ impl Load {
         let mut source = from.open(OFlags::RDONLY | OFlags::NONBLOCK, 0)?;
         let syntax =
             Syntax::of(&rel, |folder| self.is_virtualenv(folder)).filter(|_| item.stat.size <= repoint::LARGEST_FILE);
-        let repointed =
-            syntax.map(|syntax| from.read().map(|text| self.repointer.text(&text, syntax))).transpose()?.flatten();
-        if self.links && repointed.is_none() && to.link_from(&source).is_ok() {
+        let rewriter = self.rewriter.as_ref().filter(|_| item.stat.size <= dotenv::LARGEST && dotenv::is_dotenv(&rel));
+        let repointed = match (rewriter, syntax) {
+            (Some(rewriter), _) => rewriter.rewrite(&rel, &from.read()?),
+            (None, Some(syntax)) => self.repointer.text(&from.read()?, syntax),
+            (None, None) => None,
+        };
+        let is_database = sqlite::may_be_database(&item.stat) && sqlite::is_database(&from.read_only());
+        if self.links && !is_database && repointed.is_none() && to.link_from(&source).is_ok() {
             return Ok(Stamp::of_linked(&item.stat));
         }
         let mut copy = to.open(OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY, 0o600)?;
         match &repointed {
             Some(text) => copy.write_all(text)?,
-            None if item.stat.size >= LARGE => copy::content(&source, &copy, item.stat.size)?,
+            None if is_database => sqlite::copy_whole(&from.read_only(), &copy)?,
+            None if item.stat.size >= LARGE => files::copy_content(&source, &copy, item.stat.size)?,
             // This shares the blocks where the disk can.
             None if io::copy(&mut (&mut source).take(item.stat.size), &mut copy)? == item.stat.size => {}
             None => return fail(Errno::AGAIN),

@@ -2,9 +2,11 @@
 
 use super::manifest::Stamp;
 use crate::sys::{RootedPath, files};
+use memchr::memmem;
 use rustix::fs::OFlags;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 const NODE: &[&str] =
     &["package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb"];
@@ -28,7 +30,11 @@ pub fn has_dependency_name(path: &Path) -> bool {
 }
 
 pub fn is_virtualenv(folder: &RootedPath) -> bool {
-    folder.join("pyvenv.cfg").exists()
+    folder.join("pyvenv.cfg").exists() || folder.join("conda-meta").is_dir()
+}
+
+pub fn is_dependencies(folder: &RootedPath) -> bool {
+    has_dependency_name(&folder.path()) || is_virtualenv(folder)
 }
 
 /// A hash of each lockfile that lies beside `root` in a checkout. `folder` is what `root` is or leads to.
@@ -53,15 +59,66 @@ pub fn is_build_state(rel: &Path) -> bool {
 
 /// What merely running the code writes, and which so is no change.
 pub fn is_cache(rel: &Path) -> bool {
-    is_build_state(rel) || files::bytes(rel).ends_with(b"/__pycache__") || files::bytes(rel).ends_with(b".pyc")
+    let name = rel.file_name().map_or(&b""[..], files::bytes);
+    // The first `pnpm run` in a copy writes the last of these again, since it holds the times of main's files.
+    is_build_state(rel)
+        || name == b"__pycache__"
+        || name.ends_with(b".pyc")
+        || name.starts_with(b".pnpm-workspace-state")
+}
+
+/// The first `uv run` in a copy installs the project itself again. These are its files and its record's folder, by their
+/// paths in the environment, but for any that has been edited since.
+pub fn reinstalled_by_uv(folder: &RootedPath) -> Vec<PathBuf> {
+    const ONE_INSTALL: Duration = Duration::from_secs(1);
+    let mut paths = Vec::new();
+    for record in package_records(folder) {
+        let (Some(info), Ok(written)) = (record.parent(), record.stat()) else { continue };
+        let says = |name: &str, words: &[u8]| info.join(name).read().is_ok_and(|it| memmem::find(&it, words).is_some());
+        if !says("direct_url.json", b"\"editable\":true") || !says("INSTALLER", b"uv") {
+            continue;
+        }
+        let within = |path: PathBuf| Some(files::within(&files::normalize(&path), &folder.path())?.to_owned());
+        let is_as_installed =
+            |rel: &PathBuf| folder.join(rel).stat().is_ok_and(|it| it.ctime <= written.ctime + ONE_INSTALL);
+        let text = record.read().unwrap_or_default();
+        let listed = text.split(|&byte| byte == b'\n').filter_map(|row| row.split(|&byte| byte == b',').next());
+        let listed = listed.filter_map(|name| within(info.path().with_file_name(files::path(name))));
+        paths
+            .extend(listed.filter(|rel| !folder.join(rel).is_dir()).filter(is_as_installed).chain(within(info.path())));
+    }
+    paths
 }
 
 /// A number that each install changes. It is 0 where no package manager has left its mark.
 pub fn install_stamp(folder: &RootedPath) -> u64 {
-    let markers = MARKERS.iter().map(|marker| folder.join(marker)).chain(package_records(folder));
-    markers
-        .filter_map(|marker| marker.stat().ok())
-        .fold(0, |sum, stat| sum.wrapping_add(Stamp::of_linked(&stat).bits()))
+    let sum = |marks: Vec<RootedPath>| {
+        let stamps = marks.iter().filter_map(|mark| mark.stat().ok()).map(|stat| Stamp::of_linked(&stat).bits());
+        stamps.fold(0, u64::wrapping_add)
+    };
+    match sum(MARKERS.iter().map(|marker| folder.join(marker)).chain(package_records(folder)).collect()) {
+        0 => sum(packages_of_bun(folder)),
+        stamp => stamp,
+    }
+}
+
+/// Bun leaves no mark, so the `package.json` of each package stands for one.
+fn packages_of_bun(folder: &RootedPath) -> Vec<RootedPath> {
+    let has_lockfile = |dir: RootedPath| dir.join("bun.lock").exists() || dir.join("bun.lockb").exists();
+    if !folder.path().ends_with("node_modules") || !folder.parent().is_some_and(has_lockfile) {
+        return Vec::new();
+    }
+    let mut marks = Vec::new();
+    for entry in folder.list().unwrap_or_default() {
+        let place = folder.join(&entry.name);
+        match files::bytes(&entry.name) {
+            [b'@', ..] => marks.extend(place.list().unwrap_or_default().iter().map(|it| place.join(&it.name))),
+            [b'.', ..] => {}
+            _ => marks.push(place),
+        }
+    }
+    // With its isolated linker, each is a symlink that names the version.
+    marks.into_iter().map(|package| if package.is_dir() { package.join("package.json") } else { package }).collect()
 }
 
 /// As `install_stamp`, and it also changes when a package comes or goes in some other way.

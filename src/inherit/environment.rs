@@ -1,6 +1,7 @@
 //! Variables that name folders of one checkout, for a command that is to run in another.
 
 use super::Record;
+use super::dotenv::OwnValue;
 use crate::repo::{Repo, Worktree};
 use crate::sys::{files, process};
 use std::env;
@@ -26,8 +27,15 @@ pub fn for_worker(repo: &Repo, worktree: &Worktree, record: &Record) -> Vec<(&'s
     })
 }
 
+/// A shell may have exported main's dotenv file, as direnv does, and a variable that is set wins over the worker's copy.
+pub fn own_values(values: Vec<OwnValue>) -> Vec<(String, OsString)> {
+    let is_exported =
+        |value: &OwnValue| process::variable(&value.key).is_some_and(|it| files::bytes(&it) == value.mains);
+    values.into_iter().filter(is_exported).map(|value| (value.key, files::path(&value.own).into())).collect()
+}
+
 /// The variables in which `new_place` moves a folder.
-pub fn moved(
+fn moved(
     variables: &[(OsString, OsString)], new_place: impl Fn(&Path) -> Option<PathBuf>,
 ) -> Vec<(&'static str, OsString)> {
     let variable = |name| {

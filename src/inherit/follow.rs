@@ -3,11 +3,12 @@
 use super::Manifest;
 use super::changes::changes_in;
 use super::dependencies::{install_stamp, is_cache, is_finished, lockfiles};
+use super::dotenv;
 use super::site::Site;
 use super::transfer::{Job, Replaces, Transfer};
 use crate::error::{Context, Result};
 use crate::repo::Tracked;
-use crate::sys::RootedPath;
+use crate::sys::{RootedPath, files, sqlite};
 use std::path::{Path, PathBuf};
 
 /// A folder with more files than this would slow every start down, and does not follow.
@@ -53,7 +54,7 @@ impl<'s, 'a> Follower<'s, 'a> {
 
     fn changed_files(&self, root: &Path, source: &RootedPath) -> Result<Vec<Job>> {
         let manifest = self.site.record.manifest(root)?;
-        if manifest.len() > MOST_FOLLOWED || !self.site.top.join(root).exists() {
+        if manifest.len() > MOST_FOLLOWED || !self.site.top.join(root).exists() || self.is_of_another_install(root) {
             return Ok(Vec::new());
         }
         let items = self.site.survey(root, source).context("cannot read")?;
@@ -61,7 +62,9 @@ impl<'s, 'a> Follower<'s, 'a> {
         let jobs = items.iter().filter(|item| !is_cache(&root.join(&item.rel))).filter_map(|item| {
             let ours = self.site.top.join(root).join(&item.rel);
             match manifest.get(&item.rel) {
-                Some(stamps) if stamps.source.matches(&item.stat) => None,
+                // A program may have it open, and its rows may lie in a log.
+                Some(_) if sqlite::is_database(&ours.read_only()) => None,
+                Some(stamps) if stamps.source.matches(&item.stat) && !self.is_outdated(root, source, &item.rel) => None,
                 Some(stamps) => ours
                     .stat()
                     .is_ok_and(|stat| !stat.is_dir() && stamps.copy.matches(&stat))
@@ -70,6 +73,25 @@ impl<'s, 'a> Follower<'s, 'a> {
             }
         });
         Ok(jobs.collect())
+    }
+
+    /// A dotenv file also depends on the policy.
+    fn is_outdated(&self, root: &Path, source: &RootedPath, within: &Path) -> bool {
+        let rel = files::join(root, within);
+        let read = |file: RootedPath| files::read_limited(&file.path(), dotenv::LARGEST).ok();
+        let Some(mains) = dotenv::is_dotenv(&rel).then(|| read(source.join(within))).flatten() else { return false };
+        read(self.site.top.join(&rel)) != Some(self.site.rewriter.rewrite(&rel, &mains).unwrap_or(mains))
+    }
+
+    /// Yarn's Plug'n'Play files stand for an install, so they follow only while the lockfiles agree.
+    fn is_of_another_install(&self, root: &Path) -> bool {
+        let is_yarns =
+            |path: &&Path| path.file_name().is_some_and(|it| it == ".yarn" || files::bytes(it).starts_with(b".pnp."));
+        root.ancestors().find(is_yarns).is_some_and(|path| {
+            let [ours, theirs] =
+                [&self.site.top, &self.site.main].map(|top| top.join(path.with_file_name("yarn.lock")));
+            theirs.exists() && !ours.has_same_content(&theirs)
+        })
     }
 
     /// The folders of one install link to each other, so they follow together or not at all.

@@ -1,19 +1,22 @@
 //! The steps that change what a worktree has inherited. Whoever takes them keeps other starts waiting.
 
 use super::changes::changes_in;
+use super::dotenv::{self, Rewriter};
 use super::draft::Draft;
 use super::follow::Follower;
 use super::manifest::{Stamp, Stamps};
 use super::record::Entry;
-use super::search::search;
+use super::search::{self, search};
 use super::site::Site;
 use super::transfer::{Job, Replaces, Transfer};
 use super::walk::walk;
 use super::{Record, Reporter};
 use crate::error::{Context, Error, Result};
 use crate::policy::Settings;
+use crate::repo::ignored::Ignored;
 use crate::repo::{Repo, Tracked, Worktree};
-use crate::sys::{RootedPath, copy, files};
+use crate::sys::{RootedPath, copy, files, sqlite};
+use crate::words::quoted;
 use std::path::{Path, PathBuf};
 
 pub struct Inheritor<'a> {
@@ -39,6 +42,7 @@ impl<'a> Inheritor<'a> {
             record: Record::read(worktree)?,
             checkouts: worktrees.chain([main.clone(), repo.common.clone()]).collect(),
             hidden: crate::policy::Hidden::new(repo, worktree, settings)?,
+            rewriter: Rewriter::new(worktree, settings),
             left_out: negated.map(|path| path.trim_matches('/').into()).collect(),
         };
         let mut inheritor = Self { site };
@@ -64,10 +68,40 @@ impl<'a> Inheritor<'a> {
 
     /// What each start does. `is_idle` tells whether nothing runs in the worktree.
     pub fn update(&mut self, is_idle: &dyn Fn() -> bool) -> Result<()> {
+        let own_values = |site: &Site| dotenv::own_values(site.repo, site.worktree, site.settings, &site.record);
+        let before = own_values(&self.site);
         if let Err(error) = Follower::on(&mut self.site).follow(is_idle) {
             self.site.reporter.warn(&format!("inherited files stay as they were, and do not follow main: {error}"));
         }
+        self.match_what_git_ignores()?;
+        let now = own_values(&self.site);
+        if let Some(news) = dotenv::describe(&now).filter(|_| now != before) {
+            self.site.reporter.warn(&news);
+        }
+        let exposed = self.site.record.copies().filter(|(root, entry)| entry.linked && self.site.is_native(root));
+        exposed.map(|(root, _)| root.to_owned()).collect::<Vec<_>>().iter().try_for_each(|root| self.unshare(root))
+    }
+
+    /// Copies what the worktree lacks, and takes away the unchanged copies that git there would commit.
+    pub fn match_what_git_ignores(&mut self) -> Result<()> {
+        for root in self.site.record.unignored(self.site.repo, self.site.worktree)? {
+            let may_be_secret = self.site.record.find(&root).is_some_and(|(_, entry)| entry.may_be_secret());
+            let place = self.site.top.join(&root);
+            let is_in_use = sqlite::beside(&place, sqlite::WAL).is_some_and(|log| log.exists());
+            if may_be_secret && !is_in_use && self.is_mere_copy(&root)? {
+                search::forget(&self.site)?;
+                place.remove_all().context(format_args!("cannot remove {}", place.path().display()))?;
+                self.site.record.forget(&root);
+                self.site.record.save()?;
+            }
+        }
         let findings = search(&self.site)?;
+        for root in &findings.exposed {
+            self.site.reporter.warn(&format!(
+                "{} is not inherited, since this branch does not ignore it; name it in .gitignore or in .git/info/exclude",
+                quoted(root)
+            ));
+        }
         let (own, new): (Vec<_>, Vec<_>) = findings.roots.iter().partition(|root| self.site.top.join(root).exists());
         if !own.is_empty() {
             own.iter().for_each(|root| self.site.record.entry(root).own = true);
@@ -76,8 +110,14 @@ impl<'a> Inheritor<'a> {
         Transfer::on(&mut self.site)
             .transfer(&new.iter().map(|root| Job::whole(root, Replaces::Nothing)).collect::<Vec<_>>())?;
         findings.remember(&self.site);
-        let exposed = self.site.record.copies().filter(|(root, entry)| entry.linked && self.site.is_native(root));
-        exposed.map(|(root, _)| root.to_owned()).collect::<Vec<_>>().iter().try_for_each(|root| self.unshare(root))
+        Ok(())
+    }
+
+    /// Whether nothing would be lost with it.
+    fn is_mere_copy(&self, root: &Path) -> Result<bool> {
+        Ok(self.site.main.join(root).exists()
+            && changes_in(&self.site.record, &self.site.top, root)?.is_empty()
+            && !Tracked::of(&self.site.worktree.path)?.any_at(root))
     }
 
     /// Copies an entry that the worktree lacks, whatever the patterns say now.
@@ -97,7 +137,17 @@ impl<'a> Inheritor<'a> {
             .transfer(&Vec::from_iter(roots.iter().map(|root| Job::whole(root, Replaces::Nothing))))
     }
 
-    /// Replaces paths in inherited entries with what main has there now.
+    /// Whether main has something at this path that could be inherited, whatever the patterns say.
+    pub fn main_offers(&self, rel: &Path) -> bool {
+        let ignored = Ignored::new(&self.site.main.path(), &self.site.repo.common);
+        let holds_a_checkout = self.site.checkouts.iter().any(|top| top.starts_with(self.site.main.join(rel).path()));
+        !holds_a_checkout
+            && !self.site.is_hidden(rel)
+            && !self.site.record.any_beneath(rel)
+            && self.site.main.join(rel).stat().is_ok_and(|stat| ignored.matches(rel, stat.is_dir()))
+    }
+
+    /// Replaces paths with what main has there now.
     pub fn inherit_afresh(&mut self, paths: &[PathBuf]) -> Result<()> {
         let tracked = Tracked::of(&self.site.worktree.path)?;
         if let Some(path) = paths.iter().find(|path| tracked.any_at(path)) {
@@ -105,7 +155,7 @@ impl<'a> Inheritor<'a> {
                 .hint("name the other files one by one; nothing was dropped"));
         }
         let job = |path: &PathBuf| {
-            let (root, _) = self.site.record.find(path)?;
+            let root = self.site.record.find(path).map_or(&**path, |(root, _)| root);
             // From the outermost folder that has gone.
             let gone = files::prefixes(path).find(|dir| dir.starts_with(root) && !self.site.top.join(dir).is_dir());
             Some(Job {
@@ -114,7 +164,15 @@ impl<'a> Inheritor<'a> {
                 replaces: Replaces::Work,
             })
         };
-        let jobs: Vec<_> = paths.iter().filter_map(job).collect();
+        // The logs of a database would damage the one that takes its place.
+        let logs = paths.iter().flat_map(|path| sqlite::ENDINGS.map(|ending| sqlite::with_ending(path, ending)));
+        let is_a_log = |log: &PathBuf| {
+            let is_database = |path| sqlite::is_database(&self.site.main.join(path).read_only());
+            !paths.contains(log)
+                && self.site.top.join(log).exists()
+                && sqlite::database_of(log).is_some_and(is_database)
+        };
+        let jobs: Vec<_> = logs.filter(is_a_log).chain(paths.iter().cloned()).filter_map(|path| job(&path)).collect();
         Transfer::on(&mut self.site).transfer(&jobs)
     }
 

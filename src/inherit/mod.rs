@@ -5,13 +5,16 @@
 
 mod changes;
 mod copy;
+mod databases;
 mod dependencies;
+pub mod dotenv;
 mod draft;
 pub mod environment;
 mod follow;
 mod inheritor;
 pub mod lockfiles;
 mod manifest;
+pub mod outdated;
 mod record;
 mod replaced;
 mod repoint;

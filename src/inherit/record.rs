@@ -38,6 +38,13 @@ pub struct Entry {
     pub install: Option<Install>,
 }
 
+impl Entry {
+    /// Whether it is a copy of main's, and no folder of dependencies.
+    pub fn may_be_secret(&self) -> bool {
+        !self.own && self.install.is_none()
+    }
+}
+
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Install {

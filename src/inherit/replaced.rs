@@ -7,7 +7,7 @@ use crate::error::{Context, Result};
 use crate::history::record::{OwnStep, Threat};
 use crate::history::{Area, History, Key, Kind, State};
 use crate::sys::RootedPath;
-use crate::words::quoted;
+use crate::words::suggest;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -26,7 +26,7 @@ impl Replaced {
         let cannot = "cannot keep the inherited files that are to be replaced";
         let history = History::of_files(site.repo, site.worktree, site.settings).context(cannot)?;
         let (kind, command) = match first.replaces {
-            Replaces::Work => (Kind::Command, format!("treeguard private --drop {}", quoted(first.path()))),
+            Replaces::Work => (Kind::Command, suggest("treeguard private --drop").path(first.path()).to_string()),
             _ => (Kind::Background, "treeguard: follow the main checkout".into()),
         };
         let (mut keys, mut installs, mut states) = (Vec::new(), Vec::new(), BTreeMap::new());

@@ -3,11 +3,12 @@
 //!
 //! The file `search` holds a hash of the settings, then `STAMP PATH\0` for each folder. It is only a cache.
 
+use super::databases;
+use super::dependencies::is_dependencies;
 use super::site::Site;
 use crate::error::{Context, Result};
 use crate::repo::ignored::Ignored;
 use crate::repo::{Patterns, Tracked};
-use crate::sys::rooted::DirEntry;
 use crate::sys::{Errno, Stat, files, is};
 use rustc_hash::FxHashMap;
 use rustix::fs::{FileType, OFlags};
@@ -23,6 +24,8 @@ const AGAIN: u64 = 2;
 pub struct Findings {
     /// Entries that the record does not have yet.
     pub roots: Vec<PathBuf>,
+    /// Those that are left out, since git in the worktree would commit them.
+    pub exposed: Vec<PathBuf>,
     /// The cache, if it has changed. It is true only once those entries are recorded.
     cache: Option<Vec<u8>>,
 }
@@ -32,12 +35,15 @@ type Lazy<'a, T> = LazyCell<T, Box<dyn FnOnce() -> T + 'a>>;
 struct Search<'a> {
     site: &'a Site<'a>,
     patterns: Patterns,
+    /// By main's rules, and by the worktree's.
     ignored: Ignored,
+    ignored_here: Ignored,
     /// What the worktree tracks, and what main does.
     tracked: [Lazy<'a, Result<Tracked>>; 2],
     visited: FxHashMap<OsString, u64>,
     waiting: Vec<PathBuf>,
     roots: Vec<PathBuf>,
+    exposed: Vec<PathBuf>,
 }
 
 pub fn search(site: &Site) -> Result<Findings> {
@@ -56,7 +62,7 @@ pub fn search(site: &Site) -> Result<Findings> {
     };
     let waiting: Vec<PathBuf> = visited.iter().filter(is_stale).map(|(dir, _)| dir.into()).collect();
     if waiting.is_empty() {
-        return Ok(Findings { roots: Vec::new(), cache: None });
+        return Ok(Findings { roots: Vec::new(), exposed: Vec::new(), cache: None });
     }
     let mut search = Search {
         site,
@@ -66,6 +72,8 @@ pub fn search(site: &Site) -> Result<Findings> {
         visited,
         waiting,
         roots: Vec::new(),
+        exposed: Vec::new(),
+        ignored_here: Ignored::new(&site.worktree.path, &site.repo.common),
     };
     while let Some(dir) = search.waiting.pop() {
         match search.visit(&dir)? {
@@ -81,7 +89,12 @@ pub fn search(site: &Site) -> Result<Findings> {
     // A folder that was visited before may since have become part of an entry.
     search.roots.sort();
     search.roots.dedup_by(|later, earlier| later.starts_with(earlier));
-    Ok(Findings { roots: search.roots, cache: (cache != stored).then_some(cache) })
+    Ok(Findings { roots: search.roots, exposed: search.exposed, cache: (cache != stored).then_some(cache) })
+}
+
+/// The next search visits every folder.
+pub fn forget(site: &Site) -> Result<()> {
+    site.record.write(FILE, b"")
 }
 
 impl Findings {
@@ -100,6 +113,11 @@ impl Search<'_> {
             theirs.stat().ok().filter(|stat| stat.is_dir() && !is_checkout && self.site.record.find(dir).is_none());
         let Some(stat) = found else { return Ok(None) };
         if !ours.stat().map_or_else(|error| is(&error, Errno::NOENT) && self.is_carrier(dir), |stat| stat.is_dir()) {
+            if ours.find().is_ok_and(|found| found.is_none()) {
+                for database in databases::find_in(self.site, dir) {
+                    self.consider(database, false)?;
+                }
+            }
             return Ok(Some(LACKING));
         }
         let Ok(entries) = theirs.list() else { return Ok(Some(AGAIN)) };
@@ -111,14 +129,14 @@ impl Search<'_> {
         let mut is_sure = stat.is_settled();
         let is_cache = has("CACHEDIR.TAG");
         for entry in entries.iter().filter(|entry| entry.name != ".git" && !is_cache) {
-            is_sure &= self.consider(files::join(dir, entry.name.as_ref()), entry)?;
+            is_sure &= self.consider(files::join(dir, entry.name.as_ref()), entry.kind == FileType::Directory)?;
         }
         Ok(Some(if is_sure { stat.stamp() } else { AGAIN }))
     }
 
     /// Returns false if the answer may change while the folder does not.
-    fn consider(&mut self, rel: PathBuf, entry: &DirEntry) -> Result<bool> {
-        let (site, is_dir) = (self.site, entry.kind == FileType::Directory);
+    fn consider(&mut self, rel: PathBuf, is_dir: bool) -> Result<bool> {
+        let site = self.site;
         if site.settings.share.contains(&rel) || site.record.find(&rel).is_some() {
             return Ok(true);
         }
@@ -128,8 +146,11 @@ impl Search<'_> {
             if !self.ignored.matches(&rel, is_dir) || leads_nowhere() || site.is_hidden(&rel) {
                 is_sure = site.top.join(&rel).exists();
             } else if !site.record.any_beneath(&rel) && !self.is_tracked(&rel)? {
-                self.roots.push(rel);
-                return Ok(true);
+                let is_safe = self.ignored_here.matches_anywhere(&rel, is_dir)
+                    || (is_dir && (self.ignored.ignores_itself(&rel) || is_dependencies(&site.main.join(&rel))))
+                    || site.top.join(&rel).exists();
+                if is_safe { &mut self.roots } else { &mut self.exposed }.push(rel);
+                return Ok(is_safe);
             }
         }
         if is_dir && !self.visited.contains_key(rel.as_os_str()) {
@@ -140,9 +161,11 @@ impl Search<'_> {
 
     /// What a pattern says of a folder holds for all in it, until another pattern says otherwise.
     fn is_wanted(&self, rel: &Path, is_dir: bool) -> bool {
-        self.patterns.may_cover(rel)
-            && files::prefixes(rel).fold(false, |wanted, name| self.patterns.take(name).unwrap_or(wanted))
-            && (is_dir || self.patterns.cover(rel, false))
+        let said = || files::prefixes(rel).fold(None, |said, name| self.patterns.take(name).or(said));
+        if self.patterns.may_cover(rel) && said() == Some(true) && (is_dir || self.patterns.cover(rel, false)) {
+            return true;
+        }
+        !is_dir && databases::is_inherited(self.site, rel) && said() != Some(false)
     }
 
     fn is_tracked(&self, rel: &Path) -> Result<bool> {

@@ -1,11 +1,12 @@
 //! The two checkouts that files are inherited between, and the record of them.
 
 use super::dependencies::is_build_state;
+use super::dotenv::Rewriter;
 use super::walk::{Fault, Item, walk};
 use super::{Record, Reporter};
 use crate::policy::{Hidden, Settings};
 use crate::repo::{Repo, Worktree};
-use crate::sys::{Errno, RootedPath, files};
+use crate::sys::{Errno, RootedPath, files, sqlite};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -22,6 +23,7 @@ pub struct Site<'a> {
     /// Paths that `inherit` names after a `!`. They are left out even of a folder that is inherited.
     pub left_out: Vec<PathBuf>,
     pub hidden: Hidden,
+    pub rewriter: Rewriter,
 }
 
 impl Site<'_> {
@@ -36,7 +38,20 @@ impl Site<'_> {
         let unwanted = self.settings.share.iter().chain(&self.left_out).filter_map(|path| files::within(path, rel));
         let skipped: Vec<_> = checkouts.chain(unwanted).map(Path::as_os_str).collect();
         let is_unwanted = |rel: &Path| is_build_state(rel) || self.hidden.covers(rel);
-        walk(source, |within| skipped.contains(&within.as_os_str()) || is_unwanted(&files::join(rel, within)))
+        // The copy of a database has all that its logs held.
+        let is_a_log = |path: RootedPath| {
+            let name = path.path();
+            let database = sqlite::database_of(&name).and_then(Path::file_name).zip(path.parent());
+            database.is_some_and(|(name, dir)| sqlite::is_database(&dir.join(name).read_only()))
+        };
+        if is_a_log(source.clone()) {
+            return Ok(Vec::new());
+        }
+        walk(source, |within| {
+            skipped.contains(&within.as_os_str())
+                || is_unwanted(&files::join(rel, within))
+                || (sqlite::database_of(within).is_some() && is_a_log(source.join(within)))
+        })
     }
 
     /// Also where it is a symlink to a hidden file, since a copy has the content of that.
@@ -48,7 +63,7 @@ impl Site<'_> {
     /// Whether writes there bypass the guard.
     pub fn is_native(&self, root: &Path) -> bool {
         let overlaps = |folder: &PathBuf| folder.starts_with(root) || root.starts_with(folder);
-        self.settings.native_worktree || self.settings.native.iter().any(overlaps)
+        self.settings.native_folders().iter().any(overlaps)
     }
 }
 

@@ -108,7 +108,11 @@ impl<'s, 'a> Transfer<'s, 'a> {
     pub fn overlay(&self, root: &Path, source: &RootedPath) -> Result<()> {
         let draft = Draft::new(self.site.worktree)?;
         let items = walk(source, |_| false).map_err(|fault| self.refusal(fault))?;
-        let load = Load { bounds: "/".into(), ..self.load(root, root, source.clone(), items, draft.top.join("0")) };
+        let load = Load {
+            bounds: "/".into(),
+            rewriter: None,
+            ..self.load(root, root, source.clone(), items, draft.top.join("0"))
+        };
         self.fill(&draft, std::slice::from_ref(&load))?;
         for item in &load.items {
             let (from, to) = (load.aside.join(&item.rel), self.site.top.join(root).join(&item.rel));
@@ -160,6 +164,7 @@ impl<'s, 'a> Transfer<'s, 'a> {
             aside,
             worktree: self.site.top.clone(),
             repointer,
+            rewriter: Some(self.site.rewriter.clone()),
             bounds,
             links: false,
         }

@@ -9,10 +9,11 @@ use crate::sys::files;
 use crate::sys::optional;
 use crate::words::nearest;
 use serde::Deserialize;
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use toml::Spanned;
 
-pub const LARGEST_FILE: u64 = 1 << 20;
+const LARGEST_FILE: u64 = 1 << 20;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
@@ -39,6 +40,7 @@ struct Keys {
     hide: List,
     in_main: Option<InMain>,
     worktrees: Option<Spanned<String>>,
+    env: BTreeMap<String, Spanned<toml::Value>>,
     hooks: HookKeys,
     history_size: Option<bytesize::ByteSize>,
     history_days: Option<u32>,
@@ -62,7 +64,7 @@ pub struct PolicyFile {
 
 impl PolicyFile {
     pub fn read(path: &Path, origin: Origin) -> Result<Option<Self>> {
-        let bytes = optional(files::read_limited(path, LARGEST_FILE))
+        let bytes = read_if_named(path)
             .context(format_args!("cannot read {}", path.display()))
             .map_err(|error| error.hint("a policy is a small TOML file: mend it, or remove it to use the defaults"))?;
         let Some(bytes) = bytes else { return Ok(None) };
@@ -118,6 +120,9 @@ impl PolicyFile {
         if let Some(folder) = &keys.worktrees {
             settings.worktrees = Some(self.worktrees_folder(folder, repo)?);
         }
+        for (key, value) in &keys.env {
+            settings.env.insert(key.clone(), self.dotenv_value(key, value)?);
+        }
         let HookKeys { post_create, pre_merge, post_merge, pre_remove } = &keys.hooks;
         for (moment, command) in Moment::ALL.into_iter().zip([post_create, pre_merge, post_merge, pre_remove]) {
             if let Some(command) = command.clone() {
@@ -127,6 +132,28 @@ impl PolicyFile {
             }
         }
         Ok(())
+    }
+
+    /// The file may be someone else's text, and a shell may read the dotenv file, so a value can run no command.
+    fn dotenv_value(&self, key: &str, value: &Spanned<toml::Value>) -> Result<String> {
+        let mistake = |what: &str| self.mistake(value.span().start, &format!("`{key}` {what}"));
+        if is_top_level(key) {
+            return Err(mistake("is a setting").hint("move it above `[env]`, since all below that is a variable"));
+        } else if key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            return Err(mistake("is no variable's name").hint("use letters, digits and `_`"));
+        }
+        let text = match value.get_ref() {
+            toml::Value::String(text) => text.clone(),
+            toml::Value::Integer(number) => number.to_string(),
+            toml::Value::Boolean(truth) => truth.to_string(),
+            _ => return Err(mistake("is not text").hint("put its value in quotes")),
+        };
+        let rest = ["{name}", "{port}", "{main}"].iter().fold(text.clone(), |rest, word| rest.replace(word, ""));
+        if rest.contains(|letter: char| letter.is_control() || "{}$`\"'\\".contains(letter)) {
+            return Err(mistake("has a value that cannot go into a dotenv file")
+                .hint("use `{name}`, `{port}`, `{main}` and plain text, with no quote, backslash or `$`"));
+        }
+        Ok(text)
     }
 
     fn worktrees_folder(&self, folder: &Spanned<String>, repo: &Repo) -> Result<PathBuf> {
@@ -251,6 +278,11 @@ impl PolicyFile {
     fn mistake(&self, offset: usize, what: &str) -> Error {
         Error::new(format!("{}, line {}: {what}", self.path.display(), self.line_of(offset)))
     }
+}
+
+/// `None` only if nothing has that name. A symlink that leads nowhere is a file that cannot be read.
+pub fn read_if_named(path: &Path) -> std::io::Result<Option<Vec<u8>>> {
+    optional(path.symlink_metadata())?.map(|_| files::read_limited(path, LARGEST_FILE)).transpose()
 }
 
 fn is_top_level(key: &str) -> bool {

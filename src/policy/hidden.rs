@@ -50,10 +50,12 @@ impl Hidden {
         all.into_iter().flatten().filter(|rel| rules.patterns.cover(rel, false) && !self.covers(rel)).collect()
     }
 
-    /// One hidden file in the real folder `dir`, which lies at `rel` in its checkout.
+    /// One hidden file in the real folder `dir`, which lies at `rel` in its checkout. A folder that cannot be listed may
+    /// hold one, and so counts as one.
     pub fn find_in(&self, dir: &ReadPath, rel: &Path) -> Option<PathBuf> {
         self.0.as_ref()?;
-        dir.list().ok()?.into_iter().find_map(|entry| match files::join(rel, entry.name.as_ref()) {
+        let Ok(entries) = dir.list() else { return Some(rel.to_owned()) };
+        entries.into_iter().find_map(|entry| match files::join(rel, entry.name.as_ref()) {
             inner if self.covers(&inner) => Some(inner),
             inner if entry.kind == FileType::Directory => self.find_in(&dir.join(&entry.name), &inner),
             _ => None,

@@ -1,23 +1,27 @@
 //! The settings in force: the user's file, under the repository's, under the flags.
 
-use super::file::{LARGEST_FILE, Origin, PolicyFile};
+use super::file::{Origin, PolicyFile, read_if_named};
 use super::settings::{Options, Settings};
 use crate::error::{Context, Result};
 use crate::repo::Repo;
-use crate::sys::{files, optional};
+use crate::sys::files;
 use etcetera::BaseStrategy;
 use std::path::PathBuf;
 
 pub const POLICY_FILE: &str = ".treeguard.toml";
 
 /// Build output is left out on purpose: tools would take main's artefacts for fresh.
-const INHERITED_BY_DEFAULT: [&str; 14] = [
+const INHERITED_BY_DEFAULT: [&str; 18] = [
     ".env",
     ".env.*",
     ".envrc",
+    ".dev.vars",
+    ".dev.vars.*",
     ".venv",
     "venv",
     "node_modules",
+    ".pnp.*",
+    ".yarn/*",
     ".husky/_",
     "CLAUDE.local.md",
     ".claude/*",
@@ -33,9 +37,7 @@ impl Settings {
         let inherit = INHERITED_BY_DEFAULT.map(String::from).into();
         let mut settings = Self { inherit, ..Self::default() };
         let list = repo.home().join(".worktreeinclude");
-        if let Some(text) = optional(files::read_limited(&list, LARGEST_FILE))
-            .context(format_args!("cannot read {}", list.display()))?
-        {
+        if let Some(text) = read_if_named(&list).context(format_args!("cannot read {}", list.display()))? {
             settings
                 .inherit
                 .extend(String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines().map(String::from));

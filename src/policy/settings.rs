@@ -1,6 +1,7 @@
 //! The settings, and the options that the command line adds to them.
 
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -17,7 +18,7 @@ pub enum OnEscape {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum DotGit {
-    /// A file for Claude Code and Codex, a directory for all else
+    /// The gitfile, but a directory for `mount --at`
     #[default]
     Auto,
     /// A real directory, so that every tool takes the worktree for the project's root
@@ -77,8 +78,8 @@ pub struct Options {
 pub struct Settings {
     pub on_escape: OnEscape,
     pub dot_git: DotGit,
-    /// `dot_git` was asked for, and not left to `auto`.
-    pub dot_git_is_chosen: bool,
+    /// `auto` is to mean a directory where that can be, as `mount --at` needs.
+    pub prefers_directory: bool,
     /// The whole worktree stays on the real disk.
     pub native_worktree: bool,
     pub block: Vec<String>,
@@ -94,6 +95,8 @@ pub struct Settings {
     pub protect: Vec<PathBuf>,
     pub hide: Vec<String>,
     pub in_main: InMain,
+    /// What inherited dotenv files are to say, by key.
+    pub env: BTreeMap<String, String>,
     /// Where `new` puts worktrees, if not in the usual place. It may still hold `{name}`.
     pub worktrees: Option<PathBuf>,
     pub hooks: Vec<Hook>,
@@ -107,7 +110,7 @@ impl Default for Settings {
         Self {
             on_escape: Default::default(),
             dot_git: Default::default(),
-            dot_git_is_chosen: false,
+            prefers_directory: false,
             native_worktree: false,
             block: Vec::new(),
             own: Vec::new(),
@@ -120,6 +123,7 @@ impl Default for Settings {
             protect: Vec::new(),
             hide: Vec::new(),
             in_main: Default::default(),
+            env: BTreeMap::new(),
             worktrees: None,
             hooks: Vec::new(),
             history_size: 2 << 30,
@@ -129,11 +133,8 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Settles what `auto` means.
-    pub fn resolve_dot_git(&mut self, prefers_gitfile: bool) {
-        self.dot_git_is_chosen = self.dot_git != DotGit::Auto;
-        if self.dot_git == DotGit::Auto {
-            self.dot_git = if prefers_gitfile { DotGit::File } else { DotGit::Directory };
-        }
+    /// The folders of the worktree that stay on the real disk. The empty path stands for all of it.
+    pub fn native_folders(&self) -> Vec<PathBuf> {
+        if self.native_worktree { vec![PathBuf::new()] } else { self.native.clone() }
     }
 }

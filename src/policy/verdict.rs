@@ -47,9 +47,11 @@ macro_rules! rules {
 rules! {
     WORKTREE "worktree" None, "it lies in the worker's own worktree";
     INHERITED "inherited" Some("inherit"), "it is inherited from the main checkout, so the worker changes a copy of its own";
+    INHERITED_ADD "inherited-add" Some("inherit"), "it is inherited and may hold secrets, so `git add` takes it only by its name; have .gitignore name it again";
     PRIVATE_FOLDER "private-folder" Some("private"), "it lies in a private folder, so the worker changes a private copy";
     SHARED "shared-folder" Some("share"), "it lies in a folder that all workers share, which is not logged";
     MAIN "main-checkout" Some("on_escape"), "it lies in the main checkout, which no worker may change";
+    MAIN_NATIVE "main-native" Some("native"), "it lies in the main checkout, and a write cannot be redirected to files that stay on the real disk";
     BLOCKLIST "block-list" Some("block"), "it lies in the main checkout, at a path that the policy blocks";
     MAIN_UNLINK "main-unlink" None, "the main checkout's path shows the worker's own files, so removing one there would destroy the only copy";
     MAIN_SUBMODULE "main-submodule" None, "it lies in a submodule that the worker has not checked out, so git would not see it";

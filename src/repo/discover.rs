@@ -4,7 +4,8 @@ use super::config::Config;
 use super::{Git, sharing};
 use crate::error::{Context, Error, Result};
 use crate::sys::files::{self, any_path};
-use crate::words::quoted;
+use crate::sys::optional;
+use crate::words::suggest;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -91,7 +92,9 @@ impl Repo {
         let file = common.join("config");
         let mut config = Config::read(&file).context(format_args!("cannot read {}", file.display()))?;
         if config.is_true("extensions.worktreeconfig") {
-            config.0.extend(Config::read(&common.join("config.worktree")).unwrap_or_default().0);
+            let file = common.join("config.worktree");
+            let own = optional(Config::read(&file)).context(format_args!("cannot read {}", file.display()))?;
+            config.0.extend(own.unwrap_or_default().0);
         }
         let bare = config.is_true("core.bare");
         let mut repo = Self { common, main: None, bare, shared: sharing::lets_the_group_write(&config) };
@@ -218,5 +221,5 @@ fn written_path(file: &Path, prefix: &[u8]) -> Option<PathBuf> {
 
 fn damaged(top: &Path, cause: &str) -> Error {
     Error::new(format!("the gitfile {} is damaged: {cause}", top.join(".git").display()))
-        .hint(format!("run `git worktree repair {}` in the main checkout", quoted(top)))
+        .hint(format!("run `{}` in the main checkout", suggest("git worktree repair").path(top)))
 }

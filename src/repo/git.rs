@@ -22,6 +22,21 @@ pub const LOCATION_VARIABLES: [&str; 8] = [
     "GIT_CONFIG",
 ];
 
+/// These commands may run the user's hooks, which must get the environment of a plain git. None is given a path pattern.
+const RUN_HOOKS: [&str; 11] = [
+    "branch",
+    "checkout",
+    "checkout-index",
+    "fetch",
+    "hook",
+    "pack-refs",
+    "read-tree",
+    "symbolic-ref",
+    "update-index",
+    "update-ref",
+    "worktree",
+];
+
 /// What git said when it failed.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -44,7 +59,7 @@ pub struct Git(Command);
 impl Git {
     pub fn at(dir: &Path) -> Self {
         let mut command = Command::new("git");
-        command.arg("-C").arg(dir).args(["--no-optional-locks", "--literal-pathspecs"]).stdin(Stdio::null());
+        command.arg("-C").arg(dir).stdin(Stdio::null());
         for name in LOCATION_VARIABLES {
             command.env_remove(name);
         }
@@ -87,13 +102,39 @@ impl Git {
         self
     }
 
-    pub fn into_command(self) -> Command {
+    /// Turns off the hooks in the hooks folder, and those that git's config defines.
+    pub fn without_hooks(mut self) -> Self {
+        let mut list = Self(Command::new("git")).args(self.0.get_args());
+        for name in LOCATION_VARIABLES {
+            list.0.env_remove(name);
+        }
+        let keys = list.args(["config", "-z", "--name-only", "--get-regexp", "^hook[.].*[.]event$"]).paths();
+        for key in keys.unwrap_or_default() {
+            self = self.arg("-c").arg(key.with_extension("enabled=false"));
+        }
+        self.args(["-c", "core.hooksPath=/dev/null"])
+    }
+
+    pub fn into_command(mut self) -> Command {
+        let mut words = self.0.get_args().map(files::bytes);
+        let mut runs_hooks = false;
+        while let Some(word) = words.next() {
+            if word == b"-C" || word == b"-c" {
+                words.next();
+            } else if !word.starts_with(b"-") {
+                runs_hooks = RUN_HOOKS.iter().any(|command| command.as_bytes() == word);
+                break;
+            }
+        }
+        if !runs_hooks {
+            self.0.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_LITERAL_PATHSPECS", "1");
+        }
         self.0
     }
 
     /// Runs it, whatever its exit status.
-    pub fn output(mut self) -> Result<Output> {
-        self.0
+    pub fn output(self) -> Result<Output> {
+        self.into_command()
             .output()
             .map_err(|cause| Error::new("cannot run git").because(cause).hint("install git, and put it on PATH"))
     }

@@ -37,6 +37,11 @@ impl Ignored {
         self.matches_with(Option::as_ref(&global), rel, is_dir)
     }
 
+    /// As `matches`. It starts git only if the repository's own rules do not settle it.
+    pub fn matches_anywhere(&self, rel: &Path, is_dir: bool) -> bool {
+        self.matches_in_repository(rel, is_dir) || self.matches(rel, is_dir)
+    }
+
     /// As `matches`, by the repository's own rules alone. It starts no git.
     pub fn matches_in_repository(&self, rel: &Path, is_dir: bool) -> bool {
         self.matches_with(None, rel, is_dir)
@@ -62,7 +67,7 @@ impl Ignored {
     }
 
     /// As a virtual environment does, with a `.gitignore` of `*`.
-    fn ignores_itself(&self, dir: &Path) -> bool {
+    pub fn ignores_itself(&self, dir: &Path) -> bool {
         self.rules(&self.checkout.join(dir).join(".gitignore")).is_some_and(|rules| {
             rules.num_whitelists() == 0
                 && [".gitignore", "any name"].iter().all(|name| rules.matched(name, false).is_ignore())

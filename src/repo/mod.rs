@@ -12,6 +12,7 @@ pub mod lockfile;
 mod names;
 pub mod packed;
 mod patterns;
+pub mod port;
 pub mod records;
 pub mod refs;
 pub mod reftable;

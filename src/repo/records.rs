@@ -20,6 +20,8 @@ const LINK: &str = "treeguard";
 const NEXT_LINK: &str = "treeguard.next";
 /// In the records: a symlink to the worktree, which tells where that was once git has forgotten it.
 const PLACE: &str = "worktree";
+/// In the records, where the worker's name is not its folder's.
+pub const NAME: &str = "name";
 /// In the records. A guard holds its lock.
 pub const GUARD_LOCK: &str = "guard.lock";
 
@@ -64,6 +66,11 @@ impl Worktree {
     /// The folder of its records.
     pub fn state_dir(&self) -> PathBuf {
         if self.is_removed() { self.admin.clone() } else { self.admin.join(LINK) }
+    }
+
+    /// The name that `new` gave it, or else its folder's.
+    pub fn given_name(&self) -> String {
+        fs::read_to_string(self.state_dir().join(NAME)).unwrap_or_else(|_| self.folder_name())
     }
 
     /// Whether it is one of `Repo::removed_worktrees`.

@@ -1,16 +1,20 @@
 //! Faithful copies that appear whole or not at all.
 
+use super::files::copy_content;
 use super::stat::timespec;
-use super::{Errno, RootedPath, Stat, files, is};
-use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, SeekFrom, Timestamps, Uid, XattrFlags};
+use super::{Errno, ReadPath, RootedPath, Stat, files, is, sqlite};
+use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, Timestamps, Uid, XattrFlags};
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io;
 
 /// Copies one entry to `to`, which must not exist. A folder is made empty.
 pub fn entry<Access>(from: &RootedPath<Access>, to: &RootedPath) -> io::Result<()> {
     let stat = from.stat()?;
     match stat.kind {
-        FileType::RegularFile => return file(&from.open_to_read(OFlags::NONBLOCK)?, to),
+        FileType::RegularFile => {
+            let source = from.open_to_read(OFlags::NONBLOCK)?;
+            return file(&source, to, |copy| copy_content(&source, copy, Stat::of(&source)?.size));
+        }
         FileType::Directory => to.make_dir(stat.mode)?,
         FileType::Symlink => to.symlink(&from.read_link()?)?,
         kind => to.make_node(kind, stat.mode, stat.rdev)?,
@@ -19,13 +23,13 @@ pub fn entry<Access>(from: &RootedPath<Access>, to: &RootedPath) -> io::Result<(
 }
 
 /// Copies an entry, with all that it holds, to `to`, which must not exist.
-pub fn tree(from: &RootedPath, to: &RootedPath) -> io::Result<()> {
+pub fn tree<Access>(from: &RootedPath<Access>, to: &RootedPath) -> io::Result<()> {
     entry(from, to)?;
     from.list()?.iter().try_for_each(|child| tree(&from.join(&child.name), &to.join(&child.name)))
 }
 
 /// Puts a copy of `from` in the place of `to`, which may exist, and may be `from` itself.
-pub fn over(from: &RootedPath, to: &RootedPath) -> io::Result<()> {
+pub fn over<Access>(from: &RootedPath<Access>, to: &RootedPath) -> io::Result<()> {
     with_temporary(to, RenameFlags::empty(), |temporary| tree(from, temporary))
 }
 
@@ -40,10 +44,15 @@ pub fn relocate(from: &RootedPath, to: &RootedPath, flags: RenameFlags) -> io::R
     }
 }
 
-fn file(source: &File, to: &RootedPath) -> io::Result<()> {
+/// As `entry`, for an SQLite database that may be in use.
+pub fn database(from: &ReadPath, to: &RootedPath) -> io::Result<()> {
+    file(&from.open_to_read(OFlags::NONBLOCK)?, to, |copy| sqlite::copy_whole(from, copy))
+}
+
+fn file(source: &File, to: &RootedPath, write: impl Fn(&File) -> io::Result<()>) -> io::Result<()> {
     let stat = Stat::of(source)?;
     let fill = |copy: &File| {
-        content(source, copy, stat.size)?;
+        write(copy)?;
         extended_attributes(source, copy);
         metadata(&stat, copy)
     };
@@ -71,25 +80,6 @@ pub fn random_name() -> io::Result<String> {
     let mut random = [0; 6];
     rustix::rand::getrandom(&mut random, rustix::rand::GetRandomFlags::empty())?;
     Ok(hex::encode(random))
-}
-
-/// Shares the blocks where the disk can, and otherwise copies all but the holes.
-pub fn content(mut source: &File, mut copy: &File, size: u64) -> io::Result<()> {
-    if fs::ioctl_ficlone(copy, source).is_ok() {
-        return Ok(());
-    }
-    let mut end = 0;
-    while end < size {
-        let start = match fs::seek(source, SeekFrom::Data(end)) {
-            Err(Errno::NXIO) => break,
-            start => start?,
-        };
-        end = fs::seek(source, SeekFrom::Hole(start))?;
-        source.seek(io::SeekFrom::Start(start))?;
-        copy.seek(io::SeekFrom::Start(start))?;
-        io::copy(&mut source.take(end.saturating_sub(start)), &mut copy)?;
-    }
-    copy.set_len(size.max(end))
 }
 
 /// Best effort, as `cp -a` does it: the new disk may have none, and some need privileges.

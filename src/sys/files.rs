@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, BufRead, Read, Seek, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
@@ -99,6 +99,25 @@ pub fn have_same_bytes(mut one: impl BufRead, mut other: impl BufRead) -> io::Re
         one.consume(length);
         other.consume(length);
     }
+}
+
+/// Shares the blocks where the disk can, and otherwise copies all but the holes.
+pub fn copy_content(mut source: &File, mut copy: &File, size: u64) -> io::Result<()> {
+    if rustix::fs::ioctl_ficlone(copy, source).is_ok() {
+        return Ok(());
+    }
+    let mut end = 0;
+    while end < size {
+        let start = match rustix::fs::seek(source, rustix::fs::SeekFrom::Data(end)) {
+            Err(rustix::io::Errno::NXIO) => break,
+            start => start?,
+        };
+        end = rustix::fs::seek(source, rustix::fs::SeekFrom::Hole(start))?;
+        source.seek(io::SeekFrom::Start(start))?;
+        copy.seek(io::SeekFrom::Start(start))?;
+        io::copy(&mut source.take(end.saturating_sub(start)), &mut copy)?;
+    }
+    copy.set_len(size.max(end))
 }
 
 /// Replaces a file, so that a reader sees all of the old content or all of the new.

@@ -13,6 +13,7 @@ pub mod process;
 pub mod raw;
 pub mod rooted;
 pub mod sockets;
+pub mod sqlite;
 pub mod stat;
 pub mod supervise;
 

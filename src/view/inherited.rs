@@ -3,7 +3,9 @@
 
 use crate::concurrency::{Cache, Memo};
 use crate::error::Result;
+use crate::inherit::dotenv::{self, Rewriter};
 use crate::inherit::{self, Manifest, Record};
+use crate::policy::Settings;
 use crate::repo::{Tracked, Worktree};
 use crate::sys::stat::stamp_of;
 use crate::sys::{Errno, Identity, ReadPath, RootedPath, Stat, files, is};
@@ -24,6 +26,9 @@ pub struct Inherited {
     main_root: ReadPath,
     /// The `share` folders, which are no files of the worktree's either.
     shared: Vec<PathBuf>,
+    rewriter: Rewriter,
+    /// Main's dotenv files as the worker would inherit them now, by their stamps. `None` if that changes nothing.
+    rewritten: Cache<u64, Option<ReadPath>>,
     /// With the stamp of its file.
     record: RwLock<(u64, Arc<Record>)>,
     manifests: Cache<PathBuf, Arc<Manifest>>,
@@ -40,13 +45,17 @@ pub struct Inherited {
 }
 
 impl Inherited {
-    pub fn open(worktree: &Worktree, worktree_root: ReadPath, main_root: ReadPath, shared: &[PathBuf]) -> Result<Self> {
+    pub fn open(
+        worktree: &Worktree, worktree_root: ReadPath, main_root: ReadPath, settings: &Settings,
+    ) -> Result<Self> {
         Ok(Self {
             record: RwLock::new((stamp_of(&Record::file(worktree)), Arc::new(Record::read(worktree)?))),
             worktree: worktree.clone(),
             worktree_root,
             main_root,
-            shared: shared.to_vec(),
+            shared: settings.share.clone(),
+            rewriter: Rewriter::new(worktree, settings),
+            rewritten: Cache::new(32),
             manifests: Cache::new(256),
             sources: Cache::new(256),
             tracked: Memo::default(),
@@ -104,7 +113,7 @@ impl Inherited {
     }
 
     /// Main's copy of a path in the entry `root`, which may be a symlink there.
-    pub fn mains_copy(&self, root: &Path, rel: &Path) -> ReadPath {
+    pub fn mains_copy(&self, root: &Path, rel: &Path) -> io::Result<ReadPath> {
         let source = self.sources.get(root).unwrap_or_else(|| {
             // A link that leads nowhere shows as the link that it is.
             let followed = RootedPath::root(&self.main_root.path()).and_then(|main| inherit::source(&main, root));
@@ -112,7 +121,20 @@ impl Inherited {
             self.sources.insert(root.to_owned(), source.clone());
             source
         });
-        source.join(files::within(rel, root).unwrap_or(rel))
+        let file = source.join(files::within(rel, root).unwrap_or(rel));
+        Ok(if dotenv::is_dotenv(rel) { self.as_rewritten(rel, &file)?.unwrap_or(file) } else { file })
+    }
+
+    /// So neither `cp MAIN/.env .` nor a program that reads it by that path reaches main's database.
+    fn as_rewritten(&self, rel: &Path, file: &ReadPath) -> io::Result<Option<ReadPath>> {
+        let Some(stat) = file.find()?.filter(|it| it.is_file() && it.size <= dotenv::LARGEST) else { return Ok(None) };
+        if let Some(known) = self.rewritten.get(&stat.stamp()) {
+            return Ok(known);
+        }
+        let text = self.rewriter.rewrite(rel, &file.read()?);
+        let made = text.map(|text| ReadPath::in_memory(&text, stat.mode)).transpose()?;
+        self.rewritten.insert(stat.stamp(), made.clone());
+        Ok(made)
     }
 
     /// Whether main's file, the route's lower, shows although the worktree has one too.

@@ -11,7 +11,7 @@
 //! | `edit` | makes the changes, by path |
 //! | `door` | decides whether a change may happen, logs it, and tells the history |
 //! | `overlay` | finds what a path shows. It changes nothing |
-//! | `git`, `inherited` | the rules for `.git`, and for inherited files |
+//! | `git`, `inherited`, `upkeep` | the rules for `.git`, and for inherited files |
 //! | `route`, `layer` | where a path leads on disk, and the private layer there |
 //!
 //! # Words
@@ -62,6 +62,7 @@ mod route;
 #[cfg(test)]
 mod tests;
 mod tree;
+mod upkeep;
 
 pub use fuse::Server;
 pub use git::clear_locks;

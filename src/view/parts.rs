@@ -1,16 +1,16 @@
 //! The parts that only read, put together for one worktree.
 
 use super::door::Judge;
-use super::git::GitParts;
+use super::git::{GitParts, Shape};
 use super::inherited::Inherited;
 use super::layer::Layer;
 use super::overlay::{AreaMap, MainCheckout, Overlay, Router};
-use crate::error::Result;
-use crate::policy::{DotGit, Hidden, Settings};
+use crate::error::{Context, Result};
+use crate::policy::{Hidden, Settings};
 use crate::repo::format::Format;
 use crate::repo::includes::Outside;
 use crate::repo::{Repo, Worktree};
-use crate::sys::{Stat, files};
+use crate::sys::{Stat, files, optional};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -19,8 +19,7 @@ pub struct Parts {
     pub worktree: Worktree,
     /// With `dot_git` as it really is.
     pub settings: Settings,
-    /// A config file that git would include differently with a `.git` directory.
-    pub obstacle: Option<PathBuf>,
+    pub shape: Shape,
     /// See `premises`.
     pub premises: u64,
     pub areas: Arc<AreaMap>,
@@ -34,27 +33,16 @@ pub struct Parts {
 
 impl Parts {
     pub fn open(repo: Repo, worktree: Worktree, mut settings: Settings, layer: Layer) -> Result<Self> {
-        let format = Format::of(&repo);
         // This is also the check that git runs, and accepts the repository.
         let outside = Outside::of(&repo, &worktree)?;
         let premises = premises(&repo, &worktree, &settings, &outside);
-        let is_linked = worktree.path.join(".git").is_symlink();
-        let may_pin = !(settings.dot_git == DotGit::File
-            || settings.native_worktree
-            || format.reftable
-            || format.relative_parts
-            || is_linked);
-        let obstacle = outside.obstacle.clone().filter(|_| may_pin);
-        settings.dot_git = if may_pin && (obstacle.is_none() || settings.dot_git_is_chosen) {
-            DotGit::Directory
-        } else {
-            DotGit::File
-        };
+        let shape = Shape::of(&repo, &worktree, &settings, &outside);
+        settings.dot_git = shape.dot_git;
 
         let (layer, areas) = (Arc::new(layer), Arc::new(AreaMap::open(&repo, &worktree)?));
         let mut main = None;
         if let Some(root) = areas.main() {
-            let inherited = Inherited::open(&worktree, areas.worktree().clone(), root.clone(), &settings.share)?;
+            let inherited = Inherited::open(&worktree, areas.worktree().clone(), root.clone(), &settings)?;
             main = Some((Arc::new(MainCheckout::new(root.clone(), &repo, &worktree)), Arc::new(inherited)));
         }
         let inherited = main.clone().map(|(_, inherited)| inherited);
@@ -63,7 +51,7 @@ impl Parts {
             areas.clone(),
             layer.clone(),
             git.router.clone(),
-            settings.dot_git,
+            &settings,
             inherited.clone(),
             Hidden::new(&repo, &worktree, &settings)?,
         );
@@ -78,20 +66,21 @@ impl Parts {
         let overlay = Arc::new(overlay);
         let judge = Arc::new(Judge::new(&repo, &settings, overlay.clone(), main, &git));
 
-        let parts = Self { repo, worktree, settings, obstacle, premises, areas, layer, inherited, git, overlay, judge };
+        let parts = Self { repo, worktree, settings, shape, premises, areas, layer, inherited, git, overlay, judge };
         parts.rescan()?;
-        parts
-            .settings
-            .protect
-            .iter()
-            .filter(|it| it.exists())
-            .try_for_each(|folder| parts.areas.add_protected(folder))?;
-        parts
-            .settings
-            .private
-            .iter()
-            .filter(|it| it.is_dir())
-            .try_for_each(|folder| parts.areas.add_private(folder))?;
+        // A folder that cannot be looked at is not one that is absent.
+        let find =
+            |folder: &PathBuf| optional(folder.metadata()).context(format_args!("cannot read {}", folder.display()));
+        for folder in &parts.settings.protect {
+            if find(folder)?.is_some() {
+                parts.areas.add_protected(folder)?;
+            }
+        }
+        for folder in &parts.settings.private {
+            if find(folder)?.is_some_and(|found| found.is_dir()) {
+                parts.areas.add_private(folder)?;
+            }
+        }
         Ok(parts)
     }
 

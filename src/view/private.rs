@@ -113,14 +113,17 @@ pub fn ref_value(worktree: &Worktree, name: &RefName) -> Option<ObjectId> {
     ObjectId::parse(text.trim_ascii())
 }
 
-/// The names of the tags, and of the remotes, that only the worker has.
-pub fn tags_and_remotes(worktree: &Worktree) -> Result<[Vec<String>; 2]> {
-    let (layer, mut tags) = (Layer::read(worktree)?, Vec::new());
-    let listed =
-        each_file(&layer.git.join("refs/tags"), Path::new(""), &mut |name| tags.push(name.display().to_string()));
-    listed.context("cannot read the private layer")?;
-    tags.sort();
-    Ok([tags, super::git::added_remotes(&layer)])
+/// The names of the tags, of the refs of notes, and of the remotes, that only the worker has.
+pub fn tags_notes_and_remotes(worktree: &Worktree) -> Result<[Vec<String>; 3]> {
+    let layer = Layer::read(worktree)?;
+    let names_in = |folder: &str| {
+        let mut names = Vec::new();
+        let listed =
+            each_file(&layer.git.join(folder), Path::new(""), &mut |name| names.push(name.display().to_string()));
+        names.sort();
+        listed.context("cannot read the private layer").map(|()| names)
+    };
+    Ok([names_in("refs/tags")?, names_in("refs/notes")?, super::git::added_remotes(&layer)])
 }
 
 /// The folders of other tools in `.git` that these changes touch.

@@ -1,12 +1,13 @@
 //! What one worker sees and may do, by absolute path, for the life of its guard. It needs no mount.
 
-use super::door::{Door, Historian, Recorder, Rescuer};
+use super::door::{Door, Historian, Recorder};
 use super::edit::{CopyUp, Editor, HardLinks, Renamer, Whiteouts};
-use super::git::Readers;
+use super::git::{Readers, Shape};
 use super::history::NewValues;
 use super::layer::{Layer, PrivateArea, WriterLock};
 use super::overlay::{AreaMap, Overlay};
 use super::parts::Parts;
+use super::upkeep::Upkeep;
 use crate::audit::{self, Writer};
 use crate::error::{Context, Result};
 use crate::history::History;
@@ -43,9 +44,17 @@ impl Tree {
             false => Some(Tracker::new(history.clone()).context("cannot open the history")?),
         };
         let historian = tracker.clone().map(|tracker| Historian::new(tracker, git.values.clone(), areas.clone()));
-        let recorder = Recorder::new(worker.clone(), log.clone(), git.bookkeeper.clone(), judge.clone(), historian);
-        let rescuer = parts.settings.native_worktree.then(|| Rescuer::new(history));
-        let door = Arc::new(Door::new(judge.clone(), recorder, overlay.clone(), rescuer));
+        let upkeep =
+            inherited.clone().map(|it| Arc::new(Upkeep::new(&parts.repo, &parts.worktree, &parts.settings, it)));
+        let recorder = Recorder::new(
+            worker.clone(),
+            log.clone(),
+            git.bookkeeper.clone(),
+            judge.clone(),
+            historian,
+            upkeep.clone(),
+        );
+        let door = Arc::new(Door::new(judge.clone(), recorder, overlay.clone(), upkeep));
         let copy_up = Arc::new(CopyUp::new(overlay.clone()));
         let main = areas.main().cloned().zip(inherited.clone());
         let whiteouts = Arc::new(Whiteouts::new(layer.clone(), copy_up.clone(), git.packed.clone(), main));
@@ -77,9 +86,8 @@ impl Tree {
         &self.parts.settings
     }
 
-    /// A config file that git would include differently with a `.git` directory.
-    pub fn obstacle(&self) -> Option<&Path> {
-        self.parts.obstacle.as_deref()
+    pub fn shape(&self) -> &Shape {
+        &self.parts.shape
     }
 
     pub fn worker(&self) -> &str {
@@ -177,8 +185,7 @@ impl Tree {
 /// Also seals the steps of a guard that was killed. A history that cannot be tidied stops no worker.
 fn open_history(Parts { repo, worktree, settings, git, .. }: &Parts) -> io::Result<Arc<History>> {
     let history = Arc::new(History::open(repo, worktree, settings, Box::new(git.values.clone()))?);
-    let whole = settings.native_worktree.then(PathBuf::new);
-    let bypassed = Vec::from_iter(settings.native.iter().chain(&settings.share).cloned().chain(whole));
+    let bypassed = [settings.native_folders(), settings.share.clone()].concat();
     let tidied = record::recover(&history, None).and(history.budget.enforce(&history.store));
     if let Err(error) = tidied.and(history.store.note_bypassed(&bypassed)) {
         tracing::warn!("cannot tidy the history: {error}");

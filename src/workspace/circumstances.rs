@@ -27,8 +27,8 @@ pub fn fingerprint(repo: &Repo, request: &JoinRequest) -> Result<u64> {
     let namespaces = ["mnt", "user", "pid"].map(|kind| fs::read_link(format!("/proc/self/ns/{kind}")).ok());
     let program = std::env::current_exe().map(|path| stat::stamp_of(&path)).ok();
     let request = JoinRequest { stay: false, command: None, ..request.clone() };
-    let Settings { inherit, inherit_links, .. } = Settings::load(repo, &request.options)?;
-    let settings = (policy::fingerprint(repo)?, inherit, inherit_links);
+    let Settings { inherit, inherit_links, env, .. } = Settings::load(repo, &request.options)?;
+    let settings = (policy::fingerprint(repo)?, inherit, inherit_links, env);
     let all = (repo, settings, request, variables, rights, confinement, namespaces, program);
     Ok(files::stable_hash(format!("{all:?}").as_bytes()))
 }

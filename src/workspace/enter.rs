@@ -1,8 +1,9 @@
 //! Takes this process into a workspace, and prepares a command to run there.
 
-use super::{Control, Info, port};
+use super::{Control, Info};
 use crate::error::{Context, Error, Result};
 use crate::repo::Worktree;
+use crate::repo::port;
 use crate::sys::{files, namespace, process, raw};
 use std::env;
 use std::os::fd::OwnedFd;
@@ -49,6 +50,11 @@ fn point_git_at_the_view(worktree: &Worktree, dir: &Path, command: &mut Command)
     if named("GIT_DIR").is_none_or(own_git_dir) && named("GIT_WORK_TREE").is_none_or(|path| path == worktree.path) {
         command.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE");
     }
+}
+
+/// For a process inside: the worktree shows at another's path too, so that no way leads to that one's files.
+pub fn stand_in(worktree: &Worktree, other: &Path) -> Result<()> {
+    rustix::mount::mount_bind_recursive(&worktree.path, other).context(format_args!("cannot cover {}", other.display()))
 }
 
 /// Becomes the command. Returns only if it cannot be started.

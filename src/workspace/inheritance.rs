@@ -25,7 +25,12 @@ pub fn update(repo: &Repo, worktree: &Worktree, options: &Options, reporter: &dy
     let steps = || {
         let mut settings = Settings::load(repo, options)?;
         settings.native_worktree |= settings.inherit_links && may_be(|info| info.native);
-        let Some(mut inheritor) = Inheritor::new(repo, worktree, &settings, reporter)? else { return Ok(()) };
+        let Some(mut inheritor) = Inheritor::new(repo, worktree, &settings, reporter)? else {
+            if repo.bare && super::last_start(worktree).is_none() {
+                reporter.warn("nothing is inherited, since a bare repository has no main checkout; a post_create hook can copy .env and install");
+            }
+            return Ok(());
+        };
         if private::is_old(worktree) {
             private::upgrade(repo, worktree, &WriterLock::take(worktree)?, &mut inheritor, reporter)?;
         }

@@ -2,32 +2,26 @@
 
 use crate::error::{Context, Result};
 use crate::repo::Worktree;
+use crate::repo::records::NAME;
 use crate::sys::files;
 use std::time::SystemTime;
 
 /// In the worktree's state folder. It holds the worker's ID.
 const FILE: &str = "worker";
 
-/// Beside it, where the worker's name is not its folder's.
-const NAME_FILE: &str = "name";
-
 pub fn give_name(worktree: &Worktree, name: &str) -> Result<()> {
     if worktree.folder_name() == name {
         return Ok(());
     }
-    files::replace(&worktree.make_state_dir()?.join(NAME_FILE), name.as_bytes(), 0o600)
+    files::replace(&worktree.make_state_dir()?.join(NAME), name.as_bytes(), 0o600)
         .context("cannot write in the git folder")
 }
 
 /// For a worktree that has no guard.
 pub fn rename(worktree: &Worktree, name: &str) -> Result<()> {
-    files::replace(&worktree.state_dir().join(NAME_FILE), name.as_bytes(), 0o600)
+    files::replace(&worktree.state_dir().join(NAME), name.as_bytes(), 0o600)
         .context("cannot write in the git folder")?;
     note_start(worktree, name)
-}
-
-pub(super) fn given_name(worktree: &Worktree) -> String {
-    std::fs::read_to_string(worktree.state_dir().join(NAME_FILE)).unwrap_or_else(|_| worktree.folder_name())
 }
 
 pub(super) fn note_start(worktree: &Worktree, worker: &str) -> Result<()> {
@@ -37,7 +31,7 @@ pub(super) fn note_start(worktree: &Worktree, worker: &str) -> Result<()> {
 /// The ID that it had, or else the name that it was given.
 pub fn last_worker(worktree: &Worktree) -> String {
     let noted = std::fs::read_to_string(worktree.state_dir().join(FILE));
-    noted.ok().filter(|id| !id.is_empty()).unwrap_or_else(|| given_name(worktree))
+    noted.ok().filter(|id| !id.is_empty()).unwrap_or_else(|| worktree.given_name())
 }
 
 pub fn last_start(worktree: &Worktree) -> Option<SystemTime> {

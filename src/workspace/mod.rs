@@ -19,7 +19,6 @@ mod limits;
 mod members;
 mod mount_helper;
 mod mounts;
-pub mod port;
 pub mod private;
 mod protocol;
 pub mod restore;
@@ -33,7 +32,7 @@ mod warm;
 
 pub use asker::{ASKED_BY, ASKED_FROM};
 pub use control::{Control, IfBusy};
-pub use enter::{Entry, STEP_NAME, exec};
+pub use enter::{Entry, STEP_NAME, exec, stand_in};
 pub use inside::Inside;
 pub use last_start::{give_name, last_start, last_worker, rename};
 pub use protocol::{Info, JoinRequest};

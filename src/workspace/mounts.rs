@@ -147,10 +147,10 @@ impl Mounts {
 
 /// The guard can hide nothing in a folder that stays on the real disk.
 fn must_show_nothing_hidden(tree: &Tree) -> Result<()> {
-    let (settings, areas, whole) = (tree.settings(), tree.areas(), PathBuf::new());
-    let native = settings.native.iter().chain(settings.native_worktree.then_some(&whole));
+    let (settings, areas) = (tree.settings(), tree.areas());
+    let native = settings.native_folders();
     let shared = areas.main().into_iter().flat_map(|main| settings.share.iter().map(move |rel| (main, rel)));
-    for (top, rel) in native.map(|rel| (areas.worktree(), rel)).chain(shared) {
+    for (top, rel) in native.iter().map(|rel| (areas.worktree(), rel)).chain(shared) {
         let itself = tree.hidden().covers(rel).then(|| rel.clone());
         if let Some(file) = itself.or_else(|| tree.hidden().find_in(&top.join(rel), rel)) {
             return Err(Error::new(format!(

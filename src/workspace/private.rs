@@ -76,18 +76,25 @@ impl<'a> PrivateFiles<'a> {
 
     /// Forgets the changes at and beneath these paths, and takes what main has now.
     pub fn drop_all(&self, named: &[PrivatePath]) -> Result<()> {
-        let has_none =
-            |name: &&PrivatePath| files::bytes(&name.path).is_empty() || !self.changes.iter().any(|it| name.holds(it));
-        if let Some(clean) = named.iter().find(has_none) {
-            return Err(Error::refusal(format!("{} is no private file or folder", clean.shown().display()))
-                .hint("`treeguard private` lists those; nothing was dropped"));
-        }
         try_upgrade(self.worktree)?;
         let _no_start = hold_starts(self.worktree)?;
-        let on_disk = self.changed_on_disk(named);
+        let settings = Settings::load(self.repo, &self.running_options()?.unwrap_or_default())?;
+        let inheritor = Inheritor::new(self.repo, self.worktree, &settings, self.reporter)?;
+        let mut on_disk = self.changed_on_disk(named);
+        for name in named {
+            let is_top = files::bytes(&name.path).is_empty();
+            if !is_top && self.changes.iter().any(|change| name.holds(change)) {
+                continue;
+            }
+            let is_offered = inheritor.as_ref().is_some_and(|it| it.main_offers(&name.path));
+            if is_top || name.area != PrivateArea::Inherited || !is_offered {
+                let problem = "is no private file or folder, and main has no ignored one there";
+                return Err(Error::refusal(format!("{} {problem}", name.shown().display()))
+                    .hint("`treeguard private` lists the private ones; nothing was dropped"));
+            }
+            on_disk.push(name.path.clone());
+        }
         if !on_disk.is_empty() {
-            let settings = Settings::load(self.repo, &self.running_options()?.unwrap_or_default())?;
-            let inheritor = Inheritor::new(self.repo, self.worktree, &settings, self.reporter)?;
             inheritor.ok_or_else(|| Error::new("cannot find the main checkout"))?.inherit_afresh(&on_disk)?;
         }
         named.iter().try_for_each(|name| self.discard(name))

@@ -19,7 +19,7 @@ pub struct JoinRequest {
     /// The ID for a new workspace, if the options name none.
     pub fallback_id: Option<String>,
     /// What `--dot-git auto` means for this command.
-    pub prefers_gitfile: bool,
+    pub prefers_directory: bool,
     /// Folders found to need a private layer. A running workspace adds them.
     pub also_private: Vec<OsString>,
     /// The workspace lasts until `unmount`.
@@ -91,6 +91,9 @@ pub struct Info {
     pub lost_events: u64,
     pub on_escape: OnEscape,
     pub dot_git: DotGit,
+    /// `auto` would have given a directory to `mount --at`.
+    #[serde(default)]
+    pub could_be_directory: bool,
     pub native: bool,
     pub private: Vec<OsString>,
     /// Where the true main checkout shows inside.

@@ -8,7 +8,8 @@ use crate::history::undo::Plan;
 use crate::history::{Area, Key, Kind, State, Step, databases};
 use crate::policy::Hidden;
 use crate::repo::{Repo, Worktree};
-use crate::words::quoted;
+use crate::sys::sqlite;
+use crate::words::suggest;
 use jiff::Timestamp;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -103,16 +104,17 @@ impl Versions {
     pub fn restore(&self, row: &Row) -> Result<()> {
         let (history, finder, key) = (self.timeline.history(), self.finder(), row.key());
         if history.worktree.is_removed() || !history.worktree.path.exists() {
-            let name = quoted(super::last_worker(&history.worktree));
+            let name = super::last_worker(&history.worktree);
+            let undo = suggest("treeguard undo").with_worker(&name);
             return Err(Error::refusal(format!("{name} was removed, so there is no worktree to put the file in"))
-                .hint(format!("`treeguard undo -w {name}` brings it back, and `restore --print` gives the content")));
+                .hint(format!("`{undo}` brings it back, and `restore --print` gives the content")));
         }
         if row.version.is_current(&key, &finder) {
             return Err(self.lacks(None));
         }
         let undoer = self.timeline.undoer()?;
         let plan = self.plan(&finder, row)?;
-        let command = format!("treeguard restore {}", quoted(&row.path));
+        let command = suggest("treeguard restore").path(&row.path).to_string();
         let step = undoer
             .apply(&finder, &self.steps, &plan, Kind::Command, command)
             .map_err(|error| error.hint("nothing was changed; `treeguard restore --print` gives the content"))?;
@@ -131,7 +133,7 @@ impl Versions {
             _ => {}
         }
         let mut goals = vec![(key.clone(), State::File(file), false)];
-        let has_header = |content: &mut dyn io::Read| Ok(databases::has_sqlite_header(content));
+        let has_header = |content: &mut dyn io::Read| Ok(sqlite::has_header(content));
         if finder.read(&row.version.found, file.stamp, has_header).unwrap_or(false) {
             goals.extend(row.version.logs.iter().cloned().map(|(log, state)| (log, state, false)));
         } else if databases::holding(history, &key).is_some_and(|database| database != key) {

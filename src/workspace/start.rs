@@ -10,7 +10,7 @@ use crate::repo::{Repo, Worktree};
 use crate::sys::{files, kernel, message, process, raw};
 use crate::tools::table;
 use crate::view::private;
-use crate::words::quoted;
+use crate::words::suggest;
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -38,9 +38,9 @@ pub fn join(repo: &Repo, worktree: &Worktree, request: &JoinRequest, reporter: &
 fn must_be_whole(repo: &Repo, worktree: &Worktree, reporter: &dyn Reporter) -> Result<()> {
     let store = Store::of(worktree).context("cannot open the history")?;
     if removed::is_returning(&store) {
-        let name = quoted(last_worker(worktree));
+        let name = last_worker(worktree);
         return Err(Error::new(format!("{name} was removed, and is only half way back"))
-            .hint(format!("`treeguard undo -w {name}` brings the rest")));
+            .hint(format!("`{}` brings the rest", suggest("treeguard undo").with_worker(&name))));
     }
     if Undoer::is_pending(&store) && Timeline::open(repo, worktree)?.roll_back()? {
         reporter.notice("an earlier undo did not finish, and has been rolled back");

@@ -8,6 +8,7 @@ mod agent_setup;
 mod caches;
 mod claude_worktrees;
 mod daily;
+mod databases;
 mod editable;
 mod errors;
 mod escapes;

@@ -122,7 +122,7 @@ fn the_policy_examples_are_valid() {
 #[test]
 fn each_link_to_a_page_finds_it_and_its_heading() {
     let mut pages = pages();
-    pages.push(("CHANGELOG.md".into(), include_str!("../../CHANGELOG.md").into()));
+    pages.push(("CHANGELOG.md".into(), include_str!("../../CHANGELOG.md")));
     let anchor = |heading: &str| {
         let kept = heading.trim_start_matches('#').trim().chars().filter(|&c| c.is_alphanumeric() || " -_".contains(c));
         kept.collect::<String>().to_lowercase().replace(' ', "-")

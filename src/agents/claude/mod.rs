@@ -29,10 +29,6 @@ impl Profile for Claude {
         &["claude", "claude-code"]
     }
 
-    fn prefers_gitfile(&self) -> bool {
-        true
-    }
-
     fn hooks(&self) -> Result<Hooks> {
         SettingsFile::strict(&home_folder("CLAUDE_CONFIG_DIR", ".claude")?.join("settings.json")).map(Hooks::InSettings)
     }

@@ -129,8 +129,7 @@ impl OwnWorktree {
         if path.starts_with(own) && !path.starts_with(own.join(".git")) {
             return Ok(None);
         }
-        let mut settings = Settings::load(&self.repo, &Options::default())?;
-        settings.resolve_dot_git(true);
+        let settings = Settings::load(&self.repo, &Options::default())?;
         let (view, worker) = (
             Inspector::open(self.repo.clone(), self.worktree.clone(), settings)?,
             workspace::last_worker(&self.worktree),

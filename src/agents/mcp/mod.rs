@@ -1,5 +1,6 @@
 //! The MCP server: a worker's life as tools, for an agent that orchestrates others.
 
+mod bound;
 mod tools;
 mod transcript;
 
@@ -17,6 +18,8 @@ use std::time::Duration;
 use tokio::sync::RwLock;
 use transcript::Transcript;
 
+type Request = rmcp::service::RequestContext<rmcp::RoleServer>;
+
 #[derive(Clone)]
 pub struct Server {
     repo: Repo,
@@ -28,7 +31,7 @@ pub struct Server {
     calls: Arc<RwLock<()>>,
 }
 
-/// Serves until the client goes or a signal comes. Calls under way are not cut short.
+/// Serves until the client goes or a signal comes. A call under way stops only where it leaves all whole.
 pub fn serve(server: Server) -> Result<()> {
     interrupt::defer()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
@@ -66,14 +69,15 @@ impl Server {
     }
 
     async fn read<T: Serialize>(
-        &self, work: impl FnOnce(&Fleet, &Path) -> Result<T> + Send + 'static,
+        &self, request: Request, work: impl FnOnce(&Fleet, &Path) -> Result<T> + Send + 'static,
     ) -> CallToolResult {
         let (call, repo, dir) = (self.calls.clone().read_owned().await, self.repo.clone(), self.dir.clone());
         let answer = tokio::task::spawn_blocking(move || {
             let (_call, transcript) = (call, Transcript::default());
             // The server may have been started in a worktree that has since been removed.
             let dir = if dir.is_dir() { dir } else { repo.home().to_owned() };
-            let result = work(&Fleet::new(repo, &transcript), &dir);
+            let work = || interrupt::check().and_then(|()| work(&Fleet::new(repo, &transcript), &dir));
+            let result = interrupt::unless_cancelled(move || request.ct.is_cancelled(), work);
             transcript.answer(result)
         });
         answer
@@ -82,14 +86,14 @@ impl Server {
     }
 
     async fn change<T: Serialize>(
-        &self, work: impl FnOnce(&Fleet, &Path) -> Result<T> + Send + 'static,
+        &self, request: Request, work: impl FnOnce(&Fleet, &Path) -> Result<T> + Send + 'static,
     ) -> CallToolResult {
         if self.only_reads {
             let refusal = Error::refusal("a worker cannot do this from inside its guard");
             return Transcript::default()
                 .answer::<()>(Err(refusal.hint("commit your work, and leave the rest to whoever started you")));
         }
-        self.read(|fleet, dir| {
+        self.read(request, |fleet, dir| {
             fleet.recover();
             work(fleet, dir)
         })

@@ -1,12 +1,12 @@
 //! The tools. Each takes its arguments apart and calls what the command of the same name calls.
 
-use super::Server;
+use super::{Request, Server};
 use crate::audit::{self, moment, reader::Reader};
 use crate::error::{self, Context, Error};
 use crate::fleet::create::Creation;
 use crate::fleet::create::Creator;
 use crate::fleet::diff::Differ;
-use crate::fleet::history::{self, Changes, Chronicle, Undoing};
+use crate::fleet::history::{self, Chronicle, Undoing};
 use crate::fleet::hooks::RunHooks;
 use crate::fleet::launch::Launcher;
 use crate::fleet::merge::Merger;
@@ -33,11 +33,8 @@ use std::path::{Path, PathBuf};
 const INSTRUCTIONS: &str = "Runs coding agents side by side, each as a worker with its own branch and guarded git \
     worktree. Create a worker with a command, poll status until it is no longer running, read its diff, merge it, \
     and remove it. Nothing reaches the main checkout except through merge.";
-/// An answer must fit in an agent's context.
-const LONGEST_PATCH: usize = 60_000;
 const USUAL_EVENTS: usize = 50;
 const MOST_EVENTS: usize = 1000;
-const MOST_CHANGES: usize = 50;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -156,9 +153,9 @@ struct Undo {
 #[tool_router]
 impl Server {
     /// Make a worker, with its own branch and worktree. With a command, also start that there.
-    #[tool(annotations(destructive_hint = false))]
-    async fn create(&self, Parameters(order): Parameters<Create>) -> CallToolResult {
-        self.change(move |fleet, dir| {
+    #[tool]
+    async fn create(&self, request: Request, Parameters(order): Parameters<Create>) -> CallToolResult {
+        self.change(request, move |fleet, dir| {
             (!order.command.is_empty()).then(tmux::must_be_installed).transpose()?;
             let creation =
                 Creation { name: &order.name, from: order.from.as_deref(), dir, hooks: RunHooks::Yes, carry: None };
@@ -173,8 +170,8 @@ impl Server {
 
     /// Start an agent, or any command, as a worker: guarded, in its worktree, in a tmux session. Returns at once.
     #[tool]
-    async fn start(&self, Parameters(order): Parameters<Start>) -> CallToolResult {
-        self.change(move |fleet, dir| {
+    async fn start(&self, request: Request, Parameters(order): Parameters<Start>) -> CallToolResult {
+        self.change(request, move |fleet, dir| {
             let worker = fleet.find(&order.name, dir)?;
             start(fleet, &worker, order.command).map(|()| json!({"worker": worker.name, "started": true}))
         })
@@ -182,42 +179,33 @@ impl Server {
     }
 
     /// List the workers: running or not, commits ahead and behind, uncommitted files, escapes, and overlapping changes.
-    #[tool(annotations(read_only_hint = true))]
-    async fn status(&self) -> CallToolResult {
-        self.read(|fleet, _| Ok(json!({"workers": Surveyor::new(fleet).status()?}))).await
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn status(&self, request: Request) -> CallToolResult {
+        self.read(request, |fleet, _| Ok(json!({"workers": Surveyor::new(fleet).status()?}))).await
     }
 
     /// Read what a started command's terminal shows, or showed when it ended, and its exit status.
-    #[tool(annotations(read_only_hint = true))]
-    async fn screen(&self, Parameters(order): Parameters<Named>) -> CallToolResult {
-        self.read(move |fleet, dir| Launcher::new(fleet).screen(&fleet.find(&order.name, dir)?)).await
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn screen(&self, request: Request, Parameters(order): Parameters<Named>) -> CallToolResult {
+        self.read(request, move |fleet, dir| Launcher::new(fleet).screen(&fleet.find(&order.name, dir)?)).await
     }
 
     /// Show all of a worker's work against its base, uncommitted and new files included.
-    #[tool(annotations(read_only_hint = true))]
-    async fn diff(&self, Parameters(order): Parameters<Named>) -> CallToolResult {
-        self.read(move |fleet, dir| {
-            let mut diff = Differ::new(fleet).diff(&fleet.find(&order.name, dir)?)?;
-            if diff.patch.len() > LONGEST_PATCH {
-                fleet.user().warn("the patch is cut short; `files` is whole, and `treeguard diff` prints it all");
-                diff.patch.truncate(diff.patch.floor_char_boundary(LONGEST_PATCH));
-            }
-            Ok(diff)
-        })
-        .await
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn diff(&self, request: Request, Parameters(order): Parameters<Named>) -> CallToolResult {
+        self.read(request, move |fleet, dir| Differ::new(fleet).diff(&fleet.find(&order.name, dir)?)).await
     }
 
     /// List a worker's steps: each command, with the files that it added, changed and removed.
-    #[tool(annotations(read_only_hint = true))]
-    async fn history(&self, Parameters(order): Parameters<History>) -> CallToolResult {
-        self.read(move |fleet, dir| {
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn history(&self, request: Request, Parameters(order): Parameters<History>) -> CallToolResult {
+        self.read(request, move |fleet, dir| {
             let (worker, paths) = worker_and_paths(fleet, dir, order.name, &order.paths)?;
             let (chronicle, since) = (Chronicle::open(fleet, &worker)?, time(order.since)?);
             let steps = chronicle.steps_since(since)?;
             let mut rows = Vec::from_iter(chronicle.rows(&steps, since, &paths).into_iter().map(|(_, row)| row));
             let total = rows.len();
             rows.drain(..total.saturating_sub(order.limit.unwrap_or(USUAL_EVENTS).min(MOST_EVENTS)));
-            rows.iter_mut().for_each(|row| cut_short(fleet, &mut row.changes, &format!("step {}", row.step)));
             Ok(json!({"steps": rows, "total": total}))
         })
         .await
@@ -225,24 +213,22 @@ impl Server {
 
     /// Take back a step: its files, ignored ones too, the index, HEAD, branches and the stash. An undo can be undone.
     /// For a worker that was removed, it brings that back.
-    #[tool]
-    async fn undo(&self, Parameters(order): Parameters<Undo>) -> CallToolResult {
-        self.read(move |fleet, dir| {
+    #[tool(annotations(open_world_hint = false))]
+    async fn undo(&self, request: Request, Parameters(order): Parameters<Undo>) -> CallToolResult {
+        self.read(request, move |fleet, dir| {
             let (worker, paths) = worker_and_paths(fleet, dir, order.name, &order.paths)?;
             asker::must_be_asked_by(&worker.worktree)?;
             let selection = Selection::by(order.step, order.before, time(order.since)?, order.turn)?;
             let undoing = Undoing { selection, paths, dry_run: order.dry_run, force: order.force, caller: None };
-            let mut undone = history::undo(fleet, &worker, &undoing)?;
-            cut_short(fleet, &mut undone.changes, "the undo");
-            Ok(undone)
+            history::undo(fleet, &worker, &undoing)
         })
         .await
     }
 
     /// Rebase a worker on its base. A conflict changes nothing, and names the files.
     #[tool]
-    async fn sync(&self, Parameters(order): Parameters<Sync>) -> CallToolResult {
-        self.change(move |fleet, dir| {
+    async fn sync(&self, request: Request, Parameters(order): Parameters<Sync>) -> CallToolResult {
+        self.change(request, move |fleet, dir| {
             Syncer::new(fleet).sync(&fleet.find(&order.name, dir)?, Syncing { fetch: false, push: order.push })
         })
         .await
@@ -250,8 +236,8 @@ impl Server {
 
     /// Merge a worker into its base. A conflict or a failing pre_merge hook leaves the base exactly as it was.
     #[tool]
-    async fn merge(&self, Parameters(order): Parameters<Merge>) -> CallToolResult {
-        self.change(move |fleet, dir| {
+    async fn merge(&self, request: Request, Parameters(order): Parameters<Merge>) -> CallToolResult {
+        self.change(request, move |fleet, dir| {
             let uncommitted = if order.commit { Uncommitted::Commit } else { Uncommitted::Refuse };
             let merging =
                 Merging { squash: order.squash, message: order.message.as_deref(), uncommitted, ..Merging::default() };
@@ -262,15 +248,16 @@ impl Server {
 
     /// Remove a worker. It refuses if the worker is running or holds uncommitted or unmerged work.
     #[tool]
-    async fn remove(&self, Parameters(order): Parameters<Remove>) -> CallToolResult {
+    async fn remove(&self, request: Request, Parameters(order): Parameters<Remove>) -> CallToolResult {
         let removal = Removal { force: order.force, hooks: RunHooks::Yes };
-        self.change(move |fleet, dir| Remover::new(fleet).remove(&fleet.find(&order.name, dir)?, removal)).await
+        self.change(request, move |fleet, dir| Remover::new(fleet).remove(&fleet.find(&order.name, dir)?, removal))
+            .await
     }
 
     /// Read the latest events of the write log: who wrote what, and where it landed.
-    #[tool(annotations(read_only_hint = true))]
-    async fn log(&self, Parameters(order): Parameters<Log>) -> CallToolResult {
-        self.read(move |fleet, _| {
+    #[tool(annotations(read_only_hint = true, open_world_hint = false))]
+    async fn log(&self, request: Request, Parameters(order): Parameters<Log>) -> CallToolResult {
+        self.read(request, move |fleet, _| {
             let (limit, mut events, mut total) =
                 (order.limit.unwrap_or(USUAL_EVENTS).min(MOST_EVENTS), VecDeque::new(), 0);
             let mut log = if order.escapes { Reader::alarms } else { Reader::all }(&audit::log_dir(fleet.repo()));
@@ -322,14 +309,4 @@ fn time(typed: Option<String>) -> error::Result<Option<jiff::Timestamp>> {
     typed
         .map(|text| moment::parse(&text).map_err(|expected| Error::new(format!("{text:?} is no time: {expected}"))))
         .transpose()
-}
-
-fn cut_short(fleet: &Fleet, changes: &mut Changes, whose: &str) {
-    if changes.files.len() > MOST_CHANGES {
-        fleet.user().note(&format!(
-            "{whose} has {} changes, of which the first {MOST_CHANGES} are listed",
-            changes.files.len()
-        ));
-        changes.files.truncate(MOST_CHANGES);
-    }
 }

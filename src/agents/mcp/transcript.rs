@@ -25,6 +25,9 @@ impl Transcript {
     pub fn answer<T: Serialize>(&self, result: Result<T>) -> CallToolResult {
         let result = result.and_then(|value| serde_json::to_value(value).context("cannot write JSON"));
         let with_output = |mut value: Value| {
+            for cut in super::bound::cut_to_fit(&mut value) {
+                self.warn(&cut);
+            }
             if let (Some(object), Some(output)) = (value.as_object_mut(), self.tail()) {
                 object.insert("output".into(), output.into());
             }

@@ -10,10 +10,6 @@ impl Profile for OpenCode {
         &["opencode", "opencode-ai"]
     }
 
-    fn prefers_gitfile(&self) -> bool {
-        false
-    }
-
     fn hooks(&self) -> Result<Hooks> {
         let file = home_folder("XDG_CONFIG_HOME", ".config")?.join("opencode/plugins/treeguard.js");
         Ok(Hooks::InOwnFile(file, |binary| {

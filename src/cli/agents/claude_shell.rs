@@ -25,7 +25,11 @@ impl ClaudeShell {
             Some(own) if !own.is_held_by_sandbox()? => {
                 // An ID that Claude Code inherited would make one worker of all its worktrees.
                 let flags = Flags { id: Some(workspace::last_worker(&own.worktree)), ..Flags::default() };
-                Run { flags, quiet: true, command: self.command }.start_in((own.repo, own.worktree), context, command)
+                Run { flags, quiet: true, command: self.command, ..Run::default() }.start_in(
+                    (own.repo, own.worktree),
+                    context,
+                    command,
+                )
             }
             _ => run_here(context, &mut command),
         }

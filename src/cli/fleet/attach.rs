@@ -4,7 +4,7 @@ use crate::cli::{Context, output};
 use crate::error::{Error, Result};
 use crate::fleet::launch::Launcher;
 use crate::fleet::{Fleet, Worker};
-use crate::words::quoted;
+use crate::words::suggest;
 use std::io::{self, IsTerminal};
 
 /// How much of an ended session's screen is shown again.
@@ -33,7 +33,10 @@ impl Attach {
             if let Some(mut tmux) = Launcher::new(fleet).way_back(worker)? {
                 if !io::stdin().is_terminal() && std::env::var_os("TMUX").is_none() {
                     return Err(Error::new(format!("{} runs in tmux, and this is no terminal", worker.name)).hint(
-                        format!("to run a command beside it: treeguard attach {} -- COMMAND", quoted(&worker.name)),
+                        format!(
+                            "to run a command beside it: {} -- COMMAND",
+                            suggest("treeguard attach").worker(&worker.name)
+                        ),
                     ));
                 }
                 return become_command(&mut tmux);

@@ -9,7 +9,7 @@ use crate::fleet::{Fleet, Worker, launch, tmux};
 use crate::interrupt;
 use crate::sys::raw::Signals;
 use crate::sys::supervise::{die_like, supervise};
-use crate::words::quoted;
+use crate::words::suggest;
 use crate::workspace;
 use std::ffi::OsString;
 use std::io;
@@ -52,7 +52,11 @@ impl Launch {
     pub fn start_detached(&self, fleet: &Fleet, worker: &Worker) -> Result<()> {
         let flags = Vec::from_iter(self.rm.then_some("--rm").into_iter().chain(self.no_hooks.then_some("--no-hooks")));
         Launcher::new(fleet).start_detached(worker, &launch::or_shell(self.command.clone()), &flags)?;
-        output::note(format!("started {} in tmux; `treeguard attach {}` shows it", worker.name, quoted(&worker.name)));
+        output::note(format!(
+            "started {} in tmux; `{}` shows it",
+            worker.name,
+            suggest("treeguard attach").worker(&worker.name)
+        ));
         Ok(())
     }
 

@@ -3,7 +3,7 @@ use crate::error::Result;
 use crate::fleet::removal::list::{RemovedWorker, removed_workers};
 use crate::fleet::status::Surveyor;
 use crate::fleet::{Fleet, status};
-use crate::words::{count, quoted};
+use crate::words::{count, suggest};
 use std::path::PathBuf;
 
 /// How many of a warning's files are named.
@@ -97,7 +97,10 @@ fn remark(it: &status::Status) {
         output::note(format!("{name} is also mounted at {}", named(&it.mounted_at)));
     }
     for server in &it.servers {
-        output::note(format!("{server} listens in {name}; `treeguard stop {}` ends all that runs there", quoted(name)));
+        output::note(format!(
+            "{server} listens in {name}; `{}` ends all that runs there",
+            suggest("treeguard stop").worker(name)
+        ));
     }
     if it.stashes > 0 {
         output::note(format!("{name} has {}", count(it.stashes, "stashed change")));

@@ -9,7 +9,7 @@ use crate::history::Effect;
 use crate::history::query::Selection;
 use crate::interrupt;
 use crate::repo::generated::Generated;
-use crate::words::{count, quoted};
+use crate::words::{count, suggest};
 use crate::workspace::asker;
 use jiff::Timestamp;
 use std::path::PathBuf;
@@ -120,10 +120,8 @@ fn tell(undone: &Undone, name: Option<&str>) -> Result<()> {
     }
     undone.advice.iter().for_each(output::note);
     if let Some(step) = undone.step {
-        let name = name.map(|name| format!(" {}", quoted(name))).unwrap_or_default();
-        output::note(format!(
-            "to reverse this: treeguard undo{name} --step {step}; to go further back, use --before STEP"
-        ));
+        let undo = name.iter().fold(suggest("treeguard undo"), |undo, name| undo.worker(name));
+        output::note(format!("to reverse this: {undo} --step {step}; to go further back, use --before STEP"));
     }
     Ok(())
 }

@@ -23,20 +23,18 @@ pub fn admit(repo: &Repo, context: &Context, program: &OsStr, args: &[OsString])
     if has_any(args, &HARMLESS_FLAGS) || has_any(&args[..args.len().min(1)], &HARMLESS_COMMANDS) {
         return Ok(None);
     }
-    let (program, settings) = (quoted(program), Settings::load(repo, &Options::default()));
+    let (program, settings) = (quoted(program), Settings::load(repo, &Options::default())?);
     let unguarded = format!("{program} runs unguarded, since this is the main checkout");
-    match settings.map(|settings| settings.in_main) {
-        // Starts in main needed no policy in the first release, and must go on working.
-        Err(error) => output::warning(format!("{unguarded} and the policy cannot be read: {error}")),
-        Ok(InMain::Warn) if io::stdin().is_terminal() && io::stderr().is_terminal() => output::warning(format!(
+    match settings.in_main {
+        InMain::Warn if io::stdin().is_terminal() && io::stderr().is_terminal() => output::warning(format!(
             "{unguarded}\n`treeguard new -- {program}` gives it a worker, and so does `in_main = \"new\"` in the policy"
         )),
-        Ok(InMain::Warn | InMain::Allow) => {}
-        Ok(InMain::Refuse) => {
+        InMain::Warn | InMain::Allow => {}
+        InMain::Refuse => {
             return Err(Error::new(format!("the policy lets no {program} start in the main checkout"))
                 .hint(format!("give it a worker with `treeguard new -- {program}`, or change `in_main`")));
         }
-        Ok(InMain::New) => {
+        InMain::New => {
             let top = new_worker(context)?;
             return Ok(Some(Some(files::join(&top, rel)).filter(|dir| dir.is_dir()).unwrap_or(top)));
         }

@@ -2,7 +2,8 @@ use super::options::Flags;
 use super::progress::Progress;
 use crate::audit::scan;
 use crate::cli::{Context, output};
-use crate::error::Result;
+use crate::error::{Error, Result};
+use crate::policy::DotGit;
 use crate::tools::editable;
 use crate::workspace::{self, JoinRequest, at};
 use std::path::PathBuf;
@@ -27,7 +28,8 @@ impl Mount {
     pub fn run(self, context: &Context) -> Result<u8> {
         let (repo, worktree) = context.worktree()?;
         let place = self.at.map(|dir| at::prepare(&repo, &worktree, &context.dir.join(dir))).transpose()?;
-        let mut request = self.flags.request(context, &[])?;
+        let mut request = self.flags.request(context)?;
+        request.prefers_directory = place.is_some();
         request.also_private = editable::look(&repo, &worktree, None)?.folders;
         if let Err(error) = scan::record_baseline(&repo) {
             output::warning(error.to_string());
@@ -36,6 +38,12 @@ impl Mount {
         let info = workspace::join(&repo, &worktree, &request, &Progress::default())?.info;
         info.warnings.iter().for_each(output::warning);
         if let Some(dir) = &place {
+            if info.dot_git == DotGit::File && info.could_be_directory {
+                return Err(Error::new(
+                    "the running guard shows .git as a file, so git in that folder would bypass it",
+                )
+                .hint("end it first with `treeguard unmount`, or start it with `--dot-git directory`"));
+            }
             at::mount(&worktree, dir)?;
             output::warning(format!(
                 "a program that enters {} is not inside the guard: its writes to the main checkout's own path are not guarded",

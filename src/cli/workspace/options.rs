@@ -4,7 +4,6 @@ use crate::cli::Context;
 use crate::error::{Error, Result};
 use crate::policy::{DotGit, OnEscape, Options};
 use crate::workspace::JoinRequest;
-use std::ffi::OsString;
 use std::path::PathBuf;
 
 const LONGEST_ID: usize = 200;
@@ -35,8 +34,8 @@ impl From<Options> for Flags {
 }
 
 impl Flags {
-    /// What to ask of the workspace in which `command` is to run.
-    pub fn request(self, context: &Context, command: &[OsString]) -> Result<JoinRequest> {
+    /// What to ask of the workspace.
+    pub fn request(self, context: &Context) -> Result<JoinRequest> {
         let fallback_id = std::env::var("TREEGUARD_WORKER").ok().filter(|id| !id.is_empty());
         if let Some(id) = self.id.as_ref().or(fallback_id.as_ref())
             && (id.trim().is_empty() || id.len() > LONGEST_ID || id.contains(char::is_control))
@@ -53,12 +52,6 @@ impl Flags {
         let private = self.private.iter().map(folder).collect::<Result<_>>()?;
         let options =
             Options { id: self.id, on_escape: self.on_escape, dot_git: self.dot_git, native: self.native, private };
-        Ok(JoinRequest {
-            circumstances: None,
-            options,
-            fallback_id,
-            prefers_gitfile: crate::agents::prefers_gitfile(command),
-            ..JoinRequest::default()
-        })
+        Ok(JoinRequest { options, fallback_id, ..JoinRequest::default() })
     }
 }

@@ -5,18 +5,18 @@ use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
 use crate::repo::{Repo, Worktree};
 use crate::sys::supervise::{die_like, supervise};
-use crate::words::{count, quoted};
+use crate::words::{count, suggest};
 use crate::workspace::{self, Entry, servers};
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// Run a command as the worker of this worktree
 ///
 /// The command keeps its streams, terminal, signals and exit status. If treeguard itself fails the status is
 /// 125, and the command has not run; 126 and 127 mean that the command could not be started or found.
-#[derive(Debug, clap::Args)]
+#[derive(Debug, Default, clap::Args)]
 #[command(after_help = "Example:\n  treeguard run --id BUG-779 -- claude")]
 pub struct Run {
     #[command(flatten)]
@@ -24,6 +24,9 @@ pub struct Run {
     /// Print neither warnings nor the count of escapes
     #[arg(long, short)]
     pub quiet: bool,
+    /// For `try`: show this worktree at that one's path too
+    #[arg(long, hide = true, value_name = "DIR")]
+    pub stand_in_for: Option<PathBuf>,
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     pub command: Vec<OsString>,
@@ -42,7 +45,7 @@ impl Run {
     /// As `run`, for a command that the caller has prepared.
     pub fn start(self, context: &Context, mut command: Command) -> Result<u8> {
         if let Some(inside) = &context.inside {
-            inside.must_suit(&context.dir, &self.flags.request(context, &[])?.options)?;
+            inside.must_suit(&context.dir, &self.flags.request(context)?.options)?;
             return run_here(context, &mut command);
         }
         self.start_in(context.worktree()?, context, command)
@@ -54,7 +57,10 @@ impl Run {
         let program = &command.get_program().to_owned();
         let reporter = &if self.quiet { Progress::quiet() } else { Progress::default() };
         let launch = Launch { repo: &repo, worktree: &worktree, dir: &context.dir, words: &self.command, reporter };
-        let entry = launch.enter(self.flags.request(context, &self.command)?, &mut command)?;
+        let entry = launch.enter(self.flags.request(context)?, &mut command)?;
+        if let Some(other) = &self.stand_in_for {
+            workspace::stand_in(&worktree, other)?;
+        }
         if self.quiet {
             // There is nothing to say afterwards, so nothing need stand between the caller and the command.
             return Ok(not_started(program, &workspace::exec(&mut command)));
@@ -112,7 +118,7 @@ fn summarize(entry: &Entry) {
         )),
     }
     for server in servers::newer_than_this_process(&now.worktree) {
-        output::note(format!("{server} still listens inside; `treeguard stop {}` ends it", quoted(worker)));
+        output::note(format!("{server} still listens inside; `{}` ends it", suggest("treeguard stop").worker(worker)));
     }
     if let lost @ 1.. = now.lost_events.saturating_sub(entry.info.lost_events) {
         output::warning(format!(

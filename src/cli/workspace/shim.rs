@@ -40,7 +40,7 @@ pub struct Shim {
 
 impl Shim {
     pub fn run(self, context: &Context) -> Result<u8> {
-        let folder = shim::install(&self.programs, &self.flags.request(context, &[])?.options)?;
+        let folder = shim::install(&self.programs, &self.flags.request(context)?.options)?;
         for program in self.programs.iter().filter(|program| !shim::is_installed(program)) {
             output::warning(format!(
                 "{} is not on PATH; if its folder is later put in front of the shims, it runs unguarded",
@@ -113,6 +113,6 @@ impl Group for Start {
             .into_iter()
             .for_each(output::warning);
         let context = &Context { dir, ..context.clone() };
-        Run { flags: shim.options.into(), quiet: true, command: words }.start(context, command)
+        Run { flags: shim.options.into(), quiet: true, command: words, ..Run::default() }.start(context, command)
     }
 }

@@ -3,6 +3,7 @@
 //! `git merge` and `git reset` write the files first and can then fail on the ref. They also replace ignored files.
 //! A move that is killed leaves its `Intent`, by which the next command finishes it or rolls it back.
 
+use super::carried::Carried;
 use super::intent::Intent;
 use super::{Checkout, Draft, commit_of, differences, nul_separated};
 use crate::error::{Context, Error, Result};
@@ -24,8 +25,13 @@ impl Checkout {
     /// Refuses if uncommitted or ignored files would be overwritten on the way from `old` to `new`.
     /// An inherited file that nobody has changed is no loss.
     pub fn must_have_room(&self, old: &ObjectId, new: &ObjectId) -> Result<()> {
+        self.must_have_room_but_for(&BTreeSet::new(), old, new)
+    }
+
+    fn must_have_room_but_for(&self, carried: &BTreeSet<PathBuf>, old: &ObjectId, new: &ObjectId) -> Result<()> {
         let changed = differences(self.git(), old, new, &["--ignore-submodules=all"])?;
-        let uncommitted = Draft::of(self)?.uncommitted()?;
+        let mut uncommitted = Draft::of(self)?.uncommitted()?;
+        uncommitted.retain(|path| !carried.contains(path));
         let changed_set: BTreeSet<&Path> = changed.iter().map(PathBuf::as_path).collect();
         let folders: BTreeSet<&Path> = changed.iter().flat_map(|path| path.ancestors().skip(1)).collect();
         let clashes = |path: &PathBuf| {
@@ -69,6 +75,18 @@ impl Checkout {
     pub fn advance(&self, reference: &RefName, old: &ObjectId, new: &ObjectId, reason: &str) -> Result<()> {
         self.must_be_settled()?;
         self.must_have_room(old, new)?;
+        self.advance_with_intent(reference, old, new, reason)
+    }
+
+    /// As `advance`, and uncommitted changes to the files that it changes come along where they merge cleanly.
+    pub fn advance_carrying(&self, reference: &RefName, old: &ObjectId, new: &ObjectId, reason: &str) -> Result<()> {
+        self.must_be_settled()?;
+        let Some(carried) = Carried::plan(self, old, new)? else { return self.advance(reference, old, new, reason) };
+        self.must_have_room_but_for(&carried.paths, old, new)?;
+        carried.around(new, || self.advance_with_intent(reference, old, new, reason))
+    }
+
+    fn advance_with_intent(&self, reference: &RefName, old: &ObjectId, new: &ObjectId, reason: &str) -> Result<()> {
         let intent = Intent::note(self, reference, old, new, reason)?;
         let (moved, is_whole) = match self.move_all(&intent) {
             Ok(()) => (Ok(()), true),
@@ -99,7 +117,7 @@ impl Checkout {
         let lock = self.git_dir.join("index.lock");
         let deadline = Instant::now() + INDEX_TIMEOUT;
         loop {
-            let git = || intent.lend_to(self.git().shielded().env("LC_ALL", "C"));
+            let git = || intent.lend_to(self.git().shielded());
             git()?.args(["update-index", "-q", "--refresh"]).output()?;
             let read = git()?.args(["read-tree", "-m", "-u", "--no-recurse-submodules", old, new]).run();
             let Err(error) = read else { return Ok(()) };

@@ -6,7 +6,7 @@ use crate::inherit::Record;
 use crate::repo::{Git, ObjectId, Place, Worktree, refs};
 use crate::sys::files;
 use crate::view::ownership;
-use crate::words::quoted;
+use crate::words::suggest;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
@@ -69,8 +69,10 @@ impl Checkout {
     pub fn must_be_settled(&self) -> Result<()> {
         let Some(command) = self.unfinished() else { return Ok(()) };
         let give_up = if command == "bisect" { "reset" } else { "--abort" };
-        Err(Error::refusal(format!("a `git {command}` is in progress in {}", self.path.display()))
-            .hint(format!("finish it, or give it up with `git -C {} {command} {give_up}`", quoted(&self.path))))
+        Err(Error::refusal(format!("a `git {command}` is in progress in {}", self.path.display())).hint(format!(
+            "finish it, or give it up with `{}`",
+            suggest("git -C").path(&self.path).word(command).word(give_up)
+        )))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Git steps that either happen whole or change nothing.
 
 mod advance;
+mod carried;
 mod checkout;
 mod combine;
 mod draft;
@@ -11,7 +12,7 @@ pub use advance::recover;
 pub use checkout::Checkout;
 pub use combine::{Author, Combined};
 pub use draft::Draft;
-pub use worktree::{Start, add_worktree};
+pub use worktree::{Start, add_worktree, copy_submodules};
 
 use crate::error::{Context, Result};
 use crate::repo::{Git, ObjectId, refs};

@@ -10,7 +10,7 @@ use crate::history::{History, Step, nanoseconds};
 use crate::inherit::Record;
 use crate::policy::Hidden;
 use crate::view::ownership;
-use crate::words::quoted;
+use crate::words::{quoted, suggest};
 use crate::workspace::{Timeline, asker};
 use jiff::Timestamp;
 use std::cell::Cell;
@@ -45,9 +45,10 @@ impl<'a> Chronicle<'a> {
             });
         }
         if let Some(maker) = ownership::maker_of(fleet.repo(), &worker.worktree)? {
+            let name = Worker::of(maker).name;
             user.note(&format!(
-                "what {0} did here is in its own history: `treeguard history {0}`",
-                quoted(Worker::of(maker).name)
+                "what {name} did here is in its own history: `{}`",
+                suggest("treeguard history").worker(&name)
             ));
         }
         let hidden = asker::hidden(fleet.repo(), &worker.worktree)?;

@@ -16,10 +16,11 @@ use crate::history::undo::{Plan, Undoer};
 use crate::history::{Area, Head, History, Key, Kind, State, Step, Store, Text, objects};
 use crate::inherit::Record;
 use crate::repo::generated::Generated;
+use crate::repo::port;
 use crate::repo::{Git, ObjectId, RefName, Worktree};
 use crate::sys::files;
 use crate::view::WriterLock;
-use crate::workspace::{self, Control, IfBusy, Timeline, port};
+use crate::workspace::{self, Control, IfBusy, Timeline};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -228,7 +229,7 @@ impl<'a> Filling<'a> {
 
     fn fill(&self, site: &Site, undone: &mut Undone) -> Result<()> {
         let history = self.history();
-        let git = || Git::at(&history.worktree.path).args(["-c", "core.hooksPath=/dev/null"]);
+        let git = || Git::at(&history.worktree.path).without_hooks();
         if !history.path(&Key::own_index()).exists() {
             self.fill_git_folder(undone)?;
         }

@@ -10,7 +10,7 @@ use crate::history::undo::{Conflicts, Plan};
 use crate::history::{Key, Kind, Step};
 use crate::inherit::Record;
 use crate::sys::namespace;
-use crate::words::{count, quoted};
+use crate::words::{count, suggest};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -31,7 +31,10 @@ pub fn undo(fleet: &Fleet, worker: &Worker, order: &Undoing) -> Result<Undone> {
     }
     if order.selection != Selection::Last || !order.paths.is_empty() {
         return Err(Error::refusal(format!("nothing was undone, since the worktree of {} has gone", worker.name))
-            .hint(format!("bring it back first, with `treeguard undo -w {}` alone", quoted(&worker.name))));
+            .hint(format!(
+                "bring it back first, with `{}` alone",
+                suggest("treeguard undo").with_worker(&worker.name)
+            )));
     }
     revive::revive(fleet, worker, order.dry_run)
 }
@@ -148,7 +151,7 @@ impl Undo<'_> {
         let (history, listed) = (self.chronicle.history(), |keys: &BTreeSet<Key>| describe::listed(&shown(keys)));
         let in_use = plan.databases_in_use(history);
         if !in_use.is_empty() {
-            let stop = format!("treeguard stop {}", quoted(&self.chronicle.worker.name));
+            let stop = suggest("treeguard stop").worker(&self.chronicle.worker.name);
             return Err(Error::refusal(format!(
                 "nothing was undone, since a program has these databases open:{}",
                 listed(&in_use)
@@ -209,7 +212,8 @@ impl Undo<'_> {
             let before =
                 earlier.map(|it| format!("; `undo --step {}` takes back the work before it", it.steps()[0].number));
             let problem = format!("step {} changed only {}, which is not kept", step.number, folder.display());
-            let drop = format!("`treeguard private --drop {}`, at the worktree's top, takes main's", quoted(folder));
+            let drop =
+                format!("`{}`, at the worktree's top, takes main's", suggest("treeguard private --drop").path(folder));
             return Err(Error::refusal(format!("nothing was undone: {problem}"))
                 .hint(format!("install again, or {drop}{}", before.unwrap_or_default())));
         }

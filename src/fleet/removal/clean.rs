@@ -128,6 +128,9 @@ impl<'a> Cleaner<'a> {
         &self, worker: &Worker, trunk: Option<&str>, Cleaning { dry_run, hooks }: Cleaning,
     ) -> Result<Removed> {
         let leave = |why: &str| Err(Error::refusal(format!("{} {why}", worker.name)));
+        if !worker.is_known()? {
+            return leave("was neither made nor guarded by treeguard");
+        }
         let Some(_locked) = self.locks.acquire_if_free(Lock::Worker(worker))? else {
             return leave("is busy with another command");
         };

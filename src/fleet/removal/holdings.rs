@@ -9,7 +9,7 @@ use crate::fleet::git::{self, Combined, Draft, commit_of};
 use crate::fleet::upstream::Upstream;
 use crate::fleet::{Fleet, Worker};
 use crate::repo::ObjectId;
-use crate::words::{count, quoted};
+use crate::words::{count, suggest};
 use std::path::PathBuf;
 
 #[derive(Default)]
@@ -42,6 +42,7 @@ impl<'a> Inventory<'a> {
         if let Ok(checkout) = worker.checkout() {
             holdings.uncommitted = Draft::of(&checkout)?.uncommitted()?;
             holdings.unfinished = checkout.unfinished();
+            // A policy that cannot be read spares no folder, so more is kept.
             let mut passed_over = self.fleet.settings().unwrap_or_default().native;
             passed_over.extend(checkout.inherited()?.copies().map(|(root, _)| root.to_owned()));
             let mut found = Nested::default();
@@ -132,12 +133,13 @@ impl Holdings {
     }
 
     pub fn must_be_empty(&self, worker: &Worker) -> Result<()> {
-        let (described, name) = (self.described(), quoted(&worker.name));
+        let described = self.described();
+        let [diff, remove] = ["treeguard diff", "treeguard remove --force"].map(|it| suggest(it).worker(&worker.name));
         if described.is_empty() {
             return Ok(());
         }
         Err(Error::refusal(format!("{} holds work: {}", worker.name, described.join("; ")))
-            .hint(format!("see it with `treeguard diff {name}`; `treeguard remove --force {name}` saves it first")))
+            .hint(format!("see it with `{diff}`; `{remove}` saves it first")))
     }
 
     fn described(&self) -> Vec<String> {

@@ -5,6 +5,7 @@ use crate::fleet::Worker;
 use crate::interrupt;
 use crate::sys::process;
 use crate::view::WriterLock;
+use crate::words::suggest;
 use crate::workspace::{Control, IfBusy, at};
 
 /// How many pauses an agent has in which to end by itself, once its terminal has closed.
@@ -21,7 +22,7 @@ pub fn must_be_idle(worker: &Worker, ancestors: Ancestors) -> Result<()> {
     let (name, force) = (&worker.name, "or save its work and remove it anyway with --force");
     if worker.is_running()? {
         return Err(Error::refusal(format!("{name} is running"))
-            .hint(format!("end it first, as `treeguard stop {}` does, {force}", crate::words::quoted(name))));
+            .hint(format!("end it first, as `{}` does, {force}", suggest("treeguard stop").worker(name))));
     }
     // An agent that was started without the guard is known only by where it stands.
     let excused = if ancestors == Ancestors::Excused { process::ancestors() } else { vec![std::process::id()] };

@@ -10,7 +10,7 @@ use crate::history::{Area, History, Key, Kind, State, objects};
 use crate::inherit::Record;
 use crate::repo::Git;
 use crate::repo::generated::Generated;
-use crate::sys::files;
+use crate::sys::{files, sqlite};
 use crate::view::private::{self, PrivateChange};
 use crate::words::count;
 use crate::workspace::Timeline;
@@ -137,5 +137,8 @@ fn inherited_to_keep(fleet: &Fleet, worker: &Worker, record: &Record, changes: &
         |root: &&Path| !fleet.repo().home().join(root).exists() && worker.worktree.path.join(root).exists();
     let last = record.copies().filter(|(_, entry)| entry.install.is_none()).map(|(root, _)| root).filter(is_last_copy);
     let owned = record.entries().filter(|(_, entry)| entry.holds_work).map(|(root, _)| root);
-    BTreeSet::from_iter(written.chain(last).chain(owned)).into_iter().map(Path::to_owned).collect()
+    // A database's latest rows may lie in its log alone, which fits no other copy.
+    let has_a_log = |root: &&Path| worker.worktree.path.join(sqlite::with_ending(root, sqlite::WAL)).exists();
+    let databases = record.copies().map(|(root, _)| root).filter(has_a_log);
+    BTreeSet::from_iter(written.chain(last).chain(owned).chain(databases)).into_iter().map(Path::to_owned).collect()
 }

@@ -5,8 +5,7 @@ use super::keep::keep;
 use super::trash::{self, delete};
 use crate::error::{Context, Error, Result};
 use crate::fleet::bases::Bases;
-use crate::fleet::hooks::Hooks;
-use crate::fleet::hooks::RunHooks;
+use crate::fleet::hooks::{Hooks, RunHooks, Venue};
 use crate::fleet::locks::Lock;
 use crate::fleet::locks::Locks;
 use crate::fleet::record::Record;
@@ -19,7 +18,7 @@ use crate::interrupt;
 use crate::policy::settings::Moment;
 use crate::repo::ObjectId;
 use crate::view::ownership;
-use crate::words::{count, quoted};
+use crate::words::{count, suggest};
 use crate::workspace::{self, IfBusy};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -156,7 +155,7 @@ impl<'a> Remover<'a> {
             Some(end) => format!(" within {}", count(end.duration_since(removal.time).as_hours() / 24, "day")),
             None => String::new(),
         };
-        Some(format!("to bring it back{term}: treeguard undo -w {}", quoted(&worker.name)))
+        Some(format!("to bring it back{term}: {}", suggest("treeguard undo").with_worker(&worker.name)))
     }
 
     /// The worktrees that it has made in its own, the innermost first.
@@ -217,7 +216,7 @@ impl<'a> Remover<'a> {
             return Ok(());
         };
         let base = self.bases.standing(worker, None).map(|standing| standing.base).unwrap_or_default();
-        if self.hooks.run(&hook, worker, &base, None)? {
+        if self.hooks.run(&hook, worker, &base, Venue::Worktree)? {
             return Ok(());
         }
         Err(Error::refusal(format!("the pre_remove hook failed, so {} was not removed", worker.name))
@@ -275,8 +274,8 @@ fn must_be_unlocked(worker: &Worker) -> Result<()> {
         let reason = String::from_utf8_lossy(reason.trim_ascii());
         let reason = if reason.is_empty() { String::new() } else { format!(" ({reason})") };
         return Err(Error::refusal(format!("the worktree of {} is locked{reason}", worker.name)).hint(format!(
-            "if nothing needs it any more, run `git worktree unlock {}`",
-            quoted(&worker.worktree.path)
+            "if nothing needs it any more, run `{}`",
+            suggest("git worktree unlock").path(&worker.worktree.path)
         )));
     }
     Ok(())

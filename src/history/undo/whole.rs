@@ -5,6 +5,7 @@ use crate::history::databases::{self, logs_of, parts_of, wal_index_of};
 use crate::history::query::{Chosen, Finder};
 use crate::history::site::History;
 use crate::history::state::{Area, Key, State, beneath};
+use crate::sys::sqlite;
 use std::collections::BTreeSet;
 
 impl Plan {
@@ -30,8 +31,8 @@ impl Plan {
     /// Whether it is an SQLite database now, or is to be one.
     fn is_sqlite(&self, finder: &Finder, key: &Key) -> bool {
         let is_to_be_one = match self.actions.get(key).map(|action| (&action.source, action.target.file())) {
-            Some((Source::Copy(found), Some(file))) if file.stamp.size().is_multiple_of(databases::SMALLEST_PAGE) => {
-                finder.read(found, file.stamp, |source| Ok(databases::has_sqlite_header(source))).unwrap_or(false)
+            Some((Source::Copy(found), Some(file))) if file.stamp.size().is_multiple_of(sqlite::SMALLEST_PAGE) => {
+                finder.read(found, file.stamp, |source| Ok(sqlite::has_header(source))).unwrap_or(false)
             }
             Some((Source::Move(from), _)) => databases::is_sqlite(finder.history, from),
             _ => false,

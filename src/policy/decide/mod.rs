@@ -17,6 +17,8 @@ pub enum Zone {
     PrivateFolder,
     /// The main checkout's path.
     Main,
+    /// The same, where the worktree's files stay on the real disk. Main's own files show there.
+    MainOfNative,
     OtherWorktree,
     Protected,
     /// Nothing shows there, in any checkout.
@@ -99,6 +101,7 @@ const fn allowed_if(condition: bool, rule: Rule) -> Verdict {
 
 pub fn decide(zone: Zone, change: Change, facts: &impl Facts) -> Verdict {
     match zone {
+        Zone::MainOfNative => Verdict::blocked(Rule::MAIN_NATIVE),
         Zone::OtherWorktree => Verdict::blocked(Rule::OTHER_WORKTREE),
         Zone::Protected => Verdict::blocked(Rule::PROTECTED),
         Zone::Hidden => Verdict::blocked(Rule::HIDDEN),

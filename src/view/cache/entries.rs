@@ -5,7 +5,6 @@ use super::watches::is_cacheable;
 use super::{InodeTable, Node, NodeId, Resolver, Side, Watches};
 use crate::sys::namespace::OWN_IDS;
 use crate::sys::{Errno, Identity, Stat, files};
-use crate::view::door::Rescuer;
 use crate::view::overlay::caching;
 use crate::view::route::Located;
 use rustix::fs::FileType;
@@ -46,8 +45,6 @@ pub struct Entries {
     /// The disk that the worktree lies on, and how long the kernel may keep what is watched there.
     device: u64,
     lifetime: Duration,
-    /// The worktree is on the real disk, so the door must see each lookup of its files by main's path.
-    is_native: bool,
 }
 
 /// inotify hears nothing of what other machines do, so only a disk that is known to be this machine's alone will do.
@@ -64,13 +61,11 @@ fn is_local(kind: u32) -> bool {
 }
 
 impl Entries {
-    pub fn new(
-        nodes: Arc<InodeTable>, resolver: Arc<Resolver>, watches: Arc<Watches>, is_native: bool,
-    ) -> io::Result<Self> {
+    pub fn new(nodes: Arc<InodeTable>, resolver: Arc<Resolver>, watches: Arc<Watches>) -> io::Result<Self> {
         let worktree = resolver.overlay().areas().worktree();
         let is_watched = rustix::fs::statfs(worktree.path()).is_ok_and(|disk| is_local(disk.f_type as u32));
         let (device, lifetime) = (worktree.stat()?.identity.device, if is_watched { WATCHED } else { STEADY });
-        Ok(Self { nodes, resolver, watches, device, lifetime, is_native })
+        Ok(Self { nodes, resolver, watches, device, lifetime })
     }
 
     pub fn lookup(&self, parent: NodeId, name: &OsStr) -> io::Result<Lookup> {
@@ -112,7 +107,6 @@ impl Entries {
         }
         let (side, is_watched) = self.nodes.with(parent, |dir| (dir.side, dir.is_watched())).ok_or(Errno::STALE)?;
         let lifetime = match is_cacheable(side, at.route.zone) {
-            _ if self.is_native && Rescuer::concerns(at) => Duration::ZERO,
             true if is_watched => self.lifetime,
             // It is the top of a cached tree, and every path into that tree passes it.
             true if at.is_dir() && at.route.is_link_target => STEADY,

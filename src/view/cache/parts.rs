@@ -29,8 +29,7 @@ impl KernelCache {
         let invalidator = Arc::new(Invalidator::new(kernel.clone(), nodes.clone(), resolver.clone()));
         let prefetcher = Arc::new(Prefetcher::new(kernel, nodes.clone(), invalidator.clone()));
         let watches = Arc::new(Watches::new(inotify.clone(), nodes.clone(), resolver.clone(), invalidator.clone()));
-        let entries =
-            Arc::new(Entries::new(nodes.clone(), resolver.clone(), watches.clone(), tree.settings().native_worktree)?);
+        let entries = Arc::new(Entries::new(nodes.clone(), resolver.clone(), watches.clone())?);
         let aliases =
             Aliases::new(roots.clone(), nodes.clone(), resolver.clone(), watches.clone(), invalidator.clone());
         let (budget, aliases) = (Budget::default(), Arc::new(aliases));

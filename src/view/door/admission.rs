@@ -2,22 +2,24 @@
 
 use super::permit::{Permit, RefsPermit, RenamePermit};
 use super::recorder::{Caller, Recorder, Ruling};
-use super::{Attempt, Judge, Rescuer};
+use super::{Attempt, Judge};
 use crate::audit::Op;
 use crate::concurrency::Cache;
 use crate::history::Key;
 use crate::history::record::Threat;
-use crate::policy::{Change, Decision, GitPart, Rule, Verdict};
+use crate::policy::{Change, Decision, GitPart, Rule, Verdict, Zone};
 use crate::repo::RefName;
 use crate::repo::lockfile::lock_of;
 use crate::sys::process::Process;
 use crate::sys::{Errno, fail};
 use crate::view::git;
 use crate::view::overlay::Overlay;
-use crate::view::route::Located;
+use crate::view::route::{Located, Route};
+use crate::view::upkeep::Upkeep;
 use rustix::fs::RenameFlags;
 use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 /// Each holds a descriptor or two.
@@ -27,15 +29,14 @@ pub struct Door {
     judge: Arc<Judge>,
     recorder: Arc<Recorder>,
     overlay: Arc<Overlay>,
-    /// Only under `--native`.
-    rescuer: Option<Rescuer>,
+    upkeep: Option<Arc<Upkeep>>,
     /// By thread.
     processes: Cache<u32, Arc<Process>>,
 }
 
 impl Door {
-    pub fn new(judge: Arc<Judge>, recorder: Recorder, overlay: Arc<Overlay>, rescuer: Option<Rescuer>) -> Self {
-        Self { judge, recorder: Arc::new(recorder), overlay, rescuer, processes: Cache::new(MOST_PROCESSES) }
+    pub fn new(judge: Arc<Judge>, recorder: Recorder, overlay: Arc<Overlay>, upkeep: Option<Arc<Upkeep>>) -> Self {
+        Self { judge, recorder: Arc::new(recorder), overlay, upkeep, processes: Cache::new(MOST_PROCESSES) }
     }
 
     pub fn admit<'a>(&'a self, caller: Caller, op: Op, at: &'a mut Located, change: Change) -> io::Result<Permit<'a>> {
@@ -73,20 +74,15 @@ impl Door {
         Ok(Permit { recorder: &self.recorder, ruling, at, change: Change::Touch, pending: None })
     }
 
-    /// Called before a lookup is answered. `locate` is asked only under `--native`.
-    pub fn admit_lookup(&self, caller: Caller, locate: impl FnOnce() -> io::Result<Located>) -> io::Result<()> {
-        let Some(rescuer) = &self.rescuer else { return Ok(()) };
-        let Some(at) = locate().ok().filter(Rescuer::concerns) else { return Ok(()) };
-        let Some((_, program)) = self.process_of(caller.thread) else { return Ok(()) };
-        rescuer.before_lookup(&program, &at).or_else(|_| {
-            let ruling = self.rule(caller, Op::Unlink, &at, Change::Remove, None);
-            self.pass(Ruling { verdict: Verdict::blocked(Rule::MAIN_UNLINK), routine: false, ..ruling }).map(drop)
-        })
-    }
-
-    /// Called before a file is opened for reading.
-    pub fn note_reading(&self, at: &Located) {
-        self.rescuer.iter().filter(|_| Rescuer::concerns(at)).for_each(|rescuer| rescuer.before_open(at));
+    /// Called before a file is opened for reading. Only `git add` is ever refused, for a secret that it takes in passing.
+    pub fn admit_reading(&self, caller: Caller, path: &Path, route: &Route) -> io::Result<()> {
+        let Some(upkeep) = self.upkeep.as_ref().filter(|_| route.zone == Zone::Inherited) else { return Ok(()) };
+        let Some(root) = upkeep.exposed_root(&route.rel) else { return Ok(()) };
+        if !git::adds_unasked(caller.thread, &root) {
+            return Ok(());
+        }
+        let ruling = self.rule(caller, Op::Write, &self.overlay.locate(path)?, Change::Edit, None);
+        self.pass(Ruling { verdict: Verdict::blocked(Rule::INHERITED_ADD), ..ruling }).map(drop)
     }
 
     /// As `admit`, for a caller that has more to check before it wants the permit.

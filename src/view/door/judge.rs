@@ -63,7 +63,7 @@ impl Judge {
     /// Whether an escape is one that well-behaved tools make all the time, and so raises no alarm.
     pub fn is_routine(&self, Attempt { at, change, pid, .. }: Attempt) -> bool {
         match at.route.zone {
-            Zone::Main => self.is_ignored(at, change),
+            Zone::Main | Zone::MainOfNative => self.is_ignored(at, change),
             Zone::Git(GitPart::Foreign) | Zone::GitLink => {
                 change == Change::Create && at.path.ends_with("index.lock") && git::only_looks(pid)
             }

@@ -9,11 +9,9 @@ mod historian;
 mod judge;
 mod permit;
 mod recorder;
-mod rescuer;
 
 pub use admission::Door;
 pub use historian::Historian;
 pub use judge::{Attempt, Judge};
 pub use permit::{Access, Effect, NewFile, WritePermit};
 pub use recorder::{Caller, Recorder};
-pub use rescuer::Rescuer;

@@ -158,14 +158,15 @@ impl WritePermit {
         self.ruling.zone
     }
 
-    pub fn is_redirected(&self) -> bool {
-        self.ruling.verdict.decision == Decision::Redirected
+    /// Whether a `close` must not return before the guard has heard of it.
+    pub fn must_hear_of_close(&self) -> bool {
+        self.ruling.verdict.decision == Decision::Redirected || self.ruling.path.ends_with(".gitignore")
     }
 
     /// Whether `close` has anything to do now.
     pub fn awaits_close(&self) -> bool {
-        (self.is_redirected() || (matches!(self.ruling.zone, Zone::Git(_)) && !self.ruling.quiet))
-            && self.dirty.load(Relaxed)
+        let is_gits = matches!(self.ruling.zone, Zone::Git(_)) && !self.ruling.quiet;
+        (self.must_hear_of_close() || is_gits) && self.dirty.load(Relaxed)
     }
 
     /// `at` is where the file lies now, since it may have been renamed while it was open.

@@ -8,6 +8,7 @@ use crate::policy::{Change, Decision, Verdict, Zone};
 use crate::sys::{Errno, fail};
 use crate::view::git::Bookkeeper;
 use crate::view::route::Located;
+use crate::view::upkeep::Upkeep;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -18,6 +19,8 @@ pub struct Caller {
     pub thread: u32,
     pub uid: u32,
     pub gid: u32,
+    /// For a call that makes something.
+    pub umask: u32,
 }
 
 /// The verdict on a change, with all that its event needs.
@@ -56,13 +59,15 @@ pub struct Recorder {
     git: Arc<Bookkeeper>,
     judge: Arc<Judge>,
     pub(super) historian: Option<Historian>,
+    upkeep: Option<Arc<Upkeep>>,
 }
 
 impl Recorder {
     pub fn new(
         worker: String, log: Arc<Writer>, git: Arc<Bookkeeper>, judge: Arc<Judge>, historian: Option<Historian>,
+        upkeep: Option<Arc<Upkeep>>,
     ) -> Self {
-        Self { worker, log, git, judge, historian }
+        Self { worker, log, git, judge, historian, upkeep }
     }
 
     /// Gives a change its step, unless neither the log nor the history has any use for it.
@@ -127,6 +132,7 @@ impl Recorder {
         // Git renames a lock onto the file that it guards, so that file's records come before the lock's release.
         self.git.after(ruling.thread, &to.route, Change::MoveIn);
         self.git.after(ruling.thread, &from.route, Change::MoveOut);
+        self.note_written(to);
     }
 
     pub(super) fn lock_used(&self, lock: &Located) {
@@ -136,6 +142,15 @@ impl Recorder {
     /// Called when a file that was written is closed.
     pub(super) fn closed(&self, ruling: &Ruling, at: &Located) {
         self.git.after(ruling.thread, &at.route, Change::Edit);
+        self.note_written(at);
+    }
+
+    fn note_written(&self, at: &Located) {
+        if at.path.ends_with(".gitignore")
+            && let Some(Err(error)) = self.upkeep.as_ref().map(|upkeep| upkeep.review())
+        {
+            tracing::warn!("{error}");
+        }
     }
 
     pub(super) fn log(&self, ruling: &Ruling) {

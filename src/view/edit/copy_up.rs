@@ -2,7 +2,7 @@
 
 use crate::concurrency::{Cache, KeyedLock};
 use crate::policy::{GitPart, Zone};
-use crate::sys::{Errno, Identity, ReadPath, RootedPath, copy, fail, is};
+use crate::sys::{Errno, Identity, ReadPath, RootedPath, copy, fail, is, optional, sqlite};
 use crate::view::door::Access;
 use crate::view::overlay::Overlay;
 use crate::view::route::Located;
@@ -27,15 +27,25 @@ impl CopyUp {
         self.originals.get(&copy) == Some(original)
     }
 
-    /// Makes sure that the upper layer has the file. An inherited file has its copy already, which may be older than main's.
+    /// Makes sure that the upper layer has the file. An inherited file has a copy already, which gives way to what was shown.
     pub fn copy_up(&self, access: &Access, at: &mut Located) -> io::Result<()> {
         let original = at.existing()?.identity;
         if at.in_upper {
             return Ok(());
         }
         let _alone = self.copying.lock(original);
-        if !at.route.upper.exists() {
-            self.with_parents(access, at, |upper| copy::entry(at.shown(), upper))?;
+        match at.route.upper.find()? {
+            None if sqlite::is_database(at.shown()) => {
+                self.with_parents(access, at, |upper| copy_database(at, upper))?
+            }
+            None => self.with_parents(access, at, |upper| copy::entry(at.shown(), upper))?,
+            // It gets a new inode: `cp .env MAIN/.env` took these for two files, and must go on reading the old one.
+            Some(ours) if ours.is_file() && self.overlay.locate(&at.path).is_ok_and(|now| !now.in_upper) => {
+                if !self.is_copy_of(ours.identity, original) {
+                    copy::over(at.shown(), &access.upper(at))?;
+                }
+            }
+            Some(_) => {}
         }
         self.note_copy(at, original)
     }
@@ -86,6 +96,14 @@ impl CopyUp {
         }
         make_dirs_like(&dir, at.route.lower().and_then(ReadPath::parent))
     }
+}
+
+/// The copy has all that the logs held. Any log that lies in its way is of a database that has gone.
+fn copy_database(at: &Located, upper: &RootedPath) -> io::Result<()> {
+    for log in sqlite::ENDINGS.iter().filter_map(|ending| sqlite::beside(upper, ending)) {
+        optional(log.unlink())?;
+    }
+    copy::database(at.shown(), upper)
 }
 
 /// Makes a folder and those above it, each with the mode and times of its model where there is one.

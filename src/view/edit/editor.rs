@@ -4,7 +4,7 @@ use super::{Attributes, CopyUp, HardLinks, Whiteouts};
 use crate::audit::Op;
 use crate::policy::{Change, GitPart};
 use crate::sys::namespace::OWN_IDS;
-use crate::sys::{Errno, RootedPath, Stat, copy, fail};
+use crate::sys::{Errno, RootedPath, Stat, fail, sqlite};
 use crate::view::door::{Access, Caller, Door, Effect, NewFile, WritePermit};
 use crate::view::git::Locks;
 use crate::view::overlay::Overlay;
@@ -53,8 +53,8 @@ impl Editor {
         self.door.admit(caller, Op::Create, at, Change::Create)?.open(|access, at| {
             let inherited = self.whiteouts.show_mains_copy(access, at)?;
             let file = self.copy_up.with_parents(access, at, |upper| match at.route.is_lock() {
-                true => self.git_locks.create(upper, flags, mode),
-                false => upper.open(flags | OFlags::CREATE | OFlags::EXCL, mode),
+                true => self.git_locks.create(upper, flags, masked(caller, upper, mode)),
+                false => upper.open(flags | OFlags::CREATE | OFlags::EXCL, masked(caller, upper, mode)),
             })?;
             give_to(caller, at, || file.try_clone())?;
             let stat = Stat::of(&file)?;
@@ -73,9 +73,9 @@ impl Editor {
         };
         self.door.admit(caller, op, at, change)?.apply(|access, at| {
             self.copy_up.with_parents(access, at, |upper| match entry {
-                NewEntry::Dir { mode } => upper.make_dir(mode),
+                NewEntry::Dir { mode } => upper.make_dir(masked(caller, upper, mode)),
                 NewEntry::Symlink(target) => upper.symlink(target),
-                NewEntry::Node { mode, device } => upper.make_node(kind, mode, device),
+                NewEntry::Node { mode, device } => upper.make_node(kind, masked(caller, upper, mode), device),
             })?;
             give_to(caller, at, || access.upper(at).open(OFlags::PATH, 0))
         })?;
@@ -88,7 +88,9 @@ impl Editor {
     pub fn create_unnamed(&self, caller: Caller, dir: &Located, flags: OFlags, mode: u32) -> io::Result<File> {
         let mut at = self.overlay.locate(&dir.path.join("(unnamed)"))?;
         self.door.admit_unnamed(caller, &mut at)?.apply(|access, at| {
-            let open = |upper: &RootedPath| upper.parent().ok_or(Errno::NOENT)?.open(flags | OFlags::TMPFILE, mode);
+            let open = |upper: &RootedPath| {
+                upper.parent().ok_or(Errno::NOENT)?.open(flags | OFlags::TMPFILE, masked(caller, upper, mode))
+            };
             let file = self.copy_up.with_parents(access, at, open)?;
             give_to(caller, at, || file.try_clone()).map(|()| file)
         })
@@ -136,6 +138,11 @@ impl Editor {
     pub fn open_to_write(
         &self, caller: Caller, at: &mut Located, flags: OFlags, known_names: usize,
     ) -> io::Result<(File, WritePermit)> {
+        // A log must not part from its database. SQLite then opens it only to read, as it does the database.
+        let database = sqlite::database_of(&at.path).filter(|_| !at.in_upper).map(|path| self.overlay.locate(path));
+        if database.transpose()?.is_some_and(|database| sqlite::is_database(database.shown())) {
+            return fail(Errno::ACCESS);
+        }
         let permit = match flags.contains(OFlags::TRUNC) {
             true => self.door.admit(caller, Op::Write, at, Change::Edit)?,
             false => self.door.admit_opening(caller, at)?,
@@ -147,10 +154,6 @@ impl Editor {
                 (false, false) => Effect::MadeOrCopied,
             };
             let upper = access.upper(at);
-            if effect == Effect::Emptied && !at.in_upper && upper.exists() {
-                // `cp .env MAIN/.env` took these for two files, and must go on reading the old one. So it gets a new inode.
-                copy::over(&upper, &upper)?;
-            }
             self.make_editable(access, at, known_names)?;
             let inherited = if effect == Effect::Emptied { self.whiteouts.show_mains_copy(access, at)? } else { None };
             let identity = at.existing()?.identity;
@@ -198,6 +201,13 @@ impl Editor {
 
 fn must_be_free(at: &Located) -> io::Result<()> {
     if at.stat.is_some() { fail(Errno::EXIST) } else { Ok(()) }
+}
+
+/// In a folder with a default ACL the umask does not count, and the disk applies the ACL.
+fn masked(caller: Caller, new: &RootedPath, mode: u32) -> u32 {
+    let has_acl =
+        |dir: RootedPath| rustix::fs::lgetxattr(dir.path(), "system.posix_acl_default", &mut [0u8; 0]).is_ok();
+    if mode & caller.umask == 0 || new.parent().is_some_and(has_acl) { mode } else { mode & !caller.umask }
 }
 
 /// A guard run by root makes files for other users too, and they must own what they make.

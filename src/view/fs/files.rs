@@ -1,7 +1,8 @@
 //! Opens, reads, writes and closes files, and tells the kernel whether what it has cached of them is still good.
 
+use super::coherence::Coherence;
 use super::locks::FileLocks;
-use crate::sys::{Errno, Stat, fail, files, is, kernel};
+use crate::sys::{Errno, Stat, fail, files, is, kernel, sqlite};
 use crate::view::cache::{
     Aliases, Budget, Entries, Entry, Handle, Handles, Heard, InodeTable, Intent, Invalidator, KernelCache, Mode,
     NodeId, Prefetcher, Resolver, Side, Slot, Stale, Turn, for_disk,
@@ -17,6 +18,7 @@ use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -52,10 +54,13 @@ pub struct Files {
     prefetcher: Arc<Prefetcher>,
     sieve: Arc<Sieve>,
     locks: Arc<FileLocks>,
+    coherence: Arc<Coherence>,
 }
 
 impl Files {
-    pub fn new(tree: &Tree, cache: &KernelCache, sieve: Arc<Sieve>, locks: Arc<FileLocks>) -> Self {
+    pub fn new(
+        tree: &Tree, cache: &KernelCache, sieve: Arc<Sieve>, locks: Arc<FileLocks>, coherence: Arc<Coherence>,
+    ) -> Self {
         Self {
             door: tree.door(),
             editor: tree.editor(),
@@ -70,6 +75,7 @@ impl Files {
             prefetcher: cache.prefetcher.clone(),
             sieve,
             locks,
+            coherence,
         }
     }
 
@@ -80,7 +86,9 @@ impl Files {
         if writes && !flags.intersects(OFlags::ACCMODE) && self.handles.of(node).any(|handle| handle.is_running) {
             return Err(Errno::TXTBSY.into());
         }
-        let (file, stat, mode) = match (!writes).then(|| self.open_own(node, flags)).flatten() {
+        let path = self.nodes.path(node, 0).unwrap_or_default();
+        let own = if writes { None } else { self.open_own(caller, node, &path, flags)? };
+        let (file, stat, mode) = match own {
             Some((file, stat)) => (file, stat, Mode::Read),
             None => {
                 let (file, mode) = match self.resolver.locate(node) {
@@ -99,27 +107,42 @@ impl Files {
             self.sieve.note_own_state(node, Heard::of(&stat));
         }
         let turn = self.prefetcher.turn(node);
-        let keep_cache = self.check_cache(node, &stat)? || (!writes && self.prefetcher.fill(&turn, &file, &stat));
+        // The index of a database's log changes with no new stamp, and the guard must see each read of it.
+        let may_keep = sqlite::database_of(&path).is_none();
+        let is_current = self.check_cache(node, &stat)?;
+        let keep_cache = may_keep && (is_current || (!writes && self.prefetcher.fill(&turn, &file, &stat)));
         let opened = self.add(turn, file, flags, mode, slot);
+        self.note_opened(node, &path, opened.handle)?;
         // A copy-up moves only the readers that have a handle by then.
         if !writes && self.nodes.is(node, |node| node.identity != stat.identity) {
-            self.handles.remove(opened.handle);
+            self.release(opened.handle);
             return fail(Errno::STALE);
         }
         Ok(Opened { keep_cache, ..opened })
     }
 
     /// A short cut for the commonest request of all: the file is the worktree's own, and still the node's.
-    fn open_own(&self, node: NodeId, flags: OFlags) -> Option<(File, Stat)> {
+    fn open_own(&self, caller: Caller, node: NodeId, path: &Path, flags: OFlags) -> io::Result<Option<(File, Stat)>> {
         let own =
             self.nodes.with(node, |node| (node.is_workers() && node.side == Side::Worktree).then_some(node.identity));
-        let (identity, route) = (own??, self.resolver.overlay().route(&self.nodes.path(node, 0)?).ok()?);
-        let file = route.zone.is_in_worktree().then(|| route.upper.open_to_read(for_disk(flags)))?.ok()?;
-        Stat::of(&file).ok().filter(|stat| stat.identity == identity).map(|stat| (file, stat))
+        let (Some(Some(identity)), Ok(route)) = (own, self.resolver.overlay().route(path)) else { return Ok(None) };
+        if !route.zone.is_in_worktree() {
+            return Ok(None);
+        }
+        self.door.admit_reading(caller, path, &route)?;
+        let Ok(file) = route.upper.open_to_read(for_disk(flags)) else { return Ok(None) };
+        Ok(Stat::of(&file).ok().filter(|stat| stat.identity == identity).map(|stat| (file, stat)))
+    }
+
+    fn note_opened(&self, node: NodeId, path: &Path, handle: u64) -> io::Result<()> {
+        if sqlite::database_of(path).is_none() {
+            return Ok(());
+        }
+        self.coherence.note_opened(node, path, &*self.file(handle)?).inspect_err(|_| self.release(handle))
     }
 
     fn open_to_read(&self, caller: Caller, at: &Located, flags: OFlags) -> io::Result<File> {
-        self.door.note_reading(at);
+        self.door.admit_reading(caller, &at.path, &at.route)?;
         // It has gone since it was located, so the kernel is to look its name up again.
         let stale_if_gone = |error| if is(&error, Errno::NOENT) { Errno::STALE.into() } else { error };
         let file = at.shown().open_to_read(for_disk(flags)).map_err(stale_if_gone)?;
@@ -177,9 +200,11 @@ impl Files {
             Ok((file, permit)) => {
                 self.sieve.note_own_name(side, (dir, name), &at);
                 self.aliases.note_change(side, &at, stale);
+                let path = at.path.clone();
                 let entry = self.entries.enter(dir, name, at)?;
                 self.sieve.note_own_state(entry.node, Heard::of(&entry.attr.stat));
                 let opened = self.add(self.prefetcher.turn(entry.node), file, flags, Mode::Write(permit.into()), slot);
+                self.note_opened(entry.node, &path, opened.handle)?;
                 Ok((entry, opened))
             }
             // It was made from outside since the kernel found it absent, and the caller is content to open it.
@@ -214,7 +239,7 @@ impl Files {
         // Closing releases `fcntl` locks. A file that is only read, or made to be filled once, is spared that request.
         let is_filled_once = flags.contains(OFlags::WRONLY | OFlags::EXCL);
         let may_lock = (flags.intersects(OFlags::ACCMODE) && !is_filled_once) || self.locks.has_any(node);
-        let flush = may_lock || matches!(&mode, Mode::Write(permit) if permit.is_redirected());
+        let flush = may_lock || matches!(&mode, Mode::Write(permit) if permit.must_hear_of_close());
         let direct = flags & OFlags::ACCMODE == OFlags::WRONLY && kernel::is_at_least(DIRECT_WRITES_SINCE);
         Opened { handle: self.handles.add(node, file, flags, mode, slot), keep_cache: false, flush, direct }
     }
@@ -226,13 +251,20 @@ impl Files {
 
     /// Fills the buffer unless the file ends first: the kernel takes a short reply for the end.
     pub fn read(&self, handle: u64, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-        let (file, mut filled) = (self.file(handle)?, 0);
-        while filled < buffer.len()
-            && let count @ 1.. = file.read_at(&mut buffer[filled..], offset + filled as u64)?
-        {
-            filled += count;
+        let handle = self.handles.get(handle)?;
+        let read = |buffer: &mut [u8]| {
+            let (file, mut filled) = (handle.file(), 0);
+            while filled < buffer.len()
+                && let count @ 1.. = file.read_at(&mut buffer[filled..], offset + filled as u64)?
+            {
+                filled += count;
+            }
+            Ok(filled)
+        };
+        match self.coherence.index_at(handle.node, offset) {
+            Some(index) => index.read(offset as usize, buffer, read),
+            None => read(buffer),
         }
-        Ok(filled)
     }
 
     /// Runs a change of an open file's content, which leaves all before `offset` as it is.
@@ -260,19 +292,27 @@ impl Files {
     /// One of the handle's descriptors was closed, by the process `owner`.
     pub fn flush(&self, handle: u64, owner: u64) -> io::Result<()> {
         let handle = self.handles.get(handle)?;
+        let published = self.publish(handle.node);
         self.locks.release_owner(handle.node, owner);
         self.close(&handle);
-        Ok(())
+        published
     }
 
     /// The last of them was closed.
     pub fn release(&self, id: u64) {
         if let Ok(handle) = self.handles.get(id) {
+            let _ = self.publish(handle.node);
             self.locks.release_handle(handle.node, id);
             self.close(&handle);
             handle.permit().iter().for_each(|permit| permit.release(&handle.file()));
             self.handles.remove(id);
+            self.coherence.note_released(handle.node);
         }
+    }
+
+    /// A `close` releases locks too. The kernel has written its pages back by then.
+    fn publish(&self, node: NodeId) -> io::Result<()> {
+        self.coherence.index(node).map_or(Ok(()), |index| index.publish())
     }
 
     fn close(&self, handle: &Handle) {

@@ -1,5 +1,6 @@
 //! Puts the operations together over one tree and one cache.
 
+use super::coherence::Coherence;
 use super::files::Files;
 use super::folders::Folders;
 use super::listing::Listings;
@@ -28,6 +29,7 @@ pub struct FileSystem {
     pub(in crate::view) files: Files,
     pub(in crate::view) metadata: Metadata,
     pub(in crate::view) locks: Arc<FileLocks>,
+    pub(in crate::view) coherence: Arc<Coherence>,
     pub(in crate::view) cache: KernelCache,
     pub(in crate::view) watcher: Watcher,
     pub(in crate::view) sieve: Arc<Sieve>,
@@ -42,14 +44,16 @@ impl FileSystem {
     ) -> io::Result<Self> {
         let cache = KernelCache::new(&tree, kernel)?;
         let (sieve, locks) = (Arc::new(Sieve::new(&cache)), Arc::new(FileLocks::new(&cache)));
+        let coherence = Arc::new(Coherence::new(&cache));
         Ok(Self {
             folders: Folders::new(&tree, &cache, sieve.clone()),
             listings: Listings::new(&tree, &cache),
-            files: Files::new(&tree, &cache, sieve.clone(), locks.clone()),
+            files: Files::new(&tree, &cache, sieve.clone(), locks.clone(), coherence.clone()),
             metadata: Metadata::new(&tree, &cache, sieve.clone()),
             watcher: Watcher::new(&cache, sieve.clone(), Box::new(on_worktrees)),
             pretender: Arc::new(Pretender::new(&cache)),
             locks,
+            coherence,
             sieve,
             cache,
             tree,

@@ -5,7 +5,7 @@ use crate::view::cache::{
     Aliases, Entries, Entry, Handles, InodeTable, Intent, Invalidator, KernelCache, Lookup, NodeId, Resolver, Side,
     Stale, Watches,
 };
-use crate::view::door::{Caller, Door};
+use crate::view::door::Caller;
 use crate::view::edit::{Editor, NewEntry, Removal, Renamer};
 use crate::view::outside::echo::Sieve;
 use crate::view::overlay::caching;
@@ -20,7 +20,6 @@ use std::sync::Arc;
 type Child<'a> = (NodeId, &'a OsStr);
 
 pub struct Folders {
-    door: Arc<Door>,
     editor: Arc<Editor>,
     renamer: Arc<Renamer>,
     nodes: Arc<InodeTable>,
@@ -36,7 +35,6 @@ pub struct Folders {
 impl Folders {
     pub fn new(tree: &Tree, cache: &KernelCache, sieve: Arc<Sieve>) -> Self {
         Self {
-            door: tree.door(),
             editor: tree.editor(),
             renamer: tree.renamer(),
             nodes: cache.nodes.clone(),
@@ -50,9 +48,8 @@ impl Folders {
         }
     }
 
-    pub fn lookup(&self, caller: Caller, (dir, name): Child) -> io::Result<Lookup> {
+    pub fn lookup(&self, (dir, name): Child) -> io::Result<Lookup> {
         let _claim = self.resolver.claim_name(Intent::Use, dir, name);
-        self.door.admit_lookup(caller, || self.resolver.locate_in(dir, name))?;
         self.entries.lookup(dir, name)
     }
 

@@ -39,6 +39,12 @@ pub enum Wanted {
     },
 }
 
+impl Wanted {
+    pub fn is_release(self) -> bool {
+        matches!(self, Self::Whole(libc::F_UNLCK) | Self::Range { lock: RangeLock { kind: libc::F_UNLCK, .. }, .. })
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Wait {
     /// Only until a lock that has been closed would have gone.

@@ -36,7 +36,7 @@ fn caught<T>(work: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
 }
 
 fn caller(request: &Request) -> Caller {
-    Caller { thread: request.pid(), uid: request.uid().unwrap_or(0), gid: request.gid().unwrap_or(0) }
+    Caller { thread: request.pid(), uid: request.uid().unwrap_or(0), gid: request.gid().unwrap_or(0), umask: 0 }
 }
 
 fn open_flags(flags: i32) -> OFlags {
@@ -83,10 +83,10 @@ impl Adapter {
         self.fs.pretender.is_helper(request.pid())
     }
 
-    fn make(&self, request: &Request, parent: INodeNo, name: &OsStr, entry: NewEntry, reply: ReplyEntry) {
+    fn make(&self, request: &Request, umask: u32, parent: INodeNo, name: &OsStr, entry: NewEntry, reply: ReplyEntry) {
         self.change(parent, reply, |fs, stale| match self.is_echo(request) {
             true => fs.pretender.make(self.node(parent), name),
-            false => fs.folders.make(caller(request), (self.node(parent), name), entry, stale),
+            false => fs.folders.make(Caller { umask, ..caller(request) }, (self.node(parent), name), entry, stale),
         });
     }
 
@@ -97,21 +97,42 @@ impl Adapter {
         });
     }
 
-    /// A call that must wait does so on a thread of its own.
-    fn lock(&self, request: &Request, handle: FileHandle, wanted: Wanted, sleep: bool, reply: ReplyEmpty) {
-        let (locks, id) = (self.fs.locks.clone(), request.request_id().0);
-        match caught(|| locks.try_lock(handle.0, wanted)) {
-            Err(error) if is(&error, sys::Errno::AGAIN) && (sleep || matches!(wanted, Wanted::Whole(_))) => {}
-            done => return reply.send(done),
-        }
-        locks.begin_waiting(id);
-        let wait = move || {
-            reply.send(caught(|| {
-                locks.wait_for(handle.0, wanted, if sleep { Wait::Interruptibly(id) } else { Wait::Briefly })
-            }));
-            locks.end_waiting(id);
+    /// A call that must wait, for the lock or for the kernel's pages, does so on a thread of its own.
+    fn lock(
+        &self, request: &Request, ino: INodeNo, handle: FileHandle, wanted: Wanted, sleep: bool, reply: ReplyEmpty,
+    ) {
+        let (fs, id, handle) = (self.fs.clone(), request.request_id().0, handle.0);
+        let must_wait = move |tried: &io::Result<()>| {
+            tried.as_ref().is_err_and(|error| is(error, sys::Errno::AGAIN))
+                && (sleep || matches!(wanted, Wanted::Whole(_)))
         };
-        if std::thread::Builder::new().name("lock".into()).spawn(wait).is_err() {
+        let is_index = fs.coherence.index(ino.0).is_some();
+        let mut tried = None;
+        if !is_index {
+            let result = caught(|| fs.locks.try_lock(handle, wanted));
+            let must_refresh = result.is_ok() && !wanted.is_release() && fs.coherence.may_be_stale(handle);
+            if !must_refresh && !must_wait(&result) {
+                return reply.send(result);
+            }
+            tried = Some(result);
+        }
+        fs.locks.begin_waiting(id);
+        let finish = move |fs: &FileSystem| {
+            if wanted.is_release() {
+                return fs.coherence.refresh(handle).and_then(|()| fs.locks.try_lock(handle, wanted));
+            }
+            let mut result = tried.unwrap_or_else(|| fs.locks.try_lock(handle, wanted));
+            if must_wait(&result) {
+                result = fs.locks.wait_for(handle, wanted, if sleep { Wait::Interruptibly(id) } else { Wait::Briefly });
+            }
+            // SQLite looks at its index again after a lock that it did not get, too.
+            fs.coherence.refresh(handle).and(result)
+        };
+        let work = move || {
+            reply.send(caught(|| finish(&fs)));
+            fs.locks.end_waiting(id);
+        };
+        if std::thread::Builder::new().name("lock".into()).spawn(work).is_err() {
             self.fs.locks.end_waiting(id);
         }
     }
@@ -144,6 +165,7 @@ impl Filesystem for Adapter {
         let needed = InitFlags::FUSE_DO_READDIRPLUS
             | InitFlags::FUSE_AUTO_INVAL_DATA
             | InitFlags::FUSE_ATOMIC_O_TRUNC
+            | InitFlags::FUSE_DONT_MASK
             | InitFlags::FUSE_POSIX_LOCKS
             | InitFlags::FUSE_FLOCK_LOCKS
             | InitFlags::FUSE_PARALLEL_DIROPS
@@ -166,7 +188,7 @@ impl Filesystem for Adapter {
             return reply.accept(pretended);
         }
         if !self.is_bare_root(parent) {
-            return self.answer(reply, |fs| fs.folders.lookup(caller(request), (self.node(parent), name)));
+            return self.answer(reply, |fs| fs.folders.lookup((self.node(parent), name)));
         }
         match self.fs.cache.roots.all().iter().find(|root| name == root.node.to_string().as_str()) {
             Some(root) => reply.entry_with_ttls(
@@ -232,19 +254,21 @@ impl Filesystem for Adapter {
     }
 
     fn mknod(
-        &self, request: &Request, parent: INodeNo, name: &OsStr, mode: u32, _: u32, rdev: u32, _: Owner,
+        &self, request: &Request, parent: INodeNo, name: &OsStr, mode: u32, umask: u32, rdev: u32, _: Owner,
         reply: ReplyEntry,
     ) {
         let device = disk::makedev((rdev >> 8) & 0xfff, (rdev & 0xff) | ((rdev >> 12) & 0xf_ff00));
-        self.make(request, parent, name, NewEntry::Node { mode, device }, reply);
+        self.make(request, umask, parent, name, NewEntry::Node { mode, device }, reply);
     }
 
-    fn mkdir(&self, request: &Request, parent: INodeNo, name: &OsStr, mode: u32, _: u32, _: Owner, reply: ReplyEntry) {
-        self.make(request, parent, name, NewEntry::Dir { mode }, reply);
+    fn mkdir(
+        &self, request: &Request, parent: INodeNo, name: &OsStr, mode: u32, umask: u32, _: Owner, reply: ReplyEntry,
+    ) {
+        self.make(request, umask, parent, name, NewEntry::Dir { mode }, reply);
     }
 
     fn symlink(&self, request: &Request, parent: INodeNo, name: &OsStr, target: &Path, _: Owner, reply: ReplyEntry) {
-        self.make(request, parent, name, NewEntry::Symlink(target), reply);
+        self.make(request, 0, parent, name, NewEntry::Symlink(target), reply);
     }
 
     fn unlink(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
@@ -287,19 +311,31 @@ impl Filesystem for Adapter {
     }
 
     fn create(
-        &self, request: &Request, parent: INodeNo, name: &OsStr, mode: u32, _: u32, flags: i32, _: bool, _: Owner,
+        &self, request: &Request, parent: INodeNo, name: &OsStr, mode: u32, umask: u32, flags: i32, _: bool, _: Owner,
         reply: ReplyCreate,
     ) {
         self.change(parent, reply, |fs, stale| {
-            fs.files.create(caller(request), (self.node(parent), name), open_flags(flags), mode & 0o7777, stale)
+            fs.files.create(
+                Caller { umask, ..caller(request) },
+                (self.node(parent), name),
+                open_flags(flags),
+                mode & 0o7777,
+                stale,
+            )
         });
     }
 
     fn tmpfile(
-        &self, request: &Request, parent: INodeNo, mode: u32, _: u32, flags: i32, _: bool, _: Owner, reply: ReplyCreate,
+        &self, request: &Request, parent: INodeNo, mode: u32, umask: u32, flags: i32, _: bool, _: Owner,
+        reply: ReplyCreate,
     ) {
         self.answer(reply, |fs| {
-            fs.files.create_unnamed(caller(request), self.node(parent), open_flags(flags), mode & 0o7777)
+            fs.files.create_unnamed(
+                Caller { umask, ..caller(request) },
+                self.node(parent),
+                open_flags(flags),
+                mode & 0o7777,
+            )
         });
     }
 
@@ -324,20 +360,23 @@ impl Filesystem for Adapter {
         flags: OpenFlags, _: Option<LockOwner>, reply: ReplyWrite,
     ) {
         // The kernel's idea of the end is stale if someone outside appends too. A mapped page goes to its own place.
-        let append = open_flags(flags.0).contains(OFlags::APPEND) && !how.contains(WriteFlags::FUSE_WRITE_CACHE);
+        let is_mapped = how.contains(WriteFlags::FUSE_WRITE_CACHE);
+        let append = open_flags(flags.0).contains(OFlags::APPEND) && !is_mapped;
         self.change(ino, reply, |fs, stale| {
             fs.files.write(handle.0, if append { u64::MAX } else { offset }, stale, |file| {
                 if how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID) && fs.metadata.is_set_id(ino.0) {
                     fs.metadata.clear_set_id(ino.0, file)?;
                 }
-                match append {
-                    true => Ok(rustix::io::pwritev2(
-                        file,
-                        &[IoSlice::new(data)],
-                        offset,
-                        rustix::io::ReadWriteFlags::APPEND,
-                    )?),
-                    false => file.write_at(data, offset),
+                if append {
+                    let flags = rustix::io::ReadWriteFlags::APPEND;
+                    return Ok(rustix::io::pwritev2(file, &[IoSlice::new(data)], offset, flags)?);
+                }
+                match fs.coherence.index_at(ino.0, offset) {
+                    Some(index) if is_mapped => index.write_back(file, offset as usize, data).map(|()| data.len()),
+                    Some(index) => {
+                        file.write_at(data, offset).inspect(|&count| index.note_write(offset as usize, &data[..count]))
+                    }
+                    None => file.write_at(data, offset),
                 }
             })
         });
@@ -470,11 +509,12 @@ impl Filesystem for Adapter {
     }
 
     fn setlk(
-        &self, request: &Request, _: INodeNo, handle: FileHandle, owner: LockOwner, start: u64, end: u64, kind: i32,
+        &self, request: &Request, ino: INodeNo, handle: FileHandle, owner: LockOwner, start: u64, end: u64, kind: i32,
         pid: u32, sleep: bool, reply: ReplyEmpty,
     ) {
         self.lock(
             request,
+            ino,
             handle,
             Wanted::Range { owner: owner.0, lock: RangeLock { start, end, kind, pid: pid as i32 } },
             sleep,
@@ -483,10 +523,10 @@ impl Filesystem for Adapter {
     }
 
     fn flock(
-        &self, request: &Request, _: INodeNo, handle: FileHandle, _: LockOwner, kind: i32, _: u32, sleep: bool,
+        &self, request: &Request, ino: INodeNo, handle: FileHandle, _: LockOwner, kind: i32, _: u32, sleep: bool,
         reply: ReplyEmpty,
     ) {
-        self.lock(request, handle, Wanted::Whole(kind), sleep, reply);
+        self.lock(request, ino, handle, Wanted::Whole(kind), sleep, reply);
     }
 
     fn ioctl(

@@ -8,11 +8,11 @@ use super::folded::FoldedRefs;
 use super::locks::{Locks, report};
 use super::made::MadeWorktrees;
 use super::packed::PackedView;
+use super::pinned;
 use super::private_refs::PrivateRefs;
 use super::readers::Readers;
 use super::reftable::PrivateStore;
 use super::router::admin_in;
-use crate::policy::git_table::MAIN_ENTRY;
 use crate::policy::{Change, GitPart};
 use crate::repo::format::uses_reftable;
 use crate::repo::reftable::LIST;
@@ -76,17 +76,7 @@ impl Bookkeeper {
         self.make_frames()?;
         let generated = &self.layer.generated;
         generated.join("empty").make_dirs(0o755)?;
-        generated.join("modules").remove_all()?;
-        generated.join("modules").symlink(&self.worktree.admin.join("modules"))?;
-        if let Some(main) = &self.repo.main {
-            let (entry, gitdir) = (generated.join(MAIN_ENTRY), [files::bytes(main), b"/.git\n"].concat());
-            entry.make_dirs(0o755)?;
-            for (name, content) in
-                [("gitdir", &gitdir[..]), ("commondir", b"../..\n"), ("locked", b"the main checkout\n")]
-            {
-                entry.join(name).replace(content, 0o444)?;
-            }
-        }
+        pinned::generate(&self.repo, &self.worktree, generated)?;
         self.resume()
     }
 

@@ -5,6 +5,7 @@ use crate::policy::GitPart;
 use crate::sys::files;
 use crate::sys::process::{self, Process};
 use crate::view::route::Route;
+use std::path::Path;
 use std::sync::Arc;
 
 /// Git's commands that lock the index only to refresh it, and do without if they cannot.
@@ -33,6 +34,15 @@ pub fn only_looks(pid: u32) -> bool {
         ONLY_LOOK.contains(&&command[..])
             || (command == b"update-index" && rest.iter().any(|it| it.ends_with(b"refresh")))
     })
+}
+
+/// Whether it is a `git add` that was neither forced nor given a path at or in `root`.
+pub fn adds_unasked(pid: u32, root: &Path) -> bool {
+    let names_it = |word: &[u8]| files::path(word).iter().any(|name| Some(name) == root.file_name());
+    let is_meant = |word: &Vec<u8>| word == b"-f" || word == b"--force" || names_it(word);
+    git_command(pid)
+        .split_first()
+        .is_some_and(|(command, rest)| (command == b"add" || command == b"stage") && !rest.iter().any(is_meant))
 }
 
 pub fn is_fetching(pid: u32) -> bool {

@@ -100,16 +100,8 @@ impl Restorer {
         // The guard's umask is zero, so git is told the mode. No hook runs, since the worker may have changed it.
         let mode =
             format!("core.sharedRepository=0{:o}", Stat::of_path(&self.repo.common.join("HEAD"))?.mode & 0o666 | 0o600);
-        let git = Git::at(&self.worktree.admin).shielded();
-        let git = git.args([
-            "--git-dir=.",
-            "-c",
-            "core.hooksPath=/dev/null",
-            "-c",
-            "core.filesRefLockTimeout=2000",
-            "-c",
-            &mode,
-        ]);
+        let git = Git::at(&self.worktree.admin).arg("--git-dir=.").without_hooks().shielded();
+        let git = git.args(["-c", "core.filesRefLockTimeout=2000", "-c", &mode]);
         let git = match value.strip_prefix(b"ref: ") {
             Some(target) => git.args(["symbolic-ref", "-m", REASON, "--"]).arg(name).arg(files::path(target)),
             None if value.is_empty() => git.args(["update-ref", "--no-deref", "-d", "--"]).arg(name),

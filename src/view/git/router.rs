@@ -5,9 +5,9 @@ use super::exclude::ExcludeFile;
 use super::folded::FoldedRefs;
 use super::made::MadeWorktrees;
 use super::packed::PackedView;
+use super::pinned::WorktreeList;
 use super::private_refs::PrivateRefs;
 use super::reftable::ShownStack;
-use crate::concurrency::Cache;
 use crate::policy::git_table::{self, Disk, DotGitPath, MAIN_ENTRY};
 use crate::policy::{GitPart, Zone};
 use crate::repo::{RefName, Repo, Worktree};
@@ -16,11 +16,10 @@ use crate::view::layer::Layer;
 use crate::view::route::{Located, LowerRule, Route};
 use std::ffi::{OsStr, OsString};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 pub struct GitRouter {
-    repo: Repo,
     worktree: Worktree,
     made: Arc<MadeWorktrees>,
     folded: Arc<FoldedRefs>,
@@ -35,8 +34,7 @@ pub struct GitRouter {
     packed: Arc<PackedView>,
     config: Arc<ConfigFile>,
     exclude: Arc<ExcludeFile>,
-    /// For each other worktree that git knows by a relative path, a `gitdir` file with the full one.
-    gitdirs: Cache<PathBuf, ReadPath>,
+    pinned_list: WorktreeList,
 }
 
 impl GitRouter {
@@ -45,10 +43,10 @@ impl GitRouter {
         (refs, folded, stack): (Arc<PrivateRefs>, Arc<FoldedRefs>, Option<Arc<ShownStack>>), made: Arc<MadeWorktrees>,
         (packed, config, exclude): (Arc<PackedView>, Arc<ConfigFile>, Arc<ExcludeFile>),
     ) -> Self {
-        let (repo, worktree, gitdirs) = (repo.clone(), worktree.clone(), Cache::new(32));
+        let pinned_list = WorktreeList::new(repo, shared.clone(), layer.generated.read_only());
+        let worktree = worktree.clone();
         let (private, generated) = (layer.git.read_only(), layer.generated.read_only());
         Self {
-            repo,
             worktree,
             made,
             folded,
@@ -61,7 +59,7 @@ impl GitRouter {
             packed,
             config,
             exclude,
-            gitdirs,
+            pinned_list,
         }
     }
 
@@ -75,7 +73,7 @@ impl GitRouter {
             Own if rel == "modules" => on(&self.own).over(self.generated.join("empty"), LowerRule::Always),
             Own | OwnHead | OwnLink => on(&self.own),
             ModulesLink => on(&self.generated),
-            Foreign if by == DotGitPath::Pinned => Route { upper: self.entry_as_pinned(rel)?, ..private },
+            Foreign if by == DotGitPath::Pinned => Route { upper: self.pinned_list.file(rel)?, ..private },
             Hidden | Foreign | Object | ObjectScratch | ObjectInfo | Promisor | LfsScratch | Branch | Shallow
             | MadeFolder | Made => on(&self.shared),
             MadeLink => Route { upper: self.made.note(admin_in(rel), "gitdir"), ..private },
@@ -135,26 +133,6 @@ impl GitRouter {
         let admin = self.made.with_gitfile(real)?;
         let rel = Path::new("worktrees").join(&admin).join("gitfile");
         Some(Route::new(Zone::Git(GitPart::MadeLink), rel, self.made.note(&admin, "gitfile")))
-    }
-
-    /// A file of `WT/.git/worktrees`, which lists main too, and from where a relative path would lead astray.
-    fn entry_as_pinned(&self, rel: &Path) -> io::Result<ReadPath> {
-        let real = self.shared.join(rel);
-        if let Some(name) = files::within(rel, &Path::new("worktrees").join(MAIN_ENTRY)) {
-            let is_mains = name == "HEAD" || name == "index" || files::bytes(name).starts_with(b"sharedindex.");
-            let is_real = is_mains && self.repo.main.is_some();
-            return Ok(if is_real { self.shared.join(name) } else { self.generated.join(MAIN_ENTRY).join(name) });
-        }
-        if rel.ends_with("gitdir")
-            && real.read().is_ok_and(|path| !path.starts_with(b"/"))
-            && let Some(other) = real.path().parent().and_then(Worktree::registered_at)
-        {
-            let make = || ReadPath::in_memory(&[files::bytes(&other.path), b"/.git\n"].concat(), 0o444);
-            let file = self.gitdirs.get(&other.path).map_or_else(make, Ok)?;
-            self.gitdirs.insert(other.path, file.clone());
-            return Ok(file);
-        }
-        Ok(real)
     }
 }
 

@@ -11,7 +11,9 @@ pub fn is_steady(at: &Located, worktree: &Path) -> bool {
     match at.route.zone {
         Zone::Git(part) => git::is_steady(part, at),
         // Every path through a symlink to main, or into a nested worktree, leads through these folders.
-        Zone::Main => at.is_dir() && (files::bytes(&at.route.rel).is_empty() || worktree.starts_with(&at.path)),
+        Zone::Main | Zone::MainOfNative => {
+            at.is_dir() && (files::bytes(&at.route.rel).is_empty() || worktree.starts_with(&at.path))
+        }
         _ => false,
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{AreaMap, MainCheckout, Router};
 use crate::policy::{GitPart, Hidden, Zone};
-use crate::sys::{ReadPath, Stat, files, optional};
+use crate::sys::{ReadPath, Stat, files, optional, sqlite};
 use crate::tools::table;
 use crate::view::git;
 use crate::view::inherited::Inherited;
@@ -102,7 +102,7 @@ impl Overlay {
         if ours.is_dir() {
             // `cp -r` refuses to copy a folder onto itself, so the two paths must show two inode numbers.
             at.stat = Some(Stat { identity: theirs.identity, ..merged(ours, theirs) });
-        } else if inherited.yields_to_main(&at.route, &ours, &theirs) {
+        } else if inherited.yields_to_main(&at.route, &ours, &theirs) && !sqlite::is_database(&at.route.upper) {
             (at.stat, at.in_upper) = (Some(theirs), false);
         }
         Ok(())
@@ -120,6 +120,14 @@ impl Overlay {
     fn lower_shows(&self, at: &Located, rule: LowerRule, lower: &Stat) -> io::Result<bool> {
         let rel = &at.route.rel;
         if rel.file_name().is_some_and(table::is_an_address_file) {
+            return Ok(false);
+        }
+        // A database's logs show only beside the file that they belong to.
+        if let Some(database) = sqlite::database_of(&at.path).filter(|_| at.route.git_part().is_none())
+            && let database = self.locate(database)?
+            && database.in_upper
+            && database.route.lower().is_some_and(sqlite::is_database)
+        {
             return Ok(false);
         }
         let was_deleted = match (rule, &self.main) {

@@ -2,14 +2,14 @@
 
 use super::AreaMap;
 use crate::policy::git_table::DotGitPath;
-use crate::policy::{Area, DotGit, GitPart, Hidden, Zone};
+use crate::policy::{Area, DotGit, GitPart, Hidden, Settings, Zone};
 use crate::sys::{Errno, ReadPath, files, is};
 use crate::view::git;
 use crate::view::inherited::Inherited;
 use crate::view::layer::Layer;
 use crate::view::route::{LowerRule, Route};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// Whether a path's last name is that in which a version-control tool keeps a checkout's state.
@@ -23,6 +23,8 @@ pub struct Router {
     layer: Arc<Layer>,
     git: Arc<git::GitRouter>,
     dot_git: DotGit,
+    /// The folders of the worktree that stay on the real disk. The empty path stands for all of it.
+    native: Vec<PathBuf>,
     /// `None` in a bare layout.
     inherited: Option<Arc<Inherited>>,
     hidden: Hidden,
@@ -30,10 +32,10 @@ pub struct Router {
 
 impl Router {
     pub fn new(
-        areas: Arc<AreaMap>, layer: Arc<Layer>, git: Arc<git::GitRouter>, dot_git: DotGit,
+        areas: Arc<AreaMap>, layer: Arc<Layer>, git: Arc<git::GitRouter>, settings: &Settings,
         inherited: Option<Arc<Inherited>>, hidden: Hidden,
     ) -> Self {
-        Self { areas, layer, git, dot_git, inherited, hidden }
+        Self { areas, layer, git, dot_git: settings.dot_git, native: settings.native_folders(), inherited, hidden }
     }
 
     pub fn hidden(&self) -> &Hidden {
@@ -82,6 +84,10 @@ impl Router {
         if matches!(self.areas.current().locate(&own.upper.path()), Some((Area::OtherWorktree, ..))) {
             return Ok(Route { zone: Zone::OtherWorktree, ..own });
         }
+        // The worktree's file would lie on another device here, so `cp` would take it for two files and empty it.
+        if self.native.iter().any(|folder| rel.starts_with(folder)) && self.linked_root(main, rel).is_none() {
+            return Ok(Route::new(Zone::MainOfNative, rel, main.join(rel)));
+        }
         if let Some(root) = self.linked_root(main, rel) {
             let copy = Route::new(Zone::Linked, rel, self.layer.files.read_only().join(rel));
             return Ok(Route { is_link_target: root == rel, ..copy }.over(main.join(rel), LowerRule::UntilRemoved));
@@ -91,7 +97,7 @@ impl Router {
             && inherited.is_on_record(rel)?
         {
             let zone = if entry.own { Zone::Main } else { Zone::InheritedAtMain };
-            return Ok(Route { zone, ..own }.over(inherited.mains_copy(root, rel), LowerRule::UntilChanged));
+            return Ok(Route { zone, ..own }.over(inherited.mains_copy(root, rel)?, LowerRule::UntilChanged));
         }
         Ok(own.over(main.join(rel), LowerRule::UntilDeleted))
     }

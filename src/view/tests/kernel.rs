@@ -49,7 +49,7 @@ impl FakeKernel {
         let fs = FileSystem::new(tree, caches.clone(), || ()).unwrap();
         let roots = tops.map(|(path, side)| fs.add_root(&path, side).unwrap());
         let (uid, gid) = *crate::sys::namespace::OWN_IDS;
-        Self { fs, caches, roots, caller: Caller { thread: NO_REAL_PID, uid, gid }, held: RefCell::default() }
+        Self { fs, caches, roots, caller: Caller { thread: NO_REAL_PID, uid, gid, umask: 0 }, held: RefCell::default() }
     }
 
     /// Starts afresh, as another process, with none of main's files hidden.
@@ -158,7 +158,7 @@ impl FakeKernel {
         if let Some(&known) = self.caches.lock().names.get(&(dir, name.into())) {
             return Ok(known);
         }
-        Ok(match self.fs.folders.lookup(self.caller, (dir, name))? {
+        Ok(match self.fs.folders.lookup((dir, name))? {
             Lookup::Found(entry) => Some(self.take_entry((dir, name), &entry)),
             Lookup::Absent(lifetime) => {
                 self.remember((dir, name), None, lifetime);

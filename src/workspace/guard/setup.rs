@@ -10,7 +10,7 @@ use crate::repo::{Place, Worktree};
 use crate::sys::raw::Signals;
 use crate::sys::{RootedPath, files, namespace};
 use crate::view::{Server, Tree, WriterLock};
-use crate::workspace::last_start::{given_name, note_start};
+use crate::workspace::last_start::note_start;
 use crate::workspace::members::Members;
 use crate::workspace::mount_helper::{MountHelper, Step, WHOLE};
 use crate::workspace::mounts::{self, Mounts};
@@ -37,8 +37,8 @@ pub fn start(
     let repo = Place::of(&worktree.path)?.repo;
     let policy = policy::fingerprint(&repo)?;
     let mut settings = Settings::load(&repo, &request.options)?;
-    settings.resolve_dot_git(request.prefers_gitfile);
-    let worker = request.options.id.clone().or(request.fallback_id).unwrap_or_else(|| given_name(&worktree));
+    settings.prefers_directory = request.prefers_directory;
+    let worker = request.options.id.clone().or(request.fallback_id).unwrap_or_else(|| worktree.given_name());
     // The disk may be full of this very worker's history.
     note_start(&worktree, &worker).or_else(|_| {
         let _ = Store::of(&worktree).and_then(|store| Budget::of(&settings).enforce(&store));

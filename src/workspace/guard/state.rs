@@ -33,7 +33,7 @@ pub struct Start {
     pub socket: RootedPath,
     /// That of the FUSE mounts.
     pub device: u64,
-    /// That of whoever started the workspace. The guard's own is zero, since the kernel applies the caller's.
+    /// That of whoever started the workspace. The guard's own is zero, since it applies each caller's.
     pub umask: u32,
     pub linger: Duration,
     pub policy: Vec<(String, u64)>,
@@ -166,6 +166,7 @@ impl Guard {
             lost_events: tree.log().lost(),
             on_escape: settings.on_escape,
             dot_git: settings.dot_git,
+            could_be_directory: tree.shape().could_be_directory,
             native: settings.native_worktree,
             private: self.private_folders(),
             true_main: tree.repo().main.as_ref().map(|_| duty.mounts.true_main().into()),

@@ -10,7 +10,7 @@ pub fn of(tree: &Tree) -> Vec<String> {
     if let Some(store) = format::unknown_ref_store(repo) {
         warnings.push(format!("treeguard does not know the ref store `{store}`, so branches, tags and the stash are not guarded; files, config and hooks are"));
     }
-    if let Some(file) = tree.obstacle().map(Path::display) {
+    if let Some(file) = tree.shape().obstacle.as_deref().map(Path::display) {
         warnings.push(match tree.settings().dot_git {
             DotGit::File => {
                 format!("`.git` stays a file, since as a directory it would change how git includes {file}")

@@ -12,6 +12,7 @@ mod remove;
 mod status;
 mod sync;
 mod trial;
+mod verdicts;
 
 use crate::support::{Cmd, Fixture, Outcome};
 use serde_json::Value;

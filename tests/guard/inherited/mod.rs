@@ -4,6 +4,7 @@ mod at_main;
 mod environments;
 mod faults;
 mod following;
+mod secrets;
 
 use crate::support::{Fixture, in_both_layouts, read, write};
 
@@ -137,21 +138,6 @@ fn a_submodule_that_is_not_checked_out_stays_empty() {
     assert_eq!(f.guarded("ls -A lib"), "");
     f.plain("git submodule update -q --init");
     assert_eq!(f.guarded("cat lib/.env"), "x");
-}
-
-#[test]
-fn run_warns_of_what_git_outside_would_commit() {
-    let f = Fixture::nested();
-    f.in_main("echo .envrc >>.gitignore; echo x >.envrc");
-    f.treeguard(["run", "--", "true"]).run().exits(0).says(".envrc is inherited, but this branch does not ignore it");
-    assert_eq!(f.guarded("git status --porcelain"), "");
-    f.plain(r#"echo .envrc >>"$MAIN/.git/info/exclude""#);
-    assert_eq!(f.treeguard(["run", "--", "true"]).run().exits(0).stderr, "");
-    f.plain(r#": >"$MAIN/.git/info/exclude""#);
-    for command in [&["run", "--", "true"][..], &["diff", "w1"], &["merge", "w1"]] {
-        f.treeguard(command).run().exits(0).says(".envrc");
-    }
-    assert_eq!(f.status()["uncommitted"], serde_json::json!([]));
 }
 
 #[test]

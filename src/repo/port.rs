@@ -1,6 +1,6 @@
 //! `TREEGUARD_PORT`: the first of ten ports that no other worker of the repository has.
 
-use crate::repo::Worktree;
+use super::Worktree;
 use crate::sys::files;
 use std::fs::{self, File};
 use std::path::Path;

@@ -1,0 +1,112 @@
+//! A program that takes a lock counts on finding what the last holder wrote, be that one inside or outside. The watcher
+//! hears of a change too late for that, so the kernel's pages are dropped before the lock is granted.
+
+use super::wal_index::WalIndex;
+use crate::sys::{Stat, sqlite};
+use crate::view::cache::{Handles, InodeTable, Invalidator, Item, KernelCache, NodeId, Part, Resolver};
+use dashmap::DashMap;
+use rustc_hash::FxBuildHasher;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+/// An index has 32 KB for each 4,096 pages of its log. The guard keeps a copy of what the kernel has of it.
+const LARGEST_INDEX: u64 = 256 << 20;
+
+pub struct Coherence {
+    /// Those that are open.
+    indexes: DashMap<NodeId, Arc<WalIndex>, FxBuildHasher>,
+    nodes: Arc<InodeTable>,
+    handles: Arc<Handles>,
+    resolver: Arc<Resolver>,
+    invalidator: Arc<Invalidator>,
+}
+
+impl Coherence {
+    pub fn new(cache: &KernelCache) -> Self {
+        Self {
+            indexes: DashMap::default(),
+            nodes: cache.nodes.clone(),
+            handles: cache.handles.clone(),
+            resolver: cache.resolver.clone(),
+            invalidator: cache.invalidator.clone(),
+        }
+    }
+
+    /// Called once the file has its handle.
+    pub fn note_opened(&self, node: NodeId, path: &Path, file: &File) -> io::Result<()> {
+        let Some(database) = database_of_index(path) else { return Ok(()) };
+        let wal = self.resolver.overlay().locate(&sqlite::with_ending(database, sqlite::WAL))?;
+        if wal.stat.is_some() {
+            self.indexes.entry(node).or_try_insert_with(|| WalIndex::new(file).map(Arc::new))?;
+        }
+        Ok(())
+    }
+
+    /// Called once a handle has gone.
+    pub fn note_released(&self, node: NodeId) {
+        self.indexes.remove_if(&node, |_, _| self.nodes.is(node, |node| node.handles.is_empty()));
+    }
+
+    /// `None` for any other file, and for an offset that no index has.
+    pub fn index_at(&self, node: NodeId, offset: u64) -> Option<Arc<WalIndex>> {
+        self.indexes.get(&node).filter(|_| offset < LARGEST_INDEX).map(|index| index.clone())
+    }
+
+    pub fn index(&self, node: NodeId) -> Option<Arc<WalIndex>> {
+        self.index_at(node, 0)
+    }
+
+    /// Whether `refresh` has anything to do.
+    pub fn may_be_stale(&self, handle: u64) -> bool {
+        let Ok(open) = self.handles.get(handle) else { return false };
+        let is_as_cached = |stat: Stat| {
+            self.nodes.is(open.node, |node| match stat.size {
+                0 => node.attr_stamp == 0 || node.attr_stamp == stat.attribute_stamp(),
+                _ => node.page_stamp == stat.stamp(),
+            })
+        };
+        self.indexes.contains_key(&open.node) || !Stat::of(&*open.file()).is_ok_and(is_as_cached)
+    }
+
+    /// The kernel may write pages back meanwhile, so this is not for a thread that serves requests.
+    pub fn refresh(&self, handle: u64) -> io::Result<()> {
+        let open = self.handles.get(handle)?;
+        let (node, file) = (open.node, open.file());
+        let Some(index) = self.index(node) else {
+            let stat = Stat::of(&*file)?;
+            let stamp = if stat.is_settled() { stat.stamp() } else { 0 };
+            self.drop_pages(node);
+            self.nodes.update(node, |node| node.page_stamp = stamp);
+            return Ok(());
+        };
+        let _turn = index.turn();
+        self.drop_pages(node);
+        index.publish()?;
+        if let Some(header) = index.newer_header(&file)? {
+            for part in self.database_and_log(node) {
+                self.drop_pages(part);
+            }
+            index.show(header);
+            self.drop_pages(node);
+        }
+        Ok(())
+    }
+
+    fn drop_pages(&self, node: NodeId) {
+        self.invalidator.drop_now(&Item::Node(node, Part::Content));
+    }
+
+    fn database_and_log(&self, index: NodeId) -> Vec<NodeId> {
+        let (path, dir) = (self.nodes.path(index, 0), self.nodes.with(index, |node| node.parent()).flatten());
+        let name = path.as_deref().and_then(database_of_index).and_then(Path::file_name);
+        let (Some(name), Some(dir)) = (name, dir) else { return Vec::new() };
+        let names = ["", sqlite::WAL].map(|ending| sqlite::with_ending(name.as_ref(), ending));
+        names.iter().filter_map(|name| self.nodes.child(dir, name.as_os_str())).collect()
+    }
+}
+
+fn database_of_index(path: &Path) -> Option<&Path> {
+    sqlite::database_of(path).filter(|database| sqlite::with_ending(database, sqlite::WAL_INDEX) == path)
+}
