@@ -19,7 +19,7 @@ const GIT: &str = r#"git status --porcelain --branch; git rev-parse HEAD; git ls
     git for-each-ref refs/heads refs/tags; git config --list --local | sort; git status | grep -i 'progress\|currently\|merg' || true"#;
 
 impl Fixture {
-    fn files_and_git(&self) -> String {
+    pub fn files_and_git(&self) -> String {
         format!("{}\n{}", self.plain(FILES), self.guarded(&format!("export GIT_OPTIONAL_LOCKS=0; {GIT}")))
     }
 
