@@ -7,18 +7,22 @@ use super::Worker;
 use crate::error::{Context, Result};
 use crate::workspace::STEP_NAME;
 use std::io::{Read, Write};
+use std::path::PathBuf;
 use std::process::{Child, Stdio};
 
-const SCRIPT: &str =
-    r#"git add --all >&2 </dev/null && echo && read -r _ && git commit --quiet --message="$0" >&2 </dev/null"#;
+/// Git refuses to be told to leave out what it ignores anyway.
+const SCRIPT: &str = r#"
+    for path; do shift; git check-ignore -q -- "./$path" || set -- "$@" ":(exclude,literal)$path"; done
+    git add --all -- . "$@" >&2 </dev/null && echo && read -r _ && git commit --quiet --message="$0" >&2 </dev/null"#;
 
 /// Dropping it commits nothing.
 pub struct Commit(Child);
 
 impl Commit {
-    /// Git's output goes to `sink`.
-    pub fn start(worker: &Worker, message: &str, sink: Stdio) -> Result<Self> {
+    /// Nothing at the paths `left_out` is staged. Git's output goes to `sink`.
+    pub fn start(worker: &Worker, message: &str, left_out: &[PathBuf], sink: Stdio) -> Result<Self> {
         let mut command = worker.guarded(["sh", "-c", SCRIPT, message]);
+        command.args(left_out);
         command.env(STEP_NAME, "treeguard merge --commit").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(sink);
         command.spawn().map(Self).context("cannot run git")
     }

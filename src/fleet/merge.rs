@@ -159,7 +159,9 @@ impl<'a> Merger<'a> {
         }
         let message = order.message.map_or_else(|| format!("Work of {}", worker.name), String::from);
         let shown = Draft::of(checkout)?.whole_tree()?;
-        let mut commit = Commit::start(worker, &message, self.fleet.user().sink()?)?;
+        let inherited =
+            crate::inherit::Record::read(&worker.worktree)?.unignored(self.fleet.repo(), &worker.worktree)?;
+        let mut commit = Commit::start(worker, &message, &inherited, self.fleet.user().sink()?)?;
         let surprises = if commit.has_staged() { checkout.unstage_all_but(&shown)? } else { Vec::new() };
         if !surprises.is_empty() {
             let listed = describe::listed(&surprises);

@@ -96,6 +96,7 @@ impl<'a> Inheritor<'a> {
             }
         }
         let findings = search(&self.site)?;
+        self.site.record.note_withheld(!findings.exposed.is_empty())?;
         for root in &findings.exposed {
             self.site.reporter.warn(&format!(
                 "{} is not inherited, since this branch does not ignore it; name it in .gitignore or in .git/info/exclude",

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 const VERSION: u32 = 1;
+const WITHHELD: &str = "withheld";
 const LARGEST: u64 = 1 << 30;
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
@@ -103,6 +104,18 @@ impl Record {
 
     pub(super) fn load(&self, name: &str) -> io::Result<Vec<u8>> {
         optional(files::read_limited(&self.dir.join(name), LARGEST)).map(Option::unwrap_or_default)
+    }
+
+    /// Whether main has something that the worktree gets as soon as git there ignores it.
+    pub fn has_withheld(&self) -> bool {
+        self.load(WITHHELD).is_ok_and(|mark| !mark.is_empty())
+    }
+
+    pub(super) fn note_withheld(&self, is_any: bool) -> Result<()> {
+        if is_any == self.has_withheld() {
+            return Ok(());
+        }
+        self.write(WITHHELD, if is_any { b"yes\n" } else { b"" })
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (&Path, &Entry)> {

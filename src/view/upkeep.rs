@@ -19,7 +19,7 @@ pub struct Upkeep {
     settings: Settings,
     inherited: Arc<Inherited>,
     ignored: Ignored,
-    has_withdrawn: Mutex<bool>,
+    reviewing: Mutex<()>,
 }
 
 impl Upkeep {
@@ -30,7 +30,7 @@ impl Upkeep {
             worktree: worktree.clone(),
             settings: settings.clone(),
             inherited,
-            has_withdrawn: Mutex::default(),
+            reviewing: Mutex::default(),
         }
     }
 
@@ -38,18 +38,22 @@ impl Upkeep {
     pub fn exposed_root(&self, rel: &Path) -> Option<PathBuf> {
         let record = self.inherited.record();
         let (root, _) = record.find(rel).filter(|(_, entry)| entry.may_be_secret())?;
-        let is_exposed = !self.ignored.matches_anywhere(rel, false) && self.inherited.is_on_record(rel).unwrap_or(true);
-        is_exposed.then(|| root.to_owned())
+        if self.ignored.matches_anywhere(rel, false) {
+            return None;
+        }
+        // Git may have begun to track it since the last start.
+        self.inherited.refresh();
+        self.inherited.is_on_record(rel).unwrap_or(true).then(|| root.to_owned())
     }
 
     /// Called when a `.gitignore` has been written.
     pub fn review(&self) -> Result<()> {
-        let mut has_withdrawn = self.has_withdrawn.lock();
+        let _alone = self.reviewing.lock();
         let record = self.inherited.record();
         let is_exposed = |root: &Path| !self.ignored.matches_anywhere(root, self.worktree.path.join(root).is_dir());
-        *has_withdrawn |= record.entries().any(|(root, entry)| entry.may_be_secret() && is_exposed(root));
-        if *has_withdrawn && let Some(mut inheritor) = Inheritor::new(&self.repo, &self.worktree, &self.settings, &())?
-        {
+        let is_needed =
+            record.has_withheld() || record.entries().any(|(root, entry)| entry.may_be_secret() && is_exposed(root));
+        if is_needed && let Some(mut inheritor) = Inheritor::new(&self.repo, &self.worktree, &self.settings, &())? {
             inheritor.match_what_git_ignores()?;
             self.inherited.refresh();
         }

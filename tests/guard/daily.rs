@@ -157,7 +157,7 @@ fn carry_refuses_where_a_tracked_file_would_come_back_over_what_stays() {
 fn carry_comes_before_the_hook_and_leaves_main_ignoring_what_it_did() {
     let f = Fixture::nested();
     f.in_main("echo draft >>README.md; echo secret >>.gitignore; echo key >secret");
-    f.in_main(r#"mkdir -p ~/.config/treeguard; printf '[hooks]\npost_create = "echo hook >>README.md"' >~/.config/treeguard/config.toml"#);
+    f.in_main(r#"printf '[hooks]\npost_create = "echo hook >>README.md"' >>~/.config/treeguard/config.toml"#);
     let worker = PathBuf::from(f.treeguard(["new", "--carry"]).dir(&f.main).ok());
     assert_eq!(read(worker.join("README.md")), "readme\ndraft\nhook");
     assert_eq!(f.in_main("git status --porcelain | xargs"), "M .gitignore");

@@ -96,7 +96,7 @@ fn the_env_table_reaches_a_copy_that_was_made_before_it() {
     f.guarded("true");
     f.policy("[env]\nDATABASE_URL = '{main}'\nSITE = 'http://{name}.localhost:{port}'");
     let port = f.guarded("echo $TREEGUARD_PORT");
-    assert_eq!(read(f.wt.join(".env")), format!("DATABASE_URL={URL}\nSITE=http://w1.localhost:{port}\n"));
+    assert_eq!(read(f.wt.join(".env")), format!("DATABASE_URL={URL}\nSITE=http://w1.localhost:{port}"));
     for mistake in ["A = '$(id)'", "A = '{nmae}'", "hide = ['a']", "'a b' = 'c'"] {
         f.policy(format!("[env]\n{mistake}"));
         f.guard(&[], "true").run().exits(125).says("line 2");

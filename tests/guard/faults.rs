@@ -220,7 +220,8 @@ fn garbage_collection_in_main_costs_a_busy_worker_nothing() {
 #[test]
 fn a_folder_of_objects_that_was_just_pruned_takes_an_object_all_the_same() {
     let f = Fixture::nested();
-    let script = r#"store() { mkdir -p .git/objects/zz && sleep 0.2 && : >.git/objects/zz/tmp_obj_new; }; soon store"#;
+    let script =
+        r#"store() { mkdir -p $COMMON/objects/zz && sleep 0.2 && : >$COMMON/objects/zz/tmp_obj_new; }; soon store"#;
     let mut worker = f.guard(&[], script).spawn();
     while worker.is_running() {
         let _ = fs::remove_dir(f.common.join("objects/zz"));

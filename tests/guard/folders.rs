@@ -62,9 +62,8 @@ fn a_shared_folder_does_not_cover_the_worktrees_own() {
 fn a_native_folder_is_on_the_real_disk() {
     in_both_layouts(|f| {
         f.policy(r#"native = ["target"]"#);
-        let kinds = f.guarded(&format!(
-            r#"echo built >target/app; same "$(cat "$MAIN/target/app")" built; {FILESYSTEM} target ."#
-        ));
+        let kinds =
+            f.guarded(&format!(r#"echo built >target/app; fails test -e "$MAIN/target/app"; {FILESYSTEM} target ."#));
         let disk = f.plain(&format!("{FILESYSTEM} ."));
         assert!(kinds.starts_with(&format!("{disk}\nfuse")), "{kinds}");
         assert_eq!(read(f.wt.join("target/app")), "built");
@@ -78,19 +77,24 @@ fn a_native_worktree_is_on_the_real_disk_and_all_else_is_guarded() {
         assert_eq!(f.guarded_with(native, &format!("{FILESYSTEM} .")), f.plain(&format!("{FILESYSTEM} .")));
         f.guarded_with(
             native,
-            r#"for n in {1..20}; do echo $n >a; same "$(cat "$MAIN/a")" $n; echo $n >"$MAIN/b"; same "$(cat b)" $n; done
+            r#"echo own >README.md; same "$(cat "$MAIN/README.md")" readme
             git add -A; git commit -qm work; git tag mine; git config user.name Bot"#,
         );
         f.refused_with(native, "git branch -f release");
         f.refused_with(native, r#"touch "$OTHER/stray""#);
-        f.logged("redirected", f.main.join("b"));
+        f.refused_with(native, r#"touch "$MAIN/b""#);
+        assert_eq!(f.logged("blocked", f.main.join("b")).rule, "main-native");
     });
 }
 
 #[test]
-fn a_native_worktree_keeps_its_work_when_the_agent_moves_it_back() {
+fn a_copy_from_main_into_a_native_worktree_empties_nothing() {
     let f = Fixture::nested();
-    f.guarded_with(&["--native"], r#"echo precious >"$MAIN/work.md"; mv "$MAIN/work.md" . || true"#);
-    f.plain("[ -s work.md ] || treeguard restore work.md");
-    assert_eq!(read(f.wt.join("work.md")), "precious");
+    f.in_main("echo mains >docs/guide.md");
+    assert_eq!(
+        f.guarded_with(&["--native"], r#"cp -r "$MAIN/docs" "$MAIN/issues" .; cat docs/* issues/*"#),
+        "mains\nopen"
+    );
+    f.refused_with(&["--native"], r#"mv "$MAIN/README.md" ."#);
+    assert_eq!(read(f.wt.join("README.md")), "readme");
 }

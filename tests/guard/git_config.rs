@@ -66,9 +66,9 @@ fn shared_hooks_run_and_the_workers_hooks_are_its_own() {
         f.in_main(
             r#"printf '#!/bin/sh\necho shared >>~/ran\n' >.git/hooks/post-commit; chmod +x .git/hooks/post-commit"#,
         );
-        f.guarded(r#"printf '#!/bin/sh\necho own >>~/ran\n' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit"#);
+        f.guarded(r#"printf '#!/bin/sh\necho own >>~/ran\n' >"$COMMON/hooks/pre-commit"; chmod +x "$COMMON/hooks/pre-commit""#);
         assert_eq!(
-            f.guarded("git commit -q --allow-empty -m x; xargs <~/ran; rm ~/ran .git/hooks/post-commit"),
+            f.guarded(r#"git commit -q --allow-empty -m x; xargs <~/ran; rm ~/ran "$COMMON/hooks/post-commit""#),
             "own shared"
         );
         assert_eq!(f.guarded("git commit -q --allow-empty -m y; cat ~/ran"), "own");
@@ -80,7 +80,7 @@ fn shared_hooks_run_and_the_workers_hooks_are_its_own() {
 fn the_workers_excludes_add_to_the_shared_ones() {
     let f = Fixture::nested();
     f.in_main("echo shared.tmp >>.git/info/exclude");
-    f.guarded("echo own.tmp >>.git/info/exclude; touch own.tmp shared.tmp");
+    f.guarded("echo own.tmp >>$COMMON/info/exclude; touch own.tmp shared.tmp");
     assert_eq!(f.guarded("git status --porcelain"), "");
     assert_eq!(f.plain("git status --porcelain"), "?? own.tmp");
 }

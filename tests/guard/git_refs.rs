@@ -14,13 +14,12 @@ fn branches_of_others_stay_put_whether_loose_or_packed() {
                 "git update-ref -d refs/heads/release",
                 "git branch -m release renamed",
                 "git fetch . w1:release",
-                "git rev-parse w1 >.git/refs/heads/release",
                 r#"git rev-parse w1 >"$MAIN/.git/refs/heads/main""#,
             ] {
                 f.refused(change);
             }
         }
-        assert_eq!(f.logged("blocked", f.wt.join(".git/refs/heads/release")).rule, "other-branch");
+        assert_eq!(f.logged("blocked", f.common.join("refs/heads/release.lock")).rule, "other-branch");
     });
 }
 
@@ -190,7 +189,7 @@ fn a_branch_stays_deleted_though_main_packs_it_meanwhile() {
         f.guarded("git branch side");
         f.in_main(packed_before);
         // These are the steps of `git branch -D`, with a stop before the last.
-        let delete = r#"cd .git; : >refs/heads/side.lock; : >packed-refs.lock
+        let delete = r#"cd "$COMMON"; : >refs/heads/side.lock; : >packed-refs.lock
             if grep -qs side packed-refs; then grep -v side packed-refs >packed-refs.new; mv packed-refs.new packed-refs; fi
             echo ready; await packed; rm refs/heads/side packed-refs.lock refs/heads/side.lock"#;
         let worker = f.guard(&[], delete).spawn().until_it_prints("ready");

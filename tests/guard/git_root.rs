@@ -7,7 +7,8 @@ const GITFILE: &[&str] = &["--dot-git", "file"];
 #[test]
 fn tools_that_look_for_the_root_find_the_worktree() {
     in_both_layouts(|f| {
-        f.guarded(
+        f.guarded_with(
+            &["--dot-git", "directory"],
             r#"test -d .git; fails test -e .git/commondir; fails test -L .git/objects; fails test -L .git/refs
             same "$(cat .git/HEAD)" "ref: refs/heads/w1"
             cd src/app
@@ -34,12 +35,12 @@ fn with_the_gitfile_the_root_that_it_names_leads_to_the_same_files() {
 }
 
 #[test]
-fn auto_keeps_the_gitfile_for_agents_that_key_their_trust_on_main() {
+fn auto_keeps_the_gitfile_for_every_program() {
     let f = Fixture::nested();
-    for (agent, kind) in [("claude", "regular file"), ("codex", "regular file"), ("gemini", "directory")] {
+    for agent in ["claude", "gemini", "any"] {
         let path = f.install(agent, "#!/bin/sh\nstat -c %F .git\n");
-        assert_eq!(f.treeguard(["run", "--", agent]).ok(), kind, "for {agent}");
-        assert_eq!(f.treeguard(["run", "--", text(&path)]).ok(), kind, "for {path:?}");
+        assert_eq!(f.treeguard(["run", "--", agent]).ok(), "regular file", "for {agent}");
+        assert_eq!(f.treeguard(["run", "--", text(&path)]).ok(), "regular file", "for {path:?}");
     }
     assert_eq!(f.treeguard(["run", "--dot-git", "directory", "--", "claude"]).ok(), "directory");
 }
@@ -158,9 +159,10 @@ fn housekeeping_harms_nobody() {
 #[test]
 fn objects_can_be_touched_and_never_changed() {
     let f = Fixture::nested();
-    let object = f.plain("git rev-parse HEAD | sed 's,..,.git/objects/&/,'");
+    let object = f.plain("git rev-parse HEAD | sed s,..,$COMMON/objects/\\&/,");
     f.guarded(&format!("touch -c {object}"));
-    for change in ["rm -f $o", "mv $o .git/objects/gone", "chmod u+w $o; : >$o", "echo x >.git/objects/info/alternates"]
+    for change in
+        ["rm -f $o", "mv $o $COMMON/objects/gone", "chmod u+w $o; : >$o", "echo x >$COMMON/objects/info/alternates"]
     {
         f.refused(&format!("o={object}; {change}"));
     }

@@ -41,7 +41,7 @@ fn mains_submodules_and_other_tools_folders_take_no_write_that_git_would_not_see
 
 #[test]
 fn a_tools_folder_in_dot_git_is_private_and_named_unless_it_is_shared() {
-    let f = Fixture::nested();
+    let f = Fixture::nested().pinned();
     write(f.common.join("deploy/state"), "0");
     f.guarded("echo 1 >.git/deploy/state");
     f.treeguard(["status"]).run().exits(0).says(".git/deploy").says("share");
@@ -85,19 +85,22 @@ fn each_setting_has_the_same_values_in_the_same_order_as_outside() {
     let look = r"git config user.email; git config --get-all http.extraHeader; git config --get-all a.b || true";
     let included = |condition: &str| format!(r#"git config --global "includeIf.{condition}.path" "$T/extra""#);
     let later = r#"printf '[user]\nemail = later@example.com\n' >>"$HOME/.gitconfig""#;
-    for (settings, dot_git) in [
-        (included("gitdir:$T/"), "-d"),
-        (format!("{}; {later}", included("gitdir:$T/")), "-d"),
-        (included("gitdir:$MAIN/"), "-d"),
-        (included("gitdir/i:MY PROJECTS/"), "-d"),
-        (included("gitdir:$MAIN/").replace("--global", "--local"), "-d"),
-        (format!("{}; {later}", included("gitdir:$MAIN/")), "-f"),
-        (included("gitdir:$WT/"), "-f"),
+    for (settings, can_be_pinned) in [
+        (included("gitdir:$T/"), true),
+        (format!("{}; {later}", included("gitdir:$T/")), true),
+        (included("gitdir:$MAIN/"), true),
+        (included("gitdir/i:MY PROJECTS/"), true),
+        (included("gitdir:$MAIN/").replace("--global", "--local"), true),
+        (format!("{}; {later}", included("gitdir:$MAIN/")), false),
+        (included("gitdir:$WT/"), false),
     ] {
         let f = Fixture::apart();
         write(f.top.join("extra"), "[user]\nemail = extra@example.com\n[http]\nextraHeader = B\n[a]\nb = 1\n");
         f.plain(&format!("git config --global http.extraHeader A; git config a.b 0; {settings}"));
-        assert_eq!(f.guarded(&format!("test {dot_git} .git; {look}")), f.plain(look), "{settings}");
+        assert_eq!(f.guarded(look), f.plain(look), "{settings}");
+        if can_be_pinned {
+            assert_eq!(f.guarded_with(&["--dot-git", "directory"], look), f.plain(look), "{settings}");
+        }
     }
 }
 

@@ -45,7 +45,7 @@ fn it_passes_on_no_id_option_or_policy() {
         &Fixture::nested(),
         r#"again --id BUG-1 -- true; same "$(again -- printenv TREEGUARD_WORKER)" w1
         fails again --on-escape block -- touch "$MAIN/a"; again -- touch "$MAIN/a"
-        again --dot-git file -- test -f .git; again -- test -d .git
+        again --dot-git directory -- test -d .git; again -- test -f .git
         mkdir ~/cache; again --private ~/cache -- true; again -- touch ~/cache/real; [ -e ~/cache/real ]
         echo 'block = ["b"]' >"$MAIN/.treeguard.toml"; fails again -- touch "$MAIN/b"; [ ! -e b ]"#,
     );
@@ -97,7 +97,7 @@ fn undo_and_drop_reach_what_it_holds() {
         &Fixture::nested(),
         r#"again -- git tag one; treeguard undo; same "$(again -- git tag --list one)" ""
         again -- git config my.key 1; treeguard private --drop .git/config; fails again -- git config my.key
-        again -- sh -c 'echo edit >README.md; git stash -q; touch .git/index.lock'
+        again -- sh -c 'echo edit >README.md; git stash -q; touch "$COMMON/worktrees/w1/index.lock"'
         soon test ! -e "$MAIN/.git/worktrees/w1/index.lock"; again -- git stash pop -q; same "$(<README.md)" edit"#,
     );
 }

@@ -73,6 +73,8 @@ fn gist(output: &str) -> Vec<Vec<String>> {
 /// Runs a page's examples, and returns the page with each output that differs replaced.
 fn as_it_really_is(page: &str) -> String {
     let (f, examples) = (Fixture::nested(), examples(page));
+    // The manual shows the defaults.
+    f.plain("rm ~/.config/treeguard/config.toml");
     let step = |Example { command, output }: &Example| match output {
         Some(_) => format!("printf '{SEPARATOR}'\n{{ {command}\n}} 2>&1 || true\n"),
         None => format!("{{ {command}\n}} >&2\n"),

@@ -14,7 +14,7 @@ const CHANGES: &str = "changes() {
 
 #[test]
 fn a_folder_that_keeps_turning_into_a_symlink_leads_no_write_out() {
-    let f = Fixture::apart();
+    let f = Fixture::apart().pinned();
     write(f.main.join("node_modules/index.js"), "main's");
     f.guarded("mkdir swapped node_modules/swapped .git/hooks/swapped");
     let layer = f.common.join("worktrees/w1/treeguard/layer");
@@ -56,7 +56,7 @@ fn a_folder_that_becomes_a_symlink_under_a_process_leads_no_write_out() {
 
 #[test]
 fn a_symlink_in_the_place_of_a_generated_file_is_not_written_through() {
-    let f = Fixture::apart();
+    let f = Fixture::apart().pinned();
     f.in_main("printf '[my]\nkey = 1\n' >settings");
     f.guarded(
         r#"for name in config info/exclude; do ln -s "$MAIN/settings" ".git/$name.lock"; mv -T ".git/$name"{.lock,}; done"#,
@@ -81,7 +81,7 @@ fn a_hard_link_shared_with_main_lets_no_change_through() {
         // The guard has counted two names of the worker's, and one of them goes.
         "ln $1 spare; echo x >>prompt-$1; rm spare; to=$1",
     ];
-    let f = Fixture::apart();
+    let f = Fixture::apart().pinned();
     write(f.main.join("node_modules/index.js"), "main's");
     let mut script = String::new();
     for (number, (journey, change)) in journeys.iter().flat_map(|it| changes.map(|change| (it, change))).enumerate() {
@@ -97,7 +97,7 @@ fn a_hard_link_shared_with_main_lets_no_change_through() {
 
 #[test]
 fn a_renamed_folder_carries_off_nothing_that_is_not_the_workers() {
-    let f = Fixture::apart();
+    let f = Fixture::apart().pinned();
     f.in_main("git init -q vendor/library; echo code >vendor/library/file");
     f.refused(r#"mv "$MAIN/vendor" "$MAIN/third-party""#).says("Read-only");
     f.logged("blocked", f.main.join("vendor/library/.git"));

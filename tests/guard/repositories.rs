@@ -147,7 +147,7 @@ fn git_lfs_stores_and_finds_its_objects() {
     let f = made_with("", "git lfs install; git lfs track '*.bin'; echo old >old.bin; git add -A; git commit -qm lfs");
     f.guarded(r#"rm old.bin; git checkout old.bin; same "$(cat old.bin)" old; echo new >new.bin; git add -A; git commit -qm new"#);
     assert!(f.plain("git show HEAD:new.bin").contains("oid sha256:"));
-    f.refused("rm -rf .git/lfs/objects");
+    f.refused(r#"rm -rf "$COMMON/lfs/objects""#);
     assert_guarded(&f);
     assert_eq!(f.in_main("git merge -q w1; cat old.bin new.bin"), "old\nnew");
 }

@@ -77,7 +77,7 @@ fn a_command_that_starts_as_the_guard_ends_still_runs() {
 fn options_that_differ_from_a_running_workspace_are_refused() {
     let f = Fixture::nested();
     let _worker = waiting_worker(&f, "true");
-    for options in [&["--on-escape", "block"][..], &["--dot-git", "file"], &["--native"], &["--id", "other"]] {
+    for options in [&["--on-escape", "block"][..], &["--dot-git", "directory"], &["--native"], &["--id", "other"]] {
         f.guard(options, "true").run().exits(125).says(options[0]).says("treeguard unmount");
     }
     f.guarded_with(&["--on-escape", "redirect", "--id", "w1"], "true");
@@ -114,7 +114,7 @@ fn when_the_guard_dies_writes_fail_and_the_next_run_recovers() {
 /// Few moments are fatal, so the worker moves a branch as git would, without a pause, and the guard dies many times.
 #[test]
 fn a_guard_killed_while_a_branch_moves_leaves_it_unlocked_and_the_workers_own() {
-    let f = Fixture::nested();
+    let f = Fixture::nested().pinned();
     f.guarded("git commit -q --allow-empty -m second");
     let mover = r#"git branch side; exec python3 -c '
 import os, sys
@@ -136,7 +136,7 @@ for turn, value in enumerate(sys.argv[1:] * 100_000):
 #[test]
 fn a_killed_guard_leaves_no_lock_of_its_own_or_its_workers_and_takes_nobody_elses() {
     let f = Fixture::nested();
-    let hold = "cd .git; touch index.lock refs/heads/w1.lock; echo ready; await go";
+    let hold = "cd $COMMON; touch worktrees/w1/index.lock refs/heads/w1.lock; echo ready; await go";
     let worker = f.guard(&[], hold).spawn().until_it_prints("ready");
     // The state of a guard in the middle of a rewrite: its finished draft is the lock.
     f.in_main(

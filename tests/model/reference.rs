@@ -182,7 +182,12 @@ impl Reference {
     /// The file at `path`, after a copy-up. Open descriptors go with the copy.
     fn editable(&mut self, way: Way, path: &Path) -> Done<Inode> {
         let found = self.find(way, path)?;
-        if way != Way::RealMain && !self.own.contains_key(path) {
+        // An inherited copy that has fallen behind gives way to what main's path showed.
+        let is_behind = |own: &Inode| match (&*own.borrow(), &*found.borrow()) {
+            (Item::File { text: own, .. }, Item::File { text: shown, .. }) => own != shown,
+            _ => false,
+        };
+        if way != Way::RealMain && self.own.get(path).is_none_or(is_behind) {
             self.mains.insert(path.into(), inode(found.borrow().clone()));
             self.put(way, path, found);
         }

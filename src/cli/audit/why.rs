@@ -136,6 +136,7 @@ fn value_of(setting: Option<&str>, settings: &Settings) -> Value {
             let in_git = settings.share_in_git.iter().map(|rel| PathBuf::from(".git").join(rel));
             texts(&Vec::from_iter(settings.share.iter().cloned().chain(in_git)))
         }
+        Some("native") => texts(&settings.native),
         Some("protect") => texts(&settings.protect),
         Some("hide") => json!(settings.hide),
         Some("private") => texts(&settings.private),

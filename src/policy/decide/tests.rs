@@ -118,6 +118,7 @@ const TABLE: &[(Zone, &[Change], &str, &str)] = {
         (Git(G::Own), &[Remove], "is_swept", "blocked git-layout"),
         (Git(G::Own), &[Remove], "is_swept is_lock", "allowed git-own"),
         (Git(G::Stash), &[Remove], "ref=refs/stash", "blocked unlocked-ref"),
+        (MainOfNative, ALL, "is_ignored", "blocked main-native"),
         (Main, ALL, "in_absent_submodule", "blocked main-submodule"),
     ]
 };
@@ -134,8 +135,8 @@ fn each_zone_change_and_fact_gets_its_verdict() {
 
 #[test]
 fn the_table_reaches_every_rule() {
-    // A `share` folder is mounted past the guard, so no write there is ever decided.
-    for rule in Rule::ALL.iter().filter(|rule| **rule != Rule::SHARED) {
+    // A `share` folder is mounted past the guard, so no write there is ever decided. Nor is a read, as by `git add`.
+    for rule in Rule::ALL.iter().filter(|rule| ![Rule::SHARED, Rule::INHERITED_ADD].contains(rule)) {
         assert!(TABLE.iter().any(|row| row.3.split(' ').nth(1) == Some(rule.name)), "{}", rule.name);
     }
 }

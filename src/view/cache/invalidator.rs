@@ -28,8 +28,8 @@ pub trait Kernel: Send + Sync {
     /// Cuts a name off, with the mounts and working directories beneath it.
     fn cut_entry(&self, parent: NodeId, name: &OsStr);
     fn drop_node(&self, side: Side, node: NodeId, part: Part);
-    /// Puts a file's content into its page cache.
-    fn store(&self, node: NodeId, content: &[u8]) -> io::Result<()>;
+    /// Puts content into a file's page cache, and makes the file at least that long.
+    fn store(&self, node: NodeId, offset: u64, content: &[u8]) -> io::Result<()>;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -4,10 +4,11 @@
 //! To store a page the kernel locks it. A page that is locked for a request belongs to a file with a handle, and no
 //! handle is given out during a `Turn`. So a store for a file without handles never waits for the guard.
 
-use super::{InodeTable, Invalidator, Kernel, NodeId, Side};
+use super::{InodeTable, Invalidator, Item, Kernel, NodeId, Part, Side};
 use crate::concurrency::{KeyGuard, KeyedLock};
 use crate::sys::Stat;
 use std::fs::File;
+use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -47,12 +48,29 @@ impl Prefetcher {
             return false;
         }
         let mut content = vec![0; stat.size as usize];
-        let is_stored = file.read_exact_at(&mut content, 0).and_then(|()| self.kernel.store(node, &content)).is_ok();
+        let is_stored = file.read_exact_at(&mut content, 0).and_then(|()| self.kernel.store(node, 0, &content)).is_ok();
         let is_unchanged = Stat::of(file).is_ok_and(|now| now.stamp() == stat.stamp());
         if !is_unchanged {
             // A store lengthens a file that was cut short meanwhile.
             self.invalidator.drop_attributes(node);
         }
         is_stored && is_unchanged
+    }
+
+    /// Has the kernel drop its pages of a file that may have grown, and learn its length at once. When it asks for the
+    /// length itself, it discards an answer that crosses another invalidation, and takes the old length for the end.
+    ///
+    /// It may write pages back meanwhile, so this is not for a thread that serves requests.
+    pub fn reload(&self, node: NodeId, file: &File) -> io::Result<()> {
+        let (content, size) = (Item::Node(node, Part::Content), Stat::of(file)?.size);
+        self.invalidator.drop_now(&content);
+        let mut last = [0];
+        if size > 0
+            && file.read_exact_at(&mut last, size - 1).is_ok()
+            && self.kernel.store(node, size - 1, &last).is_ok()
+        {
+            self.invalidator.drop_now(&content);
+        }
+        Ok(())
     }
 }

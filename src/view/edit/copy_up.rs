@@ -39,9 +39,8 @@ impl CopyUp {
                 self.with_parents(access, at, |upper| copy_database(at, upper))?
             }
             None => self.with_parents(access, at, |upper| copy::entry(at.shown(), upper))?,
-            // It gets a new inode: `cp .env MAIN/.env` took these for two files, and must go on reading the old one.
             Some(ours) if ours.is_file() && self.overlay.locate(&at.path).is_ok_and(|now| !now.in_upper) => {
-                if !self.is_copy_of(ours.identity, original) {
+                if !self.is_copy_of(ours.identity, original) && !at.route.upper.has_same_content(at.shown()) {
                     copy::over(at.shown(), &access.upper(at))?;
                 }
             }

@@ -4,7 +4,7 @@ use super::{Attributes, CopyUp, HardLinks, Whiteouts};
 use crate::audit::Op;
 use crate::policy::{Change, GitPart};
 use crate::sys::namespace::OWN_IDS;
-use crate::sys::{Errno, RootedPath, Stat, fail, sqlite};
+use crate::sys::{Errno, RootedPath, Stat, copy, fail, sqlite};
 use crate::view::door::{Access, Caller, Door, Effect, NewFile, WritePermit};
 use crate::view::git::Locks;
 use crate::view::overlay::Overlay;
@@ -154,6 +154,10 @@ impl Editor {
                 (false, false) => Effect::MadeOrCopied,
             };
             let upper = access.upper(at);
+            if effect == Effect::Emptied && !at.in_upper && upper.exists() {
+                // `cp .env MAIN/.env` took these for two files, and must go on reading the old one. So it gets a new inode.
+                copy::over(&upper, &upper)?;
+            }
             self.make_editable(access, at, known_names)?;
             let inherited = if effect == Effect::Emptied { self.whiteouts.show_mains_copy(access, at)? } else { None };
             let identity = at.existing()?.identity;

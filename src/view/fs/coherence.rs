@@ -3,11 +3,12 @@
 
 use super::wal_index::WalIndex;
 use crate::sys::{Stat, sqlite};
-use crate::view::cache::{Handles, InodeTable, Invalidator, Item, KernelCache, NodeId, Part, Resolver};
+use crate::view::cache::{Handles, InodeTable, Invalidator, Item, KernelCache, NodeId, Part, Prefetcher, Resolver};
 use dashmap::DashMap;
 use rustc_hash::FxBuildHasher;
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -21,6 +22,7 @@ pub struct Coherence {
     handles: Arc<Handles>,
     resolver: Arc<Resolver>,
     invalidator: Arc<Invalidator>,
+    prefetcher: Arc<Prefetcher>,
 }
 
 impl Coherence {
@@ -31,17 +33,27 @@ impl Coherence {
             handles: cache.handles.clone(),
             resolver: cache.resolver.clone(),
             invalidator: cache.invalidator.clone(),
+            prefetcher: cache.prefetcher.clone(),
         }
     }
 
     /// Called once the file has its handle.
     pub fn note_opened(&self, node: NodeId, path: &Path, file: &File) -> io::Result<()> {
         let Some(database) = database_of_index(path) else { return Ok(()) };
-        let wal = self.resolver.overlay().locate(&sqlite::with_ending(database, sqlite::WAL))?;
-        if wal.stat.is_some() {
+        if self.exists(&sqlite::with_ending(database, sqlite::WAL)) {
             self.indexes.entry(node).or_try_insert_with(|| WalIndex::new(file).map(Arc::new))?;
         }
         Ok(())
+    }
+
+    /// Whether it is a write-ahead log. That grows while it is read, and is never mapped, so the kernel is to keep none.
+    pub fn is_log(&self, path: &Path) -> bool {
+        sqlite::database_of(path)
+            .is_some_and(|database| sqlite::with_ending(database, sqlite::WAL) == path && self.exists(database))
+    }
+
+    fn exists(&self, path: &Path) -> bool {
+        self.resolver.overlay().locate(path).is_ok_and(|at| at.stat.is_some())
     }
 
     /// Called once a handle has gone.
@@ -77,7 +89,11 @@ impl Coherence {
         let Some(index) = self.index(node) else {
             let stat = Stat::of(&*file)?;
             let stamp = if stat.is_settled() { stat.stamp() } else { 0 };
-            self.drop_pages(node);
+            if starts_as_database(&file) {
+                self.prefetcher.reload(node, &file)?;
+            } else {
+                self.drop_pages(node);
+            }
             self.nodes.update(node, |node| node.page_stamp = stamp);
             return Ok(());
         };
@@ -85,8 +101,10 @@ impl Coherence {
         self.drop_pages(node);
         index.publish()?;
         if let Some(header) = index.newer_header(&file)? {
-            for part in self.database_and_log(node) {
-                self.drop_pages(part);
+            if let Some(database) = self.database_beside(node)
+                && let Some(file) = self.handles.any_file(database, None)
+            {
+                self.prefetcher.reload(database, &file)?;
             }
             index.show(header);
             self.drop_pages(node);
@@ -98,13 +116,15 @@ impl Coherence {
         self.invalidator.drop_now(&Item::Node(node, Part::Content));
     }
 
-    fn database_and_log(&self, index: NodeId) -> Vec<NodeId> {
-        let (path, dir) = (self.nodes.path(index, 0), self.nodes.with(index, |node| node.parent()).flatten());
-        let name = path.as_deref().and_then(database_of_index).and_then(Path::file_name);
-        let (Some(name), Some(dir)) = (name, dir) else { return Vec::new() };
-        let names = ["", sqlite::WAL].map(|ending| sqlite::with_ending(name.as_ref(), ending));
-        names.iter().filter_map(|name| self.nodes.child(dir, name.as_os_str())).collect()
+    fn database_beside(&self, index: NodeId) -> Option<NodeId> {
+        let (path, dir) = (self.nodes.path(index, 0)?, self.nodes.with(index, |node| node.parent())??);
+        self.nodes.child(dir, database_of_index(&path)?.file_name()?)
     }
+}
+
+fn starts_as_database(file: &File) -> bool {
+    let mut start = [0; 32];
+    file.read_exact_at(&mut start, 0).is_ok() && sqlite::has_header(&start[..])
 }
 
 fn database_of_index(path: &Path) -> Option<&Path> {

@@ -31,7 +31,7 @@ pub struct Opened {
     pub keep_cache: bool,
     /// Each `close` is to be reported.
     pub flush: bool,
-    /// Writes go straight to the guard. A file that is only written gains nothing from a copy in the page cache.
+    /// Reads and writes go straight to the guard. A file that is only written gains nothing from the page cache.
     pub direct: bool,
 }
 
@@ -111,8 +111,7 @@ impl Files {
         let may_keep = sqlite::database_of(&path).is_none();
         let is_current = self.check_cache(node, &stat)?;
         let keep_cache = may_keep && (is_current || (!writes && self.prefetcher.fill(&turn, &file, &stat)));
-        let opened = self.add(turn, file, flags, mode, slot);
-        self.note_opened(node, &path, opened.handle)?;
+        let opened = self.note_opened(node, &path, self.add(turn, file, flags, mode, slot))?;
         // A copy-up moves only the readers that have a handle by then.
         if !writes && self.nodes.is(node, |node| node.identity != stat.identity) {
             self.release(opened.handle);
@@ -134,11 +133,13 @@ impl Files {
         Ok(Stat::of(&file).ok().filter(|stat| stat.identity == identity).map(|stat| (file, stat)))
     }
 
-    fn note_opened(&self, node: NodeId, path: &Path, handle: u64) -> io::Result<()> {
+    fn note_opened(&self, node: NodeId, path: &Path, opened: Opened) -> io::Result<Opened> {
         if sqlite::database_of(path).is_none() {
-            return Ok(());
+            return Ok(opened);
         }
-        self.coherence.note_opened(node, path, &*self.file(handle)?).inspect_err(|_| self.release(handle))
+        let handle = opened.handle;
+        self.coherence.note_opened(node, path, &*self.file(handle)?).inspect_err(|_| self.release(handle))?;
+        Ok(Opened { direct: opened.direct || self.coherence.is_log(path), ..opened })
     }
 
     fn open_to_read(&self, caller: Caller, at: &Located, flags: OFlags) -> io::Result<File> {
@@ -204,7 +205,7 @@ impl Files {
                 let entry = self.entries.enter(dir, name, at)?;
                 self.sieve.note_own_state(entry.node, Heard::of(&entry.attr.stat));
                 let opened = self.add(self.prefetcher.turn(entry.node), file, flags, Mode::Write(permit.into()), slot);
-                self.note_opened(entry.node, &path, opened.handle)?;
+                let opened = self.note_opened(entry.node, &path, opened)?;
                 Ok((entry, opened))
             }
             // It was made from outside since the kernel found it absent, and the caller is content to open it.

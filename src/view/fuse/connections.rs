@@ -38,8 +38,8 @@ impl Kernel for Connections {
         self.workspace.get().map(|notifier| notifier.inval_entry(INodeNo(parent), name));
     }
 
-    fn store(&self, node: NodeId, content: &[u8]) -> io::Result<()> {
-        self.workspace.get().ok_or(Errno::NODEV)?.store(INodeNo(node), 0, content)
+    fn store(&self, node: NodeId, offset: u64, content: &[u8]) -> io::Result<()> {
+        self.workspace.get().ok_or(Errno::NODEV)?.store(INodeNo(node), offset, content)
     }
 
     fn drop_node(&self, side: Side, node: NodeId, part: Part) {

@@ -6,7 +6,7 @@
 use crate::concurrency::Memo;
 use crate::error::Result;
 use crate::inherit::Inheritor;
-use crate::policy::Settings;
+use crate::policy::{DotGit, Settings};
 use crate::repo::ignored::{Ignored, literal_line};
 use crate::repo::records::WORKERS;
 use crate::repo::{Repo, Worktree};
@@ -96,6 +96,26 @@ impl MadeWorktrees {
             Ok::<_, Infallible>(real.chain(private).collect())
         });
         all
+    }
+
+    /// Git inside names their git folders by the path that it has for the repository, which changes with the shape of
+    /// `.git`. Called at each start, this points them to where git will look now.
+    pub fn repoint(&self) -> io::Result<()> {
+        let pinned = self.settings.dot_git == DotGit::Directory;
+        let git_dir = if pinned { self.worktree.path.join(".git") } else { self.repo.common.clone() };
+        for made in self.all().iter() {
+            let gitfile = match self.within(&made.real) {
+                Some(rel) if made.is_private => self.in_worktree(rel)?.join(".git"),
+                _ => self.writable_note(&made.admin, "gitfile"),
+            };
+            let Some(old) = optional(gitfile.read())? else { continue };
+            let target = files::path(old.strip_prefix(b"gitdir: ").unwrap_or_default().trim_ascii_end());
+            let admin = git_dir.join("worktrees").join(&made.admin);
+            if files::normalize(&made.seen.join(target)) != admin {
+                gitfile.replace(&[b"gitdir: ", files::bytes(&admin), b"\n"].concat(), 0o644)?;
+            }
+        }
+        Ok(())
     }
 
     /// Called when one may have been added, moved or removed.

@@ -57,6 +57,7 @@ impl GitParts {
         let anchors =
             Arc::new(Anchors::new(repo, &shared, layer.clone(), shared_refs.clone(), locks.clone(), publisher.clone()));
         let made = Arc::new(MadeWorktrees::new(repo, worktree, settings, &shared, layer));
+        made.repoint().context("cannot reach the worktrees that the worker has made")?;
         let branches = Branches::new(repo, own.clone(), &settings.own, layer.clone(), shared_refs.clone())?;
         let branches = Arc::new(branches);
         let refs =

@@ -47,7 +47,8 @@ impl Kernel for Mutex<Caches> {
         self.lock().names.remove(&(parent, name.into()));
     }
 
-    fn store(&self, node: NodeId, content: &[u8]) -> io::Result<()> {
+    fn store(&self, node: NodeId, offset: u64, content: &[u8]) -> io::Result<()> {
+        assert_eq!(offset, 0);
         self.lock().inodes.get_mut(&node).ok_or(Errno::NOENT)?.content = Some(String::from_utf8_lossy(content).into());
         Ok(())
     }

@@ -1,4 +1,4 @@
-use crate::support::{Fixture, assert_absent, eventually, read, write};
+use crate::support::{Fixture, assert_absent, eventually, read};
 use rustix::process::Signal;
 
 fn approved(hooks: &str) -> Fixture {
@@ -67,7 +67,7 @@ fn at_a_terminal_it_asks() {
 #[test]
 fn the_users_own_hooks_need_no_approval() {
     let f = Fixture::nested();
-    write(f.home.join(".config/treeguard/config.toml"), "[hooks]\npost_create = 'touch \"$T/ran\"'");
+    f.user_settings("[hooks]\npost_create = 'touch \"$T/ran\"'");
     f.sh(r#"treeguard new a --no-hooks; test ! -e "$T/ran"; treeguard new b; test -e "$T/ran""#);
 }
 

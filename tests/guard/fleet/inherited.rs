@@ -26,7 +26,7 @@ fn merge_takes_no_inherited_file_that_diff_did_not_show() {
 fn merge_takes_nothing_that_only_git_inside_would_add() {
     let f = started();
     f.sh("echo notes.txt >>.git/info/exclude");
-    f.guarded("echo secret >notes.txt; sed -i /notes/d .git/info/exclude; echo more >>README.md");
+    f.guarded("echo secret >notes.txt; sed -i /notes/d $COMMON/info/exclude; echo more >>README.md");
     f.order(&["merge", "w1", "--commit"]).ok();
     assert_eq!(f.sh("git show --format= --name-only"), "README.md");
 

@@ -125,10 +125,10 @@ fn inside_a_guard_a_worker_may_read_and_nothing_else() {
 #[test]
 fn the_life_works_in_bare_layouts() {
     for (setup, home, place) in [
-        ("git clone -q --bare \"$ORIGIN\" app.git; cd app.git", "app.git", "app.worktrees/a"),
-        ("git clone -q --bare \"$ORIGIN\" app/.bare; cd app; echo 'gitdir: .bare' >.git", "app", "app/.worktrees/a"),
+        ("git clone -q --bare \"$ORIGIN\" app.git; cd app.git", "app.git", "app.a"),
+        ("git clone -q --bare \"$ORIGIN\" app/.bare; cd app; echo 'gitdir: .bare' >.git", "app", "app.a"),
     ] {
-        let f = Fixture::new(Layout::Nested);
+        let f = Fixture::new(Layout::Apart);
         f.sh(&format!(
             r#"cd "$T"; {setup}
             treeguard new a -- sh -c 'echo one >one; git add one; git commit -qm one'

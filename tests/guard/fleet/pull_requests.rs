@@ -21,7 +21,10 @@ fn diff_can_leave_out_what_the_upstream_has_even_if_only_the_worker_fetched_it()
 #[test]
 fn sync_fetches_and_does_all_workers_and_one_conflict_stops_no_other() {
     let f = Fixture::nested();
-    f.sh(&format!(r#"{MATE_PUSHES}; commit "$WT" mate.txt clash; commit "$OTHER" two 2"#));
+    f.sh(&format!(
+        r#"{MATE_PUSHES}; commit "$WT" mate.txt clash; commit "$OTHER" two 2
+        treeguard run -w w1 true; treeguard run -w w2 true"#
+    ));
     let main = f.sh("git rev-parse main");
     let all = f.order(&["sync", "--all", "--fetch", "--json"]).run().exits(1).says("mate.txt");
     let all: serde_json::Value = serde_json::from_str(&all.stdout).unwrap();
@@ -52,7 +55,7 @@ fn push_goes_to_a_remote_that_only_the_worker_has() {
 #[test]
 fn a_stacked_worker_follows_an_amended_base_again_and_again() {
     Fixture::nested().sh(
-        r#"commit "$WT" f one; top=$(treeguard new a-top --from w1); commit "$top" g two; commit . news 1
+        r#"treeguard run -w w1 true; commit "$WT" f one; top=$(treeguard new a-top --from w1); commit "$top" g two; commit . news 1
         for text in fixed again; do
             echo $text >"$WT/f"; git -C "$WT" commit -qa --amend --no-edit; treeguard sync --all
             same "$(cat "$top/f" "$top/g" "$top/news" | xargs) $(git rev-list --count w1..a-top)" "$text two 1 1"

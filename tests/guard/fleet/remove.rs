@@ -6,6 +6,8 @@ use serde_json::{Value, json};
 /// `w2` holds work: a plain removal and a clean both leave it. Returns the answer of a forced removal, after a gc.
 #[track_caller]
 fn holds(f: &Fixture, what: &str) -> Value {
+    // `clean` looks only at a worktree that has had a guard.
+    f.sh("mkdir -p .git/worktrees/w2/treeguard; printf w2 >.git/worktrees/w2/treeguard/worker");
     f.declines(&["remove", "w2"]).says(what);
     f.contained(f.order(&["clean"])).exits(0).says(what);
     let removed = f.order(&["remove", "w2", "--force", "--json"]).json();
@@ -241,7 +243,7 @@ fn clean_removes_the_merged_and_the_abandoned_only() {
         treeguard new fresh
         treeguard new mounted -- true; treeguard mount -C .worktrees/mounted
         treeguard new working -- touch file2
-        touch -d '2 hours ago' .git/worktrees/w1/commondir
+        treeguard run -w w1 true; touch -d '2 hours ago' .git/worktrees/w1/commondir
         mkdir -p .worktrees/.treeguard-trash-00/half"#);
     let names = |args: &[&str]| {
         let cleaned = f.order(args).json();

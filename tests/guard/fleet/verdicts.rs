@@ -1,6 +1,6 @@
 //! What `merge`, `try` and `sync` say is about the right files, and git's hooks run as they would for git.
 
-use crate::support::{Fixture, assert_absent, read, write};
+use crate::support::{Fixture, assert_absent, read};
 
 fn hook(f: &Fixture, name: &str, script: &str) {
     f.shell(r#"cat >"$0"; chmod +x "$0""#)
@@ -10,7 +10,7 @@ fn hook(f: &Fixture, name: &str, script: &str) {
 }
 
 fn pre_merge(f: &Fixture, script: &str) {
-    write(f.home.join(".config/treeguard/config.toml"), format!("[hooks]\npre_merge = '{script}'"));
+    f.user_settings(&format!("[hooks]\npre_merge = '{script}'"));
 }
 
 #[test]
@@ -24,7 +24,7 @@ fn pre_merge_sees_no_file_that_is_not_merged() {
     f.treeguard(["merge"]).run().exits(1).says("changed while the pre_merge hook ran");
     pre_merge(&f, "sh test.sh");
     f.treeguard(["merge", "--only-commits"]).ok();
-    assert_eq!(read(f.main.join("helper.sh")), "true\n");
+    assert_eq!(read(f.main.join("helper.sh")), "true");
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn a_merge_commit_heeds_gits_hooks_and_they_run_guarded() {
     f.guarded("echo work >work; git add -A; git commit -qm work; git notes add -m note");
     hook(&f, "pre-merge-commit", r#"touch "$MAIN/stray"; git diff --cached --name-only >"$T/staged"; exit 1"#);
     f.contained(f.treeguard(["merge"])).exits(1).says("pre-merge-commit");
-    assert_eq!(read(f.top.join("staged")), "work\n");
+    assert_eq!(read(f.top.join("staged")), "work");
     hook(&f, "pre-merge-commit", "git rev-parse -q --verify MERGE_HEAD");
     hook(&f, "commit-msg", r#"grep -q ^feat "$1" && printf '\nChecked: yes\n' >>"$1""#);
     f.treeguard(["merge"]).run().exits(1);
@@ -80,6 +80,7 @@ fn sync_carries_uncommitted_changes_where_they_merge_cleanly() {
     f.treeguard(["undo"]).ok();
     assert_eq!(f.files_and_git(), before);
     f.in_main("sed -i 10s/.*/clash/ list; git commit -qam clash");
+    let before = f.files_and_git();
     f.treeguard(["sync"]).run().exits(1).says("in the way");
     assert_eq!(f.files_and_git(), before);
 }

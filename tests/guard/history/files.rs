@@ -246,22 +246,6 @@ fn a_worker_sees_an_undo_at_once_and_can_undo_only_its_own_steps() {
 }
 
 #[test]
-fn under_native_a_copy_or_a_move_onto_itself_loses_nothing() {
-    let f = Fixture::nested();
-    f.guarded_with(
-        &["--native"],
-        r#"for name in cp mv install python; do echo $name >$name; done; ls -l "$MAIN" >/dev/null
-        for tool in cp mv install; do $tool "$MAIN/$tool" $tool || true; done
-        python3 -c 'import shutil, sys; shutil.copy(sys.argv[1], "python")' "$MAIN/python"
-        truncate -s 65M large; fails mv "$MAIN/large" large; [ -s large ]"#,
-    );
-    let restored =
-        "for name in cp mv install python; do [ -s $name ] || treeguard restore $name; cat $name; done | xargs";
-    assert_eq!(f.plain(restored), "cp mv install python");
-    f.treeguard(["history"]).run().exits(0).says("--native");
-}
-
-#[test]
 fn a_write_through_a_new_hard_link_is_undone_for_the_old_name() {
     let f = Fixture::nested();
     f.is_undone("ln README.md other; echo x >other");

@@ -25,7 +25,7 @@ fn what_main_gains_is_inherited_by_a_running_workspace_too() {
     f.in_main("echo x >.envrc; mkdir -p later/node_modules");
     f.treeguard(["mount"]).ok();
     f.guarded("fails test -e src/app/.env; fails test -e .envrc; mkdir later");
-    f.in_main("echo x >src/app/.env; echo .envrc >>.gitignore");
+    f.in_main("echo x >src/app/.env; echo .envrc >>.git/info/exclude");
     f.guarded(r#"test -f src/app/.env -a -f .envrc -a -d later/node_modules; same "$(git status --porcelain)" """#);
 }
 

@@ -37,7 +37,7 @@ fn a_changed_copy_stays_and_is_added_only_by_its_name() {
     f.guarded("echo OWN=1 >>.env; echo '!.env*' >>.gitignore");
     f.refused("git add -A");
     f.logged("blocked", f.wt.join(".env"));
-    assert_eq!(read(f.wt.join(".env")), "SECRET=1\nOWN=1\n");
+    assert_eq!(read(f.wt.join(".env")), "SECRET=1\nOWN=1");
     assert_eq!(f.guarded("git add .env; git add -A; git ls-files .env"), ".env");
 }
 

@@ -1,7 +1,7 @@
 //! A throw-away repository with two workers, and the ways to run things in it.
 //!
 //! Every command starts in `$WT` with a sealed environment that has `$T` (the scratch folder), `$MAIN`,
-//! `$WT`, `$OTHER` and `$ORIGIN`. Scripts are bash, stop at the first failure, and can use `prelude.sh`.
+//! `$COMMON`, `$WT`, `$OTHER` and `$ORIGIN`. Scripts are bash, stop at the first failure, and can use `prelude.sh`.
 
 use super::command::{Cmd, Outcome, slowness};
 use super::write;
@@ -21,6 +21,9 @@ const GIT_CONFIG: &str = "\
 [protocol \"file\"]\nallow = always
 [maintenance]\nautoDetach = false
 ";
+
+const USER_SETTINGS: &str = "home/.config/treeguard/config.toml";
+const NESTING: &str = "worktrees = '.worktrees'\n";
 
 const PROJECT: [(&str, &str); 5] = [
     (".gitignore", ".worktrees/\n.env\nnode_modules/\ntarget/\ndata/\n__pycache__/\n"),
@@ -111,6 +114,9 @@ impl Fixture {
         fs::set_permissions(top.join("run"), Permissions::from_mode(0o700)).unwrap();
         symlink(binary(), top.join("bin/treeguard")).unwrap();
         write(top.join("home/.gitconfig"), GIT_CONFIG);
+        if layout == Layout::Nested {
+            write(top.join(USER_SETTINGS), NESTING);
+        }
         write(top.join("prelude.sh"), format!("{}SLOWNESS={}\n", include_str!("prelude.sh"), slowness()));
         for (path, content) in PROJECT {
             write(main.join(path), content);
@@ -162,6 +168,7 @@ impl Fixture {
             .env("TREEGUARD_LINGER", if self.wt.starts_with(&self.main) { "0" } else { "" })
             .env("T", &self.top)
             .env("MAIN", &self.main)
+            .env("COMMON", &self.common)
             .env("WT", &self.wt)
             .env("OTHER", &self.other)
             .env("ORIGIN", &self.origin)
@@ -251,6 +258,18 @@ impl Fixture {
         write(self.top.join(format!("released-{name}")), "");
     }
 
+    /// Adds to the user's own settings.
+    pub fn user_settings(&self, content: &str) {
+        let nesting = if self.wt.starts_with(&self.main) { NESTING } else { "" };
+        write(self.top.join(USER_SETTINGS), format!("{nesting}{content}"));
+    }
+
+    /// From now on the worktree's `.git` shows as a directory.
+    pub fn pinned(self) -> Self {
+        self.user_settings("dot_git = 'directory'");
+        self
+    }
+
     /// Writes the repository's policy file.
     pub fn policy(&self, content: impl AsRef<[u8]>) {
         write(self.main.join(".treeguard.toml"), content);
@@ -271,7 +290,7 @@ impl Drop for Fixture {
             return;
         }
         // Not `run`: a second panic would abort all the other tests.
-        let tidy = |script| self.shell(script).env("COMMON", &self.common).dir("/").limit(Duration::from_secs(20));
+        let tidy = |script| self.shell(script).dir("/").limit(Duration::from_secs(20));
         let unmount = r#"{ printf '%s\n' "$WT" "$OTHER"; git --git-dir="$COMMON" worktree list --porcelain | sed -n 's/^worktree //p'; } |
             sort -u | while read -r tree; do [ ! -f "$tree/.git" ] || (cd "$tree" && treeguard unmount --force) || true; done"#;
         let _ = tidy(unmount).spawn().finish();
