@@ -27,6 +27,10 @@ impl Profile for Codex {
         &["Stop", "PermissionRequest"]
     }
 
+    fn resumes(&self, args: &[OsString]) -> bool {
+        has_any(&args[..args.len().min(2)], &["resume", "fork"])
+    }
+
     fn install(&self, change: &mut Change) -> Result<()> {
         change.notes.push("Codex skips a new hook until you trust it: start `codex` once, and accept the hooks".into());
         Ok(())

@@ -1,5 +1,6 @@
 //! GitHub's Copilot CLI.
 
+use super::hook_input::Input;
 use super::{Hooks, Profile, home_folder};
 use crate::error::Result;
 use serde_json::{Map, Value, json};
@@ -22,6 +23,28 @@ impl Profile for Copilot {
 
     fn after_tools(&self) -> &'static str {
         "PostToolUse"
+    }
+
+    fn on_waiting(&self) -> &'static [&'static str] {
+        &["Stop", "Notification"]
+    }
+
+    /// It also sends a notification when a shell command or a subagent has ended.
+    fn waits_after(&self, input: &Input) -> Option<bool> {
+        match input.hook_event_name.as_str() {
+            "Stop" => Some(true).filter(|_| input.agent_id.is_none()),
+            "Notification" => {
+                let asks = ["permission_prompt", "elicitation_dialog"]
+                    .iter()
+                    .any(|kind| input.rest["notification_type"] == *kind);
+                asks.then_some(true)
+            }
+            _ => Some(false),
+        }
+    }
+
+    fn events(&self) -> Vec<&'static str> {
+        [&[self.after_tools(), "PostToolUseFailure", self.on_prompt()], self.on_waiting()].concat()
     }
 
     fn telling(&self, text: String) -> Value {

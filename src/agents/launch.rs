@@ -9,7 +9,7 @@ use crate::repo::{Repo, Worktree};
 use crate::sys::files;
 use crate::tools::{editable, table};
 use crate::words::quoted;
-use crate::workspace::{self, Entry, Inside, JoinRequest, STEP_NAME};
+use crate::workspace::{self, Entry, Inside, JoinRequest, STEP_NAME, errand};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
@@ -29,13 +29,18 @@ impl Launch<'_> {
     pub fn enter(&self, mut request: JoinRequest, command: &mut Command) -> Result<Entry> {
         let Self { repo, worktree, dir, reporter, .. } = *self;
         worktree.make_state_dir()?;
-        let editable = editable::look(repo, worktree, Some(&dir.join(command.get_program())))?;
+        let is_main = worktree.is_main();
+        let editable = match is_main {
+            true => editable::Found::default(),
+            false => editable::look(repo, worktree, Some(&dir.join(command.get_program())))?,
+        };
         let line = || command_line(&Vec::from_iter(self.words.iter().map(files::bytes)));
         request.command = Some(std::env::var(STEP_NAME).unwrap_or_else(|_| line()));
         command.env_remove(STEP_NAME);
         request.also_private.clone_from(&editable.folders);
         let cures = table::cures(&table::Site { repo, worktree, dir, words: self.words, port: port::assign(worktree) });
-        request.also_private.extend(cures.private_folders());
+        request.also_private.extend(cures.private_folders().filter(|_| !is_main));
+        request.fallback_id.take_if(|_| is_main);
         let mut entry = workspace::join(repo, worktree, &request, reporter)?;
         let inherited = Record::read(worktree)?;
         command.envs(environment::for_worker(repo, worktree, &inherited));
@@ -50,11 +55,17 @@ impl Launch<'_> {
         let inside = Inside::of(dir).ok_or_else(|| Error::new("cannot find the guard's own folder"))?;
         cures.apply(inside.folder(), command).iter().for_each(|crossing| reporter.warn(crossing));
         super::crossing(dir, self.words).into_iter().for_each(|crossing| reporter.warn(crossing));
+        if is_main {
+            errand::note_changes(command);
+        }
         Ok(entry)
     }
 
     fn warn(&self, entry: &Entry, inherited: &Record) -> Result<()> {
         entry.info.warnings.iter().for_each(|warning| self.reporter.warn(warning));
+        if entry.info.true_main.is_none() {
+            return Ok(());
+        }
         for lockfile in lockfiles::differing(self.repo, self.worktree, inherited) {
             self.reporter.warn(&format!(
                 "{} differs from the one that the inherited dependencies were installed from; an install here changes only this worktree",

@@ -13,6 +13,8 @@ mod notice;
 mod opencode;
 mod settings_file;
 pub mod setup;
+pub mod startup_file;
+mod unguarded;
 
 use crate::error::{Context, Result};
 use crate::sys::process::variable;
@@ -43,6 +45,8 @@ enum Hooks {
     InOwnFile(PathBuf, fn(&str) -> String),
 }
 
+const RESUMING: [&str; 5] = ["--continue", "-c", "--resume", "-r", "--session"];
+
 /// One agent's particulars.
 trait Profile {
     /// The names of its program and its package. The first is its name in treeguard's commands.
@@ -64,6 +68,24 @@ trait Profile {
     fn events(&self) -> Vec<&'static str> {
         [self.after_tools(), self.on_prompt()].iter().chain(self.on_waiting()).copied().chain(self.on_exit()).collect()
     }
+    /// Whether it waits for the person after this event. `None` if the event does not tell.
+    fn waits_after(&self, input: &hook_input::Input) -> Option<bool> {
+        let event = input.hook_event_name.as_str();
+        // The end of a subagent's turn is not the end of the agent's.
+        let is_subagents_end = event == "Stop" && input.agent_id.is_some();
+        (self.events().contains(&event) && !is_subagents_end).then(|| self.on_waiting().contains(&event))
+    }
+
+    /// Whether these arguments take up an earlier conversation.
+    fn resumes(&self, args: &[OsString]) -> bool {
+        has_any(args, &RESUMING)
+    }
+
+    /// Whether these arguments start or reach a service that works for every folder.
+    fn starts_a_service(&self, _: &[OsString]) -> bool {
+        false
+    }
+
     /// The answer to `after_tools` that has the model read this.
     fn telling(&self, text: String) -> Value {
         json!({ "hookSpecificOutput": { "hookEventName": self.after_tools(), "additionalContext": text } })
@@ -81,7 +103,7 @@ trait Profile {
 }
 
 impl Agent {
-    const ALL: [Self; 5] = [Self::Claude, Self::Gemini, Self::Codex, Self::Opencode, Self::Copilot];
+    pub const ALL: [Self; 5] = [Self::Claude, Self::Gemini, Self::Codex, Self::Opencode, Self::Copilot];
 
     fn profile(self) -> &'static dyn Profile {
         match self {
@@ -97,11 +119,26 @@ impl Agent {
         self.profile().names()[0]
     }
 
+    pub fn is_installed(self) -> bool {
+        crate::workspace::shim::is_installed(self.name().as_ref())
+    }
+
     /// The agent that a command starts, and its arguments.
     fn started_by(command: &[OsString]) -> Option<(Self, &[OsString])> {
         let named = |agent: Self| Some((agent, arguments_of(agent.profile().names(), command)?));
         Self::ALL.into_iter().filter_map(named).max_by_key(|(_, args)| args.len())
     }
+}
+
+pub fn resumes(command: &[OsString]) -> bool {
+    match Agent::started_by(command) {
+        Some((agent, args)) => agent.profile().resumes(args),
+        None => has_any(command, &["--continue", "--resume"]),
+    }
+}
+
+pub fn starts_a_service(command: &[OsString]) -> bool {
+    Agent::started_by(command).is_some_and(|(agent, args)| agent.profile().starts_a_service(args))
 }
 
 /// What to say if the command starts an agent that hands its work to a service outside the guard.

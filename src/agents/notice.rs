@@ -16,7 +16,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::io::{self, Read, Write};
-use std::path::Path;
 use std::time::SystemTime;
 
 /// The model pays for each word. Further files are only counted.
@@ -91,7 +90,7 @@ pub fn news(repo: &Repo, worktree: &Worktree, conversation: &str, since: Option<
         }
         Ok(news)
     };
-    Ok(catch_up().context("cannot read the worker's escapes")?.text(&worker, &worktree.path))
+    Ok(catch_up().context("cannot read the worker's escapes")?.text(&worker, worktree))
 }
 
 fn own_values(repo: &Repo, worktree: &Worktree) -> Option<String> {
@@ -117,14 +116,21 @@ impl News {
         self.lines.insert(subject(path), (self.events, describe(event, path)));
     }
 
-    fn text(self, worker: &str, worktree: &Path) -> Option<String> {
+    fn text(self, worker: &str, checkout: &Worktree) -> Option<String> {
         let mut lines: Vec<_> = self.lines.into_values().collect();
         lines.sort();
         let mut list: String = lines.iter().take(MOST_LINES).map(|(_, line)| format!("- {line}\n")).collect();
         if lines.len() > MOST_LINES {
             list += &format!("- and {} more, which `treeguard log --escapes` lists\n", lines.len() - MOST_LINES);
         }
+        let worktree = &checkout.path;
         let escapes = (!lines.is_empty()).then(|| {
+            if checkout.is_main() {
+                return format!(
+                    "treeguard: you are in the main checkout, and these were refused:\n{list}A worker is changed from \
+                     within, with `treeguard run -w NAME -- COMMAND`, and removed with `treeguard remove NAME`."
+                );
+            }
             format!(
                 "treeguard: you are the worker {worker:?}, and your worktree is {worktree:?}. These writes were aimed \
                  outside it:\n{list}The main checkout is unchanged and needs no tidying. Its path shows your own files \

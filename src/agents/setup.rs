@@ -110,7 +110,7 @@ fn is_in_place(script: &Path, text: &str) -> bool {
 }
 
 /// A link on `PATH` outlasts an upgrade, where the file behind it may not.
-fn lasting_path() -> Result<PathBuf> {
+pub(super) fn lasting_path() -> Result<PathBuf> {
     let real = env::current_exe().context("cannot find treeguard's own file")?;
     let on_path = which::which("treeguard").ok().filter(|path| path.is_absolute() && files::resolve(path) == real);
     Ok(on_path.unwrap_or(real))

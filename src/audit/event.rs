@@ -24,12 +24,15 @@ pub enum Op {
     Chown,
     Utime,
     Xattr,
+    Push,
 }
 
 impl Op {
     pub fn name(self) -> &'static str {
-        ["create", "write", "mkdir", "unlink", "rmdir", "rename", "link", "symlink", "chmod", "chown", "utime", "xattr"]
-            [self as usize]
+        [
+            "create", "write", "mkdir", "unlink", "rmdir", "rename", "link", "symlink", "chmod", "chown", "utime",
+            "xattr", "push",
+        ][self as usize]
     }
 }
 
@@ -60,6 +63,8 @@ pub struct Event<'a> {
     /// Its number in the worker's history.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub push: Option<Box<Pushed>>,
     /// For a row that stands for many events beneath its path, how many.
     #[serde(skip)]
     pub folded: u64,
@@ -69,6 +74,14 @@ pub struct Event<'a> {
     pub to_hex: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub target_hex: Option<String>,
+}
+
+/// What a push does to the ref at the event's path. A value is `None` where the remote has no such ref.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pushed {
+    pub remote: String,
+    pub old: Option<String>,
+    pub new: Option<String>,
 }
 
 impl<'a> Event<'a> {
@@ -88,6 +101,7 @@ impl<'a> Event<'a> {
             rule: rule.into(),
             routine: false,
             step: None,
+            push: None,
             folded: 0,
             path_hex: hex_of(path),
             to_hex: None,

@@ -12,7 +12,7 @@ pub mod scan;
 pub mod summary;
 mod writer;
 
-pub use event::{Event, Op, in_milliseconds};
+pub use event::{Event, Op, Pushed, in_milliseconds};
 pub use location::log_dir;
 pub use writer::{Writer, open_log, record_own_write};
 

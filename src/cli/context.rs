@@ -4,7 +4,7 @@ use crate::error::{Context as _, Error, Result};
 use crate::fleet::{Fleet, Worker};
 use crate::repo::{Place, Repo, Worktree};
 use crate::sys::files;
-use crate::workspace::{ASKED_BY, ASKED_FROM, Info, Inside, at};
+use crate::workspace::{ASKED_BY, ASKED_FROM, Info, Inside, asker, at};
 use std::env;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ pub enum Reach {
     Here,
     /// The guard runs it outside, where the log and the other workers can be seen.
     AsksTheGuard,
-    /// The same, for a command that starts a program in another workspace, with the asker's environment.
+    /// The same, for a command that needs the asker's environment.
     RunsBeside,
     /// It is refused.
     Outside,
@@ -46,7 +46,7 @@ impl Context {
 
     /// For a worker's command this is its own worktree, wherever it asks from: a guard starts it there.
     pub fn place(&self) -> Result<Place> {
-        let here = if self.asked_by.is_some() { Path::new(".") } else { &self.dir };
+        let here = if asker::is_a_worker() { Path::new(".") } else { &self.dir };
         Place::of(self.named.as_ref().map_or(here, |(worktree, _)| &worktree.path))
     }
 
@@ -69,7 +69,7 @@ impl Context {
         let worker = Fleet::new(here.repo.clone(), &super::terminal::Terminal).find(name, &self.dir)?;
         if here.worktree.as_ref() == Some(&worker.worktree) {
             return Ok(self.clone());
-        } else if self.asked_by.is_some() {
+        } else if asker::is_a_worker() {
             return Err(another());
         }
         worker.must_be_present()?;
@@ -109,9 +109,19 @@ impl Context {
     /// The worker of that name, or else the one whose worktree this is.
     pub fn worker(&self, fleet: &Fleet, name: Option<&str>) -> Result<Worker> {
         let worker = self.worker_even_if_removed(fleet, name)?;
+        if worker.worktree.is_main() {
+            return Err(Error::new("this is for a worker, and not for the main checkout")
+                .hint("name one; `treeguard status` lists them"));
+        }
         if worker.worktree.is_removed() { worker.must_be_present().map(|()| worker) } else { Ok(worker) }
     }
 
+    /// Whether the command starts in a linked worktree.
+    pub fn is_in_a_worktree(&self) -> bool {
+        self.place().is_ok_and(|place| place.worktree.is_some())
+    }
+
+    /// It may also be the main checkout, once that has had a guard.
     pub fn worker_even_if_removed(&self, fleet: &Fleet, name: Option<&str>) -> Result<Worker> {
         fleet.named_or_here(name, self.place()?, &self.dir)
     }

@@ -10,6 +10,11 @@ pub const CANNOT_GUARD: u8 = 125;
 pub trait Group {
     /// What the command does when a worker starts it inside a guard.
     fn reach(&self) -> Reach;
+    /// Whether, in a guard of the main checkout, it runs outside as if the person had typed it.
+    fn is_an_errand(&self, _: &Context) -> bool {
+        false
+    }
+
     /// The exit status when it fails, other than by a refusal.
     fn failure(&self) -> u8 {
         2

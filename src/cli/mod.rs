@@ -14,11 +14,12 @@ mod patch;
 mod terminal;
 mod workspace;
 
-use crate::error::{Error, Result};
-use crate::workspace::{Inside, asker, guard};
+use crate::error::{Context as _, Error, Result};
+use crate::workspace::{Inside, asker, guard, push_hooks};
 use clap::{Parser, Subcommand};
 use context::{Context, Reach};
 use group::{CANNOT_GUARD, Group};
+use std::io::Read;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -73,6 +74,9 @@ pub fn main() -> ExitCode {
         return guard::main()
             .map_or_else(|cause| report(&Error::new(format!("the guard failed: {cause}")), 2), |()| ExitCode::SUCCESS);
     }
+    if std::env::args_os().nth(1).is_some_and(|word| word == push_hooks::COMMAND) {
+        return run_push_hook().map_or_else(|error| report(&error, 1), ExitCode::from);
+    }
     let (dir, command): (_, Box<dyn Group>) = match workspace::shim::Start::of_this_process() {
         Some(start) => (None, Box::new(start)),
         None => match Cli::try_parse() {
@@ -84,10 +88,18 @@ pub fn main() -> ExitCode {
     dispatch(dir, command).map_or_else(|error| report(&error, failure), ExitCode::from)
 }
 
+fn run_push_hook() -> Result<u8> {
+    let (args, mut input) = (Vec::from_iter(std::env::args_os().skip(2)), Vec::new());
+    let [stage, name, args @ ..] = &args[..] else { return Err(Error::new("only git runs this command")) };
+    std::io::stdin().read_to_end(&mut input).context("cannot read git's list of refs")?;
+    push_hooks::run(stage.as_ref(), &name.to_string_lossy(), args, &input)
+}
+
 fn dispatch(dir: Option<PathBuf>, command: Box<dyn Group>) -> Result<u8> {
     let context = Context::new(dir)?;
     let (inside, words) = (Inside::of(&context.dir), || std::env::args_os().skip(1).collect());
     match (command.reach(), inside) {
+        (_, Some(inside)) if inside.is_main() && command.is_an_errand(&context) => inside.send_on_errand(words()),
         (Reach::Outside, inside) if inside.is_some() || context.asked_by.is_some() => {
             Err(Error::refusal("a worker cannot do this from inside its guard")
                 .hint("run the command outside, in a shell of your own"))

@@ -32,6 +32,10 @@ pub struct ForWorker<C: clap::Args> {
 }
 
 impl<C: clap::Args> ForWorker<C> {
+    pub fn is_named(&self) -> bool {
+        self.worker.is_some()
+    }
+
     pub fn run(self, context: &Context, run: impl FnOnce(C, &Context) -> Result<u8>) -> Result<u8> {
         match &self.worker {
             Some(name) => run(self.command, &context.naming(name)?),

@@ -33,26 +33,34 @@ impl User for Terminal {
     }
 
     fn approves(&self, hook: &Hook) -> bool {
-        if !io::stdin().is_terminal() || !io::stderr().is_terminal() {
+        if !can_ask() {
             return false;
         }
         output::note(format!("the repository wants to run this as its {} hook:\n{}", hook.moment.name(), shown(hook)));
-        anstream::eprint!("Run it, now and from now on? [y/N] ");
-        // A read would be resumed after a Ctrl-C.
-        let moment = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
-        while !matches!(poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&moment)), Ok(1..)) {
-            if interrupt::received().is_some() {
-                return false;
-            }
-        }
-        let mut answer = String::new();
-        io::stdin().read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+        confirms("Run it, now and from now on?")
     }
 
     /// Standard output stays for data.
     fn sink(&self) -> Result<Stdio> {
         Ok(io::stderr().into())
     }
+}
+
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+pub fn confirms(question: &str) -> bool {
+    anstream::eprint!("{question} [y/N] ");
+    // A read would be resumed after a Ctrl-C.
+    let moment = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
+    while !matches!(poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(&moment)), Ok(1..)) {
+        if interrupt::received().is_some() {
+            return false;
+        }
+    }
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
 /// A hook's text, with nothing in it that could hide a part.

@@ -12,12 +12,14 @@ use crate::fleet::bases::Bases;
 use crate::fleet::diff::Differ;
 use crate::fleet::hooks::{Hooks, RunHooks, Venue};
 use crate::fleet::locks::Locks;
+use crate::history::{Area, Key};
 use crate::inherit::outdated;
 use crate::interrupt;
 use crate::policy::settings::{Hook, Moment};
 use crate::repo::{ObjectId, RefName, Worktree};
 use crate::view::private;
 use crate::words::{quoted, suggest};
+use crate::workspace::{Control, Timeline};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
@@ -205,7 +207,7 @@ impl<'a> Merger<'a> {
         if result != MergeResult::UpToDate {
             let (reference, reason) = (RefName::branch(base), format!("treeguard merge: {}", worker.name));
             match self.target(worker, base)? {
-                Some(target) => target.advance(&reference, old, &new, &reason)?,
+                Some(target) => self.advance(&target, &reference, old, &new, &reason)?,
                 None => drop(
                     self.fleet
                         .git()
@@ -233,6 +235,23 @@ impl<'a> Merger<'a> {
         let commits = if result == MergeResult::UpToDate { 0 } else { standing.ahead };
         let (worker, into) = (worker.name.clone(), standing.base.clone());
         Ok(Some(Merged { worker, into, result, commits, head: new, post_merge_failed: false }))
+    }
+
+    /// Where the main checkout has a history, the merge is a step of it. An undo there must not pass over it.
+    fn advance(
+        &self, target: &Checkout, reference: &RefName, old: &ObjectId, new: &ObjectId, reason: &str,
+    ) -> Result<()> {
+        let Some(main) = self.fleet.guarded_main().filter(|main| main.worktree.path == target.path) else {
+            return target.advance(reference, old, new, reason);
+        };
+        let files = git::differences(target.git(), old, new, &["--ignore-submodules=all"])?;
+        let keys =
+            files.iter().map(|path| Key::new(Area::Worktree, path)).chain([Key::own_index(), Key::of_ref(reference)]);
+        let timeline = Timeline::open(self.fleet.repo(), &main.worktree)?;
+        timeline.record(reason, keys, || target.advance(reference, old, new, reason))?;
+        // The merge stands, and the guard's watcher hears of it in a moment.
+        let _ = Control::of(&main.worktree).catch_up();
+        Ok(())
     }
 
     /// The commit at which the base is to stand.

@@ -11,6 +11,7 @@ use crate::repo::{Git, Place, RefName, Repo, refs};
 use crate::sys::{files, namespace};
 use crate::view::ownership;
 use crate::words::{nearest, quoted};
+use crate::workspace;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -97,6 +98,11 @@ impl<'a> Fleet<'a> {
         Ok(workers)
     }
 
+    /// The main checkout, if it has ever had a guard of its own.
+    pub fn guarded_main(&self) -> Option<Worker> {
+        self.repo.main_worktree().filter(|main| workspace::last_start(main).is_some()).map(Worker::of)
+    }
+
     /// The workers whose worktree has gone, and whose records are still there. The latest removal comes last.
     pub fn removed_workers(&self) -> Result<Vec<(Worker, Removal)>> {
         upgrade::of_repository(&self.repo)?;
@@ -130,6 +136,10 @@ impl<'a> Fleet<'a> {
     /// Finds a worker by its ID, its folder's name or its branch, or else by its path from `dir`.
     pub fn find(&self, name: &str, dir: &Path) -> Result<Worker> {
         let worker = self.find_even_if_removed(name, dir)?;
+        if worker.worktree.is_main() {
+            return Err(Error::new(format!("`{name}` is the main checkout, and no worker"))
+                .hint("`treeguard status` lists them"));
+        }
         if worker.worktree.is_removed() { worker.must_be_present().map(|()| worker) } else { Ok(worker) }
     }
 
@@ -160,6 +170,9 @@ impl<'a> Fleet<'a> {
         if let Some(removed) = self.removed_workers()?.into_iter().map(|(worker, _)| worker).rfind(fits) {
             return Ok(removed);
         }
+        if let Some(main) = self.guarded_main().filter(|main| main.name == name) {
+            return Ok(main);
+        }
         let hint = match nearest(name, workers.iter().map(|worker| worker.name.as_str())) {
             Some(meant) => format!("did you mean `{meant}`? `treeguard status` lists them all"),
             None if workers.is_empty() => "there are no workers yet; `treeguard new NAME` makes one".into(),
@@ -179,8 +192,10 @@ impl<'a> Fleet<'a> {
                 false => error,
             }),
             (None, Some(worktree)) => worktree.must_be_own().map(|()| Worker::of(worktree)),
-            (None, None) => Err(Error::new("no worker is named, and this is not a worker's worktree")
-                .hint("name one; `treeguard status` lists them")),
+            (None, None) => self.guarded_main().ok_or_else(|| {
+                Error::new("no worker is named, and this is not a worker's worktree")
+                    .hint("name one; `treeguard status` lists them")
+            }),
         }
     }
 

@@ -9,8 +9,11 @@ use crate::fleet::anchors::Anchors;
 use crate::fleet::bases::Bases;
 use crate::history::Store;
 use crate::history::query::latest_step;
+use crate::history::record::is_agents_name;
 use crate::inherit::{Record, lockfiles};
+use crate::repo::Worktree;
 use crate::repo::port;
+use crate::sys::process;
 use crate::view::private;
 use crate::workspace::servers::{self, Server};
 use crate::workspace::{Control, Info, at, attention, stranded};
@@ -113,6 +116,23 @@ impl<'a> Surveyor<'a> {
         Ok(all)
     }
 
+    /// The main checkout's own guard, if it has ever had one.
+    pub fn of_main(&self) -> Option<Status> {
+        let main = self.fleet.guarded_main()?;
+        let mut status = self.of_guard(&main, Control::of(&main.worktree).info());
+        (status.worker, status.worktree, status.branch) =
+            (main.name.clone(), main.worktree.path.clone(), main.branch());
+        let mut look = || {
+            status.uncommitted = main.checkout()?.uncommitted()?;
+            self.describe_activity(&main, &mut status)?;
+            self.count_escapes(std::slice::from_ref(&main), std::slice::from_mut(&mut status))
+        };
+        if let Err(error) = look() {
+            status.problems.push(error.to_string());
+        }
+        Some(status)
+    }
+
     fn of_guard(&self, worker: &Worker, guard: Result<Option<Info>>) -> Status {
         let mut status = Status::default();
         let look = |guard: Option<Info>| {
@@ -160,6 +180,9 @@ impl<'a> Surveyor<'a> {
     }
 
     fn describe_activity(&self, Worker { worktree, .. }: &Worker, status: &mut Status) -> Result<()> {
+        if let Some((pid, program)) = unguarded_agent(worktree) {
+            status.problems.push(format!("{program} (pid {pid}) runs there without the guard"));
+        }
         if status.running {
             (status.waiting, status.servers) = (attention::is_wanted(worktree), servers::of(worktree));
         }
@@ -215,6 +238,15 @@ impl<'a> Surveyor<'a> {
         all.iter_mut().zip(distinct).for_each(|(status, distinct)| status.distinct_escapes = distinct.count());
         read.context("cannot read the log")
     }
+}
+
+/// Claude Code serves its own worktrees from outside, and its hooks guard those.
+fn unguarded_agent(worktree: &Worktree) -> Option<(u32, String)> {
+    if worktree.is_main() || worktree.path.parent()?.ends_with(".claude/worktrees") {
+        return None;
+    }
+    crate::workspace::last_start(worktree).map(drop).or(worktree.id().map(drop))?;
+    process::standing_in(&worktree.path).find(|(pid, name)| is_agents_name(name) && !stranded::is_in_a_guard(*pid))
 }
 
 fn find_overlaps(all: &mut [Status]) {

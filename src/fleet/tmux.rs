@@ -5,8 +5,10 @@ use crate::error::{Context, Error, Result};
 use crate::interrupt;
 use crate::repo::{Repo, Worktree};
 use crate::sys::files;
+use crate::words::suggest;
 use serde::{Deserialize, Serialize};
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
 use std::process::{Command, Stdio};
 
 /// How many lines above the screen `screen` takes.
@@ -29,12 +31,21 @@ pub fn must_be_installed() -> Result<()> {
 pub(super) fn start(repo: &Repo, worktree: &Worktree, worker: &str, program: &[OsString]) -> Result<Session> {
     let (hash, window) = (files::stable_hash(files::bytes(&worktree.admin)) as u16, describe::slug(worker));
     let stem = format!("{}-{window}-{hash:04x}", describe::slug(&repo.name().to_string_lossy()));
+    let run = program
+        .first()
+        .iter()
+        .fold(suggest("exec"), |command, path| command.word(path))
+        .word("-C")
+        .path(&worktree.path);
+    let shell = format!("{run} run -- \"$SHELL\" -l");
     let mut retries = 0..20;
     loop {
         let name = free_name(stem.trim_start_matches('-'));
         let (mut tmux, target) = (Command::new("tmux"), format!("={name}:"));
-        tmux.args(["-u", "new-session", "-d", "-P", "-F", "#{socket_path}", "-s", &name, "-n", &window, "--"])
-            .args(program);
+        tmux.args(["-u", "new-session", "-d", "-P", "-F", "#{socket_path}", "-s", &name, "-n", &window]);
+        tmux.arg("-c").arg(as_text(&worktree.path)).arg("--").args(program);
+        // What a further window or pane runs.
+        tmux.args([";", "set-option", "-t", &target, "default-command", &shell]);
         // The session stands for the command, so the user's own settings must make it neither outlive that nor end it.
         tmux.args([";", "set-option", "-w", "-t", &target, "remain-on-exit", "off"]);
         tmux.args([";", "set-option", "-t", &target, "destroy-unattached", "off"]);
@@ -45,6 +56,12 @@ pub(super) fn start(repo: &Repo, worktree: &Worktree, worker: &str, program: &[O
             Err(error) => return Err(error),
         }
     }
+}
+
+/// tmux expands `#` in a folder's path, and takes a word that ends with `;` for the end of a command.
+fn as_text(folder: &Path) -> OsString {
+    let pieces = Vec::from_iter(files::bytes(folder).split(|&byte| byte == b'#'));
+    files::path(&pieces.join(&b"##"[..])).join("").into()
 }
 
 /// An earlier session of the worker stays up if the user has opened a further window in it.

@@ -40,7 +40,8 @@ impl Worker {
     /// False if it was removed, or if its folder was deleted or moved behind git's back.
     pub fn is_present(&self) -> bool {
         let link = self.worktree.path.join(".git");
-        !self.worktree.is_removed() && (link.is_file() || (link.is_symlink() && link.is_dir()))
+        !self.worktree.is_removed()
+            && (link.is_file() || (link.is_dir() && (link.is_symlink() || self.worktree.is_main())))
     }
 
     pub(super) fn checkout(&self) -> Result<Checkout> {
@@ -113,7 +114,7 @@ impl Worker {
     }
 
     /// Whether treeguard has made it or guarded it. Any other worktree is the person's own.
-    pub(super) fn is_known(&self) -> Result<bool> {
+    pub fn is_known(&self) -> Result<bool> {
         Ok(workspace::last_start(&self.worktree).is_some()
             || ownership::was_made_by_a_worker(&self.worktree)
             || self.record()?.base.is_some())

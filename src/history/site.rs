@@ -33,6 +33,8 @@ pub struct History {
     pub budget: Budget,
     pub generated: GeneratedFolders,
     files: RootedPath,
+    /// Its own git folder, and the folder that has those of the linked worktrees.
+    own_git_dir: RootedPath,
     git_dirs: RootedPath,
     values: Box<dyn Values>,
     /// The hashes of recent indexes' entries. What one step leaves, the next one finds.
@@ -47,11 +49,19 @@ impl History {
             true => Ok(store.path("nowhere")),
             false => optional(RootedPath::root(path)).map(|root| root.unwrap_or_else(|| store.path("nowhere"))),
         };
+        let (own_git_dir, git_dirs) = if worktree.is_main() {
+            let common = root(&worktree.admin)?;
+            (common.clone(), common.join("worktrees"))
+        } else {
+            let all = root(worktree.admin.parent().unwrap_or(&worktree.admin))?;
+            (all.join(worktree.admin_name()), all)
+        };
         Ok(Self {
             budget: Budget::of(settings),
             generated: GeneratedFolders::new(&worktree.path, &worktree.admin, &repo.common),
             files: root(&worktree.path)?,
-            git_dirs: root(worktree.admin.parent().unwrap_or(&worktree.admin))?,
+            own_git_dir,
+            git_dirs,
             indexes: Cache::new(4),
             repo: repo.clone(),
             worktree: worktree.clone(),
@@ -69,7 +79,7 @@ impl History {
     pub fn path(&self, key: &Key) -> RootedPath {
         match files::within(key.path(), OWN_GIT_DIR.as_ref()) {
             _ if key.area() == Area::Worktree => self.files.join(key.path()),
-            Some(rel) => self.git_dirs.join(self.worktree.admin_name()).join(rel),
+            Some(rel) => self.own_git_dir.join(rel),
             None => self.git_dirs.join(key.path()),
         }
     }
@@ -77,10 +87,10 @@ impl History {
     /// The key of a real file, by its full path.
     pub fn key_of(&self, real: &Path) -> Option<Key> {
         let own = files::within(real, &self.worktree.admin).map(Key::in_own_git_dir);
-        let areas = [(Area::GitDir, &self.git_dirs), (Area::Worktree, &self.files)];
-        own.or_else(|| {
-            areas.into_iter().find_map(|(area, top)| Some(Key::new(area, files::within(real, &top.path())?)))
-        })
+        let others = files::within(real, &self.git_dirs.path()).map(|rel| Key::new(Area::GitDir, rel));
+        // Main's own git folder holds the others, and a linked worktree's lies among them.
+        let in_git = if self.worktree.admin == self.repo.common { others.or(own) } else { own.or(others) };
+        in_git.or_else(|| Some(Key::new(Area::Worktree, files::within(real, &self.files.path())?)))
     }
 
     pub fn look(&self, key: &Key) -> State {

@@ -15,6 +15,8 @@ pub enum DotGitPath {
     Pinned,
     /// The shared folder's own path.
     Shared,
+    /// The same in a guard of the main checkout, whose own files lie there.
+    Main,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,6 +58,8 @@ pub enum GitPart {
     TableList,
     /// A table of that stack, or a file that git writes on the way to a new one.
     Table,
+    /// `packed-refs` or `tables.list` in a guard of the main checkout, where the real file is replaced.
+    MainsRefs,
     /// The git folder of a worktree that the worker makes, and what it holds.
     MadeFolder,
     Made,
@@ -90,14 +94,15 @@ pub fn classify<'a>(by: DotGitPath, rel: &'a Path, disk: &impl Disk) -> (GitPart
     let name = without_lock(files::bytes(rel));
     let locked = name.len() < files::bytes(rel).len();
     let parts: Vec<&[u8]> = name.splitn(4, |&byte| byte == b'/').collect();
-    let per_checkout = if by == DotGitPath::Pinned { own_part(by, name) } else { Foreign };
+    let per_checkout = if by == DotGitPath::Shared { Foreign } else { own_part(by, name) };
+    let is_main = by == DotGitPath::Main;
     let part = match parts[..] {
         [b""] | [b"refs" | b"logs" | b"info" | b"objects"] | [b"logs", b"refs"] if !locked => Frame,
         [b"refs", b"heads"] | [b"logs", b"refs", b"heads"] if !locked => Frame,
         [b"treeguard", ..] | [b"refs", b"treeguard", ..] | [b"logs", b"refs", b"treeguard", ..] => Hidden,
         [b"worktrees", _, b"treeguard" | b"treeguard.next", ..] => Hidden,
         [b"worktrees"] => Frame,
-        [b"worktrees", admin, ..] if admin == disk.own_admin_name() => {
+        [b"worktrees", admin, ..] if admin == disk.own_admin_name() && !is_main => {
             if by == DotGitPath::Pinned {
                 return (Hidden, rel);
             }
@@ -127,6 +132,7 @@ pub fn classify<'a>(by: DotGitPath, rel: &'a Path, disk: &impl Disk) -> (GitPart
         [b"logs", b"refs", ..] => ref_part(&name[b"logs/".len()..]).unwrap_or(per_checkout),
         [b"config" | b"packed-refs"] if locked => Scratch,
         [b"config"] => Config,
+        [b"packed-refs"] | [b"reftable", b"tables.list"] if is_main && !locked => MainsRefs,
         [b"packed-refs"] => PackedRefs,
         [b"packed-refs.new" | b"gc.pid" | b"gc.log"] => Scratch,
         [b"info", b"exclude"] => Exclude,

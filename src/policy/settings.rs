@@ -31,8 +31,9 @@ pub enum DotGit {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum InMain {
-    Allow,
     #[default]
+    Guard,
+    Allow,
     Warn,
     Refuse,
     New,
@@ -133,6 +134,12 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Nothing is private in the main checkout, and what workers share is the real folder there.
+    pub fn for_main(self) -> Self {
+        let native = [self.native, self.share].concat();
+        Self { dot_git: DotGit::File, private: Vec::new(), share: Vec::new(), native, ..self }
+    }
+
     /// The folders of the worktree that stay on the real disk. The empty path stands for all of it.
     pub fn native_folders(&self) -> Vec<PathBuf> {
         if self.native_worktree { vec![PathBuf::new()] } else { self.native.clone() }

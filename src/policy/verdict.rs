@@ -70,6 +70,9 @@ rules! {
     GIT_PRIVATE "git-private" None, "each worker has its own stash, tags, remote refs, config and hooks";
     PACKED_REFS "packed-refs" None, "all checkouts share packed-refs, and a worker may only drop its own refs from it";
     GIT_DEPTH "git-depth" None, "a shallow or partial fetch would change the history that all checkouts share";
+    PUSH "push" None, "it drops no commit from a branch that is not the worker's own";
+    PUSH_OTHER_BRANCH "push-other-branch" Some("own"), "it would rewind or delete a branch that is not the worker's own";
+    PUSH_UNCHECKED "push-unchecked" Some("own"), "it is forced and skips git's hooks, so it could rewind a branch that is not the worker's own";
     REFTABLE "reftable" None, "all checkouts share the list of reftables, and a worker may only add to it, through git";
 }
 

@@ -23,12 +23,13 @@ pub struct Repo {
     pub shared: bool,
 }
 
-/// A linked worktree.
+/// A linked worktree, or the main checkout as its own guard has it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Worktree {
     #[serde(with = "any_path")]
     pub path: PathBuf,
     /// Its own folder under `worktrees/` in the shared git folder. For one that was removed, the folder of its records.
+    /// For the main checkout, the shared git folder itself.
     #[serde(with = "any_path")]
     pub admin: PathBuf,
 }
@@ -76,12 +77,24 @@ impl Place {
         Ok(Self { repo: Repo::open(common, &worktree.path)?, worktree: Some(worktree) })
     }
 
+    /// The linked worktree, or else the main checkout.
+    pub fn checkout(&self) -> Result<Worktree> {
+        match self.repo.main_worktree().filter(|_| self.worktree.is_none()) {
+            Some(main) => Ok(main),
+            None => self.linked_worktree().cloned(),
+        }
+    }
+
     /// The linked worktree, or an error that says how to get one.
     pub fn linked_worktree(&self) -> Result<&Worktree> {
         self.worktree.as_ref().ok_or_else(|| {
             let here = if self.repo.bare { "a bare repository" } else { "the main checkout" };
+            let ways = "run this in one, or name it with -w NAME or -C DIR; `treeguard new NAME` makes one";
             Error::new(format!("this is {here}, and a worker needs a linked worktree of its own")).hint(
-                "run this in one, or name it with -w NAME or -C DIR; `treeguard new NAME` or `git worktree add ../NAME` makes one",
+                match self.repo.bare {
+                    true => ways.into(),
+                    false => format!("{ways}, and `treeguard run --here` guards the main checkout itself"),
+                },
             )
         })
     }
@@ -147,6 +160,11 @@ impl Repo {
         }
     }
 
+    /// For a guard of the main checkout.
+    pub fn main_worktree(&self) -> Option<Worktree> {
+        Some(Worktree { path: self.main.clone()?, admin: self.common.clone() })
+    }
+
     /// The main checkout, or the git folder where there is none.
     pub fn home(&self) -> &Path {
         self.main.as_deref().unwrap_or(&self.common)
@@ -171,6 +189,11 @@ impl Worktree {
         fs::write(worktree.admin.join("commondir"), line("", &repo.common))?;
         fs::write(worktree.admin.join("HEAD"), "ref: refs/heads/a-new-worker\n")?;
         Ok(worktree)
+    }
+
+    /// It looks at the disk, so a caller that asks often keeps the answer.
+    pub fn is_main(&self) -> bool {
+        self.admin.join("objects").is_dir() && !self.admin.join("commondir").exists()
     }
 
     pub fn admin_name(&self) -> &OsStr {

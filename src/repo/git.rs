@@ -49,6 +49,20 @@ impl Complaint {
     }
 }
 
+/// Among git's arguments, which is its command.
+pub fn place_of_command<'a>(words: impl Iterator<Item = &'a [u8]>) -> Option<usize> {
+    const WITH_VALUES: [&[u8]; 6] = [b"-C", b"-c", b"--git-dir", b"--work-tree", b"--namespace", b"--config-env"];
+    let mut words = words.enumerate();
+    while let Some((place, word)) = words.next() {
+        if WITH_VALUES.contains(&word) {
+            words.next();
+        } else if !word.starts_with(b"-") {
+            return Some(place);
+        }
+    }
+    None
+}
+
 fn parse_id(text: &str) -> Result<ObjectId> {
     ObjectId::parse(text).ok_or_else(|| Error::new(format!("git printed {text:?} in the place of an object's ID")))
 }
@@ -116,16 +130,9 @@ impl Git {
     }
 
     pub fn into_command(mut self) -> Command {
-        let mut words = self.0.get_args().map(files::bytes);
-        let mut runs_hooks = false;
-        while let Some(word) = words.next() {
-            if word == b"-C" || word == b"-c" {
-                words.next();
-            } else if !word.starts_with(b"-") {
-                runs_hooks = RUN_HOOKS.iter().any(|command| command.as_bytes() == word);
-                break;
-            }
-        }
+        let words = || self.0.get_args().map(files::bytes);
+        let command = place_of_command(words()).and_then(|place| words().nth(place));
+        let runs_hooks = RUN_HOOKS.iter().any(|known| Some(known.as_bytes()) == command);
         if !runs_hooks {
             self.0.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_LITERAL_PATHSPECS", "1");
         }

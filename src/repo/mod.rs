@@ -13,6 +13,7 @@ mod names;
 pub mod packed;
 mod patterns;
 pub mod port;
+pub mod push;
 pub mod records;
 pub mod refs;
 pub mod reftable;

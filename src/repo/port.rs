@@ -21,10 +21,15 @@ pub fn assign(worktree: &Worktree) -> u16 {
     if let Some(port) = assigned(worktree) {
         return port;
     }
-    let all = worktree.admin.parent().unwrap_or(&worktree.admin);
+    let all = &match worktree.is_main() {
+        true => worktree.admin.join("worktrees"),
+        false => worktree.admin.with_file_name(""),
+    };
+    let common = all.parent().map(Path::to_owned);
     let _alone = File::open(all).and_then(|folder| folder.lock().map(|()| folder));
     assigned(worktree).unwrap_or_else(|| {
-        let taken: Vec<_> = files::children(all).iter().flatten().filter_map(|admin| noted_in(admin)).collect();
+        let taken: Vec<_> =
+            files::children(all).iter().flatten().chain(&common).filter_map(|admin| noted_in(admin)).collect();
         // The search starts from the path, so that workers of different repositories seldom meet either.
         let port = first_free(files::stable_hash(files::bytes(&worktree.path)) % BLOCKS, &taken);
         let _ = files::replace(&worktree.admin.join(FILE), port.to_string().as_bytes(), 0o600);

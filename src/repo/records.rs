@@ -15,6 +15,8 @@ use std::path::{Path, PathBuf};
 
 /// In the shared git folder.
 pub const WORKERS: &str = "treeguard/workers";
+/// There too: the records of the main checkout's own guard.
+const MAINS: &str = "treeguard/main";
 /// In a worktree's own git folder: the symlink, and the same while the records are being put in place.
 const LINK: &str = "treeguard";
 const NEXT_LINK: &str = "treeguard.next";
@@ -22,6 +24,8 @@ const NEXT_LINK: &str = "treeguard.next";
 const PLACE: &str = "worktree";
 /// In the records, where the worker's name is not its folder's.
 pub const NAME: &str = "name";
+/// What the log and the commands call the main checkout.
+pub const MAINS_NAME: &str = "main";
 /// In the records. A guard holds its lock.
 pub const GUARD_LOCK: &str = "guard.lock";
 
@@ -65,12 +69,19 @@ impl Repo {
 impl Worktree {
     /// The folder of its records.
     pub fn state_dir(&self) -> PathBuf {
-        if self.is_removed() { self.admin.clone() } else { self.admin.join(LINK) }
+        if self.is_removed() {
+            self.admin.clone()
+        } else if self.is_main() {
+            self.admin.join(MAINS)
+        } else {
+            self.admin.join(LINK)
+        }
     }
 
     /// The name that `new` gave it, or else its folder's.
     pub fn given_name(&self) -> String {
-        fs::read_to_string(self.state_dir().join(NAME)).unwrap_or_else(|_| self.folder_name())
+        fs::read_to_string(self.state_dir().join(NAME))
+            .unwrap_or_else(|_| if self.is_main() { MAINS_NAME.into() } else { self.folder_name() })
     }
 
     /// Whether it is one of `Repo::removed_worktrees`.
@@ -107,6 +118,10 @@ impl Worktree {
         let link = self.state_dir();
         if self.is_removed() || (link.is_symlink() && link.is_dir()) {
             return Ok(());
+        }
+        if self.is_main() {
+            Repo::open(self.admin.clone(), &self.path)?.make_state_dir()?;
+            return files::make_private_dir(&link).map_err(|cause| cannot_make(&link, cause));
         }
         let listed_in = self.admin.parent().filter(|folder| folder.ends_with("worktrees")).and_then(Path::parent);
         let Some(common) = listed_in else {

@@ -15,7 +15,7 @@ const CACHE: &str = "editable-installs.json";
 const DIRECT_URL: &str = "direct_url.json";
 const LARGEST_FILE: u64 = 4 << 20;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Found {
     /// The folders to make private.
     pub folders: Vec<OsString>,

@@ -36,6 +36,9 @@ impl Parts {
         // This is also the check that git runs, and accepts the repository.
         let outside = Outside::of(&repo, &worktree)?;
         let premises = premises(&repo, &worktree, &settings, &outside);
+        if worktree.is_main() {
+            settings = settings.for_main();
+        }
         let shape = Shape::of(&repo, &worktree, &settings, &outside);
         settings.dot_git = shape.dot_git;
 

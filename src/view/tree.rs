@@ -2,7 +2,7 @@
 
 use super::door::{Door, Historian, Recorder};
 use super::edit::{CopyUp, Editor, HardLinks, Renamer, Whiteouts};
-use super::git::{Readers, Shape};
+use super::git::{Pushes, Readers, Shape};
 use super::history::NewValues;
 use super::layer::{Layer, PrivateArea, WriterLock};
 use super::overlay::{AreaMap, Overlay};
@@ -13,6 +13,7 @@ use crate::error::{Context, Result};
 use crate::history::History;
 use crate::history::record::{self, Tracker};
 use crate::policy::{Hidden, Settings};
+use crate::repo::push::Push;
 use crate::repo::{Repo, Worktree};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -54,7 +55,7 @@ impl Tree {
             historian,
             upkeep.clone(),
         );
-        let door = Arc::new(Door::new(judge.clone(), recorder, overlay.clone(), upkeep));
+        let door = Arc::new(Door::new(judge.clone(), recorder, overlay.clone(), upkeep, git.pushes.clone()));
         let copy_up = Arc::new(CopyUp::new(overlay.clone()));
         let main = areas.main().cloned().zip(inherited.clone());
         let whiteouts = Arc::new(Whiteouts::new(layer.clone(), copy_up.clone(), git.packed.clone(), main));
@@ -113,6 +114,15 @@ impl Tree {
     /// Whether a `share` folder shows in the worktree too.
     pub fn shows_shared(&self, rel: &Path) -> bool {
         self.parts.inherited.as_ref().is_some_and(|inherited| inherited.shows_shared(rel))
+    }
+
+    pub fn pushes(&self) -> &Pushes {
+        &self.parts.git.pushes
+    }
+
+    /// Decides and logs a push. Returns the refs that it may not change.
+    pub fn admit_push(&self, pid: u32, push: &Push) -> Vec<String> {
+        self.door.admit_push(pid, push)
     }
 
     pub(super) fn overlay(&self) -> Arc<Overlay> {

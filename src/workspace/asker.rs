@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::policy::{Hidden, Options, Settings};
 use crate::repo::{Place, Repo, Worktree};
-use crate::sys::files;
+use crate::sys::{files, process};
 use std::ffi::OsString;
 use std::process::Command;
 
@@ -41,9 +41,19 @@ pub fn step() -> Option<u64> {
     std::env::var_os(ASKED_BY).and(std::env::var(STEP).ok())?.parse().ok()
 }
 
+/// Whether a worker's guard runs this command. An agent in a guard of the main checkout is no worker, and acts for the person.
+pub fn is_a_worker() -> bool {
+    std::env::var_os(ASKED_BY).is_some() && !Place::of(".".as_ref()).is_ok_and(|place| place.worktree.is_none())
+}
+
+/// A variable of the process that asks, or of this one if nobody does.
+pub fn variable(name: &str) -> Option<OsString> {
+    process::variable(&if std::env::var_os(ASKED_BY).is_some() { format!("{PREFIX}{name}") } else { name.to_owned() })
+}
+
 /// Refuses if a worker asks, and this is another's worktree. A guard starts the command in the asker's own.
 pub fn must_be_asked_by(worktree: &Worktree) -> Result<()> {
-    if std::env::var_os(ASKED_BY).is_none() || Place::of(".".as_ref())?.worktree.as_ref() == Some(worktree) {
+    if !is_a_worker() || Place::of(".".as_ref())?.worktree.as_ref() == Some(worktree) {
         return Ok(());
     }
     Err(Error::refusal("a worker can undo only its own steps").hint("run the command outside, in a shell of your own"))

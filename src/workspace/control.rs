@@ -71,6 +71,11 @@ impl Control {
         self.for_info(&Request::Reload, &[]).map(drop)
     }
 
+    /// Makes every change from outside visible inside.
+    pub fn catch_up(&self) -> Result<()> {
+        self.for_info(&Request::CatchUp, &[]).map(drop)
+    }
+
     /// Has the guard drop a path from its private layer. Returns false if none runs.
     pub fn discard(&self, area: PrivateArea, path: &Path) -> Result<bool> {
         Ok(self.for_info(&Request::Discard { area, path: path.into() }, &[])?.is_some())

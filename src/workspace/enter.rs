@@ -26,7 +26,13 @@ impl Entry {
     /// Moves this process, which must have one thread, inside and to `dir`, and names the worker in `command`'s environment.
     pub fn enter(&mut self, dir: &Path, command: &mut Command) -> Result<()> {
         point_git_at_the_view(&self.info.worktree, dir, command);
-        command.env("TREEGUARD_PORT", port::assign(&self.info.worktree).to_string());
+        // Scripts tell a worker from the main checkout by these.
+        if !self.info.worktree.is_main() {
+            command.env("TREEGUARD_PORT", port::assign(&self.info.worktree).to_string());
+            command.env("TREEGUARD_WORKER", &self.info.worker).env("TREEGUARD_ROOT", &self.info.worktree.path);
+        } else {
+            turn_housekeeping_off(command);
+        }
         let mut namespaces = std::mem::take(&mut self.namespaces).into_iter();
         let mount = namespaces.next().ok_or_else(|| Error::new("the guard sent no namespace"))?;
         process::await_lone_thread();
@@ -34,13 +40,27 @@ impl Entry {
             error.hint("it was started in another sandbox or container: start this command there, or end it with `treeguard unmount`")
         })?;
         env::set_current_dir(dir).context(format_args!("cannot enter {}", dir.display()))?;
-        command.env("TREEGUARD_WORKER", &self.info.worker).env("TREEGUARD_ROOT", &self.info.worktree.path);
         match &self.info.true_main {
             Some(main) => command.env("TREEGUARD_MAIN", main),
             None => command.env_remove("TREEGUARD_MAIN"),
         };
         Ok(())
     }
+}
+
+/// Git's housekeeping would try to remove objects. Main's config is the real one, so the environment must say it.
+fn turn_housekeeping_off(command: &mut Command) {
+    const SETTINGS: [(&str, &str); 4] = [
+        ("gc.auto", "0"),
+        ("maintenance.auto", "false"),
+        ("fetch.writeCommitGraph", "false"),
+        ("core.fsmonitor", "false"),
+    ];
+    let first: usize = env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
+    for (number, (key, value)) in (first..).zip(SETTINGS) {
+        command.env(format!("GIT_CONFIG_KEY_{number}"), key).env(format!("GIT_CONFIG_VALUE_{number}"), value);
+    }
+    command.env("GIT_CONFIG_COUNT", first.saturating_add(SETTINGS.len()).to_string());
 }
 
 /// Drops the variables that only name this worktree, since they would lead git past the pinned root.

@@ -14,6 +14,9 @@ const BYSTANDERS: [&str; 10] = ["bash", "dash", "fish", "nu", "sh", "zsh", "git"
 
 /// The caller holds the starts, and has made sure that no guard runs on a layer of the old format.
 pub fn update(repo: &Repo, worktree: &Worktree, options: &Options, reporter: &dyn Reporter) -> Result<()> {
+    if worktree.is_main() {
+        return Ok(());
+    }
     let running = LazyCell::new(|| Control::of(worktree).info());
     // A guard that does not answer may be serving an agent.
     let may_be = |test: fn(&Info) -> bool| running.as_ref().map_or(true, |info| info.as_ref().is_some_and(test));

@@ -1,7 +1,7 @@
 //! Commands started inside a workspace, where treeguard's own records are hidden.
 
 use super::protocol::{Reply, Request};
-use super::{Control, mount_helper};
+use super::{Control, errand, mount_helper};
 use crate::error::{Context, Error, Result};
 use crate::policy::Options;
 use crate::repo::Place;
@@ -44,6 +44,17 @@ impl Inside {
         &self.stage
     }
 
+    /// Whether the guard is the main checkout's own.
+    pub fn is_main(&self) -> bool {
+        self.stage.join(mount_helper::MARK_OF_MAIN).exists()
+    }
+
+    /// Runs `treeguard ARGS` as the person would, outside a guard of the main checkout. Returns its exit status.
+    pub fn send_on_errand(&self, args: Vec<OsString>) -> Result<u8> {
+        let way = self.control().call(&Request::WayOut, &[])?.and_then(|(_, mut fds)| fds.pop());
+        errand::send(&way.ok_or_else(out_of_reach)?.into(), args, || drop(self.control().catch_up()))
+    }
+
     pub fn control(&self) -> Control {
         Control::in_dir(&self.stage)
     }
@@ -55,8 +66,7 @@ impl Inside {
         let info = LazyCell::new(|| self.control().info());
         if let Ok(Some(Place { repo, worktree: Some(worktree) })) = Place::find(dir) {
             let is_mounted = self.points.iter().any(|point| repo.common == *point || repo.common == point.join(".git"));
-            let is_guarded =
-                || matches!(&*info, Ok(Some(info)) if info.worktree.admin.starts_with(repo.common.join("worktrees")));
+            let is_guarded = || matches!(&*info, Ok(Some(info)) if info.worktree.admin.starts_with(&repo.common));
             if !is_mounted && !is_guarded() {
                 let problem =
                     format!("{} is a worktree of another repository, within this guard", worktree.path.display());
@@ -88,10 +98,14 @@ impl Inside {
         }
         match reply? {
             Some((Reply::Exited(status), _)) => Ok(status),
-            _ => Err(Error::new("this command is inside a guard, and cannot reach its control socket")
-                .hint("run it outside the guard and any sandbox")),
+            _ => Err(out_of_reach()),
         }
     }
+}
+
+fn out_of_reach() -> Error {
+    Error::new("this command is inside a guard, and cannot reach its control socket")
+        .hint("run it outside the guard and any sandbox")
 }
 
 // Only terminals and pipes go to the guard. A file might lie on its own mount, and closing that could hang it.

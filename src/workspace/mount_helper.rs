@@ -6,7 +6,7 @@
 use super::crash_cleanup::CrashCleanup;
 use super::limits::refused;
 use super::protocol::SOCKET;
-use super::stranded;
+use super::{push_hooks, stranded};
 use crate::error::{Context, Error, Result};
 use crate::repo::Worktree;
 use crate::sys::files::{self, any_path};
@@ -29,6 +29,8 @@ use std::sync::Arc;
 pub const FILESYSTEM: &str = "fuse.treeguard";
 /// Where, in the stage, the whole filesystem is mounted.
 pub const WHOLE: &str = "fuse";
+/// An empty file in the stage of a guard of the main checkout.
+pub const MARK_OF_MAIN: &str = "guards-main";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Step {
@@ -135,6 +137,10 @@ fn begin(stage: &Path, worktree: &Worktree, cleanup: Arc<CrashCleanup>) -> Resul
     mount::mount(stranded::mark(worktree), stage, "tmpfs", MountFlags::NOSUID, c"mode=0755,size=16m")
         .map_err(|cause| refused("cannot mount", cause.into()))?;
     fs::create_dir(&whole).and_then(|()| File::create(stage.join(SOCKET))).context("cannot fill the guard's folder")?;
+    push_hooks::install(stage).context("cannot fill the guard's folder")?;
+    if worktree.is_main() {
+        File::create(stage.join(MARK_OF_MAIN)).context("cannot fill the guard's folder")?;
+    }
     mount_fuse(&device, stage, &whole, FILESYSTEM)?;
     std::thread::spawn(move || {
         Signals::only(libc::SIGUSR1).wait();

@@ -54,7 +54,7 @@ impl Mounts {
         let tree = server.tree();
         // Real folders are put aside first, since the FUSE mounts cover their paths.
         self.bind(&tree.worktree().state_dir().join(SOCKET), &self.stage.join(SOCKET))?;
-        if let Some(main) = &tree.repo().main {
+        if let Some(main) = &tree.areas().main().map(|main| main.path()) {
             let mut source = main.clone();
             if !tree.hidden().is_empty() {
                 tree.areas().add_true_main(&self.true_main());

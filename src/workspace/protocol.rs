@@ -1,6 +1,7 @@
 //! What commands and a guard say to each other. Each connection carries one request and its reply.
 
 use crate::policy::{self, DotGit, OnEscape, Options, POLICY_FILE};
+use crate::repo::push::Push;
 use crate::repo::{Repo, Worktree};
 use crate::view::PrivateArea;
 use crate::view::history::NewValues;
@@ -54,6 +55,12 @@ pub enum Request {
     /// Seals the steps that have ended, and those with these numbers.
     Settle(Vec<u64>),
     SetValues(NewValues),
+    /// Makes every change from outside visible.
+    CatchUp,
+    /// From git's hooks.
+    Push(Push),
+    /// Only in a guard of the main checkout. The reply comes with a socket on which to send an `Errand`.
+    WayOut,
     /// Comes with a mounted `/dev/fuse`, on which to show the worktree too.
     ServeAt,
     Unmount {
@@ -73,6 +80,9 @@ pub enum Reply {
     /// The guard is ending; start another.
     Ending,
     Exited(u8),
+    /// The refs that a push may not change.
+    Refused(Vec<String>),
+    WayOut,
 }
 
 /// A running workspace.

@@ -16,6 +16,8 @@ use std::path::{Path, PathBuf};
 const MARK: &[u8] = b"\n# treeguard shim: ";
 /// Passes from one shim to the next: how many lie above, the last one's pid, and how many programs it passed over.
 pub const TRAIL: &str = "TREEGUARD_SHIM";
+/// With this variable set, a shim only prints its name.
+pub const PROBE: &str = "TREEGUARD_SHIM_PROBE";
 const DEEPEST: u32 = 50;
 /// The kernel reads no more of a script's first line.
 const LONGEST_FIRST_LINE: usize = 255;

@@ -91,7 +91,8 @@ fn launch(worktree: &Worktree, request: &JoinRequest, starter: BorrowedFd) -> Re
         diagnostics.set_len(0).context(step)?;
     }
     let mut command = process::myself();
-    command.arg(guard::COMMAND).current_dir("/").stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(diagnostics);
+    command.arg(guard::COMMAND).args(worktree.is_main().then_some(guard::FOR_MAIN));
+    command.current_dir("/").stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(diagnostics);
     let mut first = raw::detach(&mut command).spawn().context(step)?;
     drop(command);
     let own_copies = table::files_to_cover().into_iter().map(Into::into).collect();

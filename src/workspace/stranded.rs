@@ -4,7 +4,7 @@ use super::{Control, Info};
 use crate::error::Result;
 use crate::repo::Worktree;
 use crate::sys::files;
-use crate::sys::namespace::Mount;
+use crate::sys::namespace::{self, Mount};
 use crate::sys::process::{self, Process};
 use std::ffi::CStr;
 
@@ -39,6 +39,12 @@ pub fn processes(worktree: &Worktree, guard: Option<&Info>) -> Result<Vec<u32>> 
     }
     // A guard may have started since it was asked for.
     Ok(beside(Control::of(worktree).info()?.as_ref()))
+}
+
+/// True too for a process that has gone.
+pub fn is_in_a_guard(pid: u32) -> bool {
+    let is_ours = |mount: &Mount| files::bytes(&mount.source).starts_with(b"treeguard-");
+    namespace::mounts(&pid.to_string()).map_or(true, |mounts| mounts.iter().any(is_ours))
 }
 
 fn workers_among(mut pids: Vec<u32>) -> Vec<u32> {

@@ -3,7 +3,7 @@
 mod own_worktree;
 
 pub use own_worktree::OwnWorktree;
-pub(super) use own_worktree::answer;
+pub(super) use own_worktree::{answer, was_started_unguarded_in};
 
 use super::setup::{self, Change};
 use super::{Hooks, Profile, SettingsFile, has_any, home_folder, variable};
@@ -85,12 +85,14 @@ impl Profile for Claude {
         Some("SessionEnd")
     }
 
+    fn starts_a_service(&self, args: &[OsString]) -> bool {
+        has_any(args, &["--bg", "--background"]) || has_any(&args[..args.len().min(1)], &["agents", "attach", "daemon"])
+    }
+
     fn warning(&self, _: &Path, args: &[OsString]) -> Option<&'static str> {
-        (has_any(args, &["--bg", "--background"])
-            || has_any(&args[..args.len().min(1)], &["agents", "attach", "daemon"]))
-        .then_some(
+        self.starts_a_service(args).then_some(
             "Claude Code's background service would run outside the guard, so it is turned off here. After \
-                 `treeguard setup claude`, a plain `claude --bg --worktree` in the main checkout is guarded",
+             `treeguard setup claude`, a plain `claude --bg --worktree` in the main checkout is guarded",
         )
     }
 }

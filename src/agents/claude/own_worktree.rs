@@ -1,4 +1,4 @@
-//! The worktrees that Claude Code makes for itself.
+//! The worktrees in which Claude Code works without having been started in their guard: its own, and those that it enters.
 //!
 //! With `--worktree` or an isolated subagent, one process that started in the main checkout serves many worktrees, so
 //! it cannot be put inside a guard. Each of its shell commands is, and a hook holds its file tools to the same rules.
@@ -9,12 +9,13 @@ use crate::agents::hook_input::Input;
 use crate::agents::notice;
 use crate::audit::{self, Event, Op};
 use crate::error::{Context, Error, Result};
+use crate::fleet::Worker;
 use crate::policy::{Decision, Options, Settings};
 use crate::repo::{Place, Repo, Worktree};
 use crate::sys::files;
-use crate::sys::process::variable;
 use crate::view::Inspector;
 use crate::workspace;
+use crate::workspace::asker::variable;
 use serde_json::{Value, json};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -22,7 +23,7 @@ use std::path::{Path, PathBuf};
 /// In Claude Code's own refusal of a file tool, which comes before any hook.
 const OWN_REFUSAL: &str = "is isolated in the worktree";
 
-/// A session's dealings with a worktree that Claude Code made.
+/// A session's dealings with a linked worktree.
 pub struct OwnWorktree {
     pub repo: Repo,
     pub worktree: Worktree,
@@ -46,7 +47,9 @@ impl OwnWorktree {
                 return Ok(Some(Self { repo, worktree, session: session.to_owned() }));
             }
         }
-        Ok(None)
+        // Outside Claude Code's own folder, a damaged repository is none of treeguard's business.
+        let Ok(Some(Place { repo, worktree: Some(worktree) })) = Place::find(dir) else { return Ok(None) };
+        Ok(Some(Self { repo, worktree, session: session.to_owned() }))
     }
 
     /// The worktree whose worker a shell command in `dir` is.
@@ -55,9 +58,13 @@ impl OwnWorktree {
         Ok(Self::at(dir, &session)?.filter(|own| !own.is_visited()))
     }
 
+    pub fn is_in_sandbox() -> bool {
+        variable("SANDBOX_RUNTIME").is_some() && !Path::new("/dev/fuse").exists()
+    }
+
     /// No guard can start in Claude Code's sandbox. That will do only where the sandbox itself closes main.
     pub fn is_held_by_sandbox(&self) -> Result<bool> {
-        if variable("SANDBOX_RUNTIME").is_none() || Path::new("/dev/fuse").exists() {
+        if !Self::is_in_sandbox() {
             return Ok(false);
         }
         if self.repo.main.as_ref().is_some_and(|main| rustix::fs::access(main, rustix::fs::Access::WRITE_OK).is_ok()) {
@@ -83,6 +90,9 @@ impl OwnWorktree {
 
     /// A subagent's commands look just like its parent's, so while one holds the worktree all are the worker's.
     fn is_visited(&self) -> bool {
+        if !in_worktrees_folder(&self.worktree.path) {
+            return self.role() != Some(Role::Worker);
+        }
         let lock = fs::read(self.worktree.admin.join("locked")).unwrap_or_default();
         self.role() == Some(Role::Visitor) && !lock.starts_with(b"claude agent")
     }
@@ -90,13 +100,18 @@ impl OwnWorktree {
     /// A session is a visitor only if it is seen to arrive by a shell command.
     fn note_role(&self, input: &Input, calls: &[Value]) -> Result<()> {
         let role = self.role();
-        let started_here = variable("CLAUDE_PROJECT_DIR")
-            .is_some_and(|project| files::resolve(project.as_ref()).starts_with(&self.worktree.path));
+        let started_here = was_started_in(&self.worktree);
+        let has_entered = calls.iter().any(|call| call["tool_name"] == "EnterWorktree");
+        if !in_worktrees_folder(&self.worktree.path) {
+            // A worktree of the person's own is no worker's merely because a session starts there.
+            let is_its_worker = has_entered || (started_here && Worker::of(self.worktree.clone()).is_known()?);
+            return if is_its_worker && role != Some(Role::Worker) { self.set_role(Role::Worker) } else { Ok(()) };
+        }
         if input.agent_id.is_some() {
             if role == Some(Role::Visitor) {
                 fs::remove_file(self.role_file()).context("cannot write in the git folder")?;
             }
-        } else if started_here || calls.iter().any(|call| call["tool_name"] == "EnterWorktree") {
+        } else if started_here || has_entered {
             if role != Some(Role::Worker) {
                 self.set_role(Role::Worker)?;
             }
@@ -138,7 +153,7 @@ impl OwnWorktree {
         let Some(found) = found.filter(|found| found.verdict.decision != Decision::Allowed) else { return Ok(None) };
         let op = if path.exists() { Op::Write } else { Op::Create };
         let event = Event::new(&worker, op, Decision::Blocked, found.verdict.rule.name, &path);
-        let pid = std::env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse().ok()).unwrap_or(0);
+        let pid = variable("CLAUDE_PID").and_then(|pid| pid.to_str()?.parse().ok()).unwrap_or(0);
         audit::open_log(&self.repo)?.record(&Event { pid, process: "claude".into(), ..event });
         let instead = match (found.verdict.decision, found.target) {
             (Decision::Redirected, Some(target)) => format!("Write to {target:?} instead."),
@@ -166,7 +181,10 @@ pub fn answer(input: &Input, dir: &Path) -> Result<Option<Value>> {
         }));
     }
     if input.hook_event_name == Claude.on_prompt() {
-        return own?.map_or(Ok(()), |own| input.note_prompt(&own.worktree)).map(|()| None);
+        return own?
+            .filter(|own| !own.is_visited())
+            .map_or(Ok(()), |own| input.note_prompt(&own.worktree))
+            .map(|()| None);
     }
     let Some(own) = own?.filter(|_| input.hook_event_name == Claude.after_tools()) else { return Ok(None) };
     let calls = input.rest["tool_calls"].as_array().map_or(&[][..], Vec::as_slice);
@@ -182,6 +200,15 @@ pub fn answer(input: &Input, dir: &Path) -> Result<Option<Value>> {
     }
     // Each command has a guard of its own, so it is the worktree's age that bounds the news.
     notice::tell(&super::Claude, input, &own.repo, &own.worktree, own.worktree.created())
+}
+
+fn was_started_in(worktree: &Worktree) -> bool {
+    variable("CLAUDE_PROJECT_DIR").is_some_and(|project| files::resolve(project.as_ref()).starts_with(&worktree.path))
+}
+
+/// `claude --worktree` cannot be started in a guard of the worktree that it has yet to make.
+pub fn was_started_unguarded_in(worktree: &Worktree) -> bool {
+    was_started_in(worktree) && !in_worktrees_folder(&worktree.path)
 }
 
 fn in_worktrees_folder(path: &Path) -> bool {

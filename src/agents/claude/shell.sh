@@ -1,6 +1,6 @@
 #!/bin/sh
 # Written by `treeguard setup claude`. Claude Code starts each shell command, hook and MCP server through this file,
-# as one argument. Only the shell commands of its own worktrees go on to treeguard.
+# as one argument. Only the shell commands in a linked worktree go on to treeguard.
 
 # A shell command ends by noting its folder, and is given no project folder. Either sign will do.
 case ${CLAUDE_PROJECT_DIR:+hook}:$1 in
@@ -19,4 +19,8 @@ esac
 case $treeguard_folder in
   */.claude/worktrees/*) exec @TREEGUARD@ claude-shell -- "$@" ;;
 esac
+while [ -n "$treeguard_folder" ] && [ ! -d "$treeguard_folder/.git" ]; do
+  [ ! -f "$treeguard_folder/.git" ] || exec @TREEGUARD@ claude-shell -- "$@"
+  treeguard_folder=${treeguard_folder%/*}
+done
 exec "$@"

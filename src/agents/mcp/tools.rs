@@ -19,7 +19,7 @@ use crate::fleet::{Fleet, Worker, tmux};
 use crate::history::query::Selection;
 use crate::repo::Place;
 use crate::sys::files;
-use crate::workspace::{ASKED_BY, asker};
+use crate::workspace::asker;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, Implementation, ServerCapabilities, ServerConfig};
 use rmcp::schemars::{self, JsonSchema};
@@ -299,7 +299,7 @@ fn start(fleet: &Fleet, worker: &Worker, command: Vec<String>) -> error::Result<
 fn worker_and_paths(
     fleet: &Fleet, dir: &Path, name: Option<String>, paths: &[PathBuf],
 ) -> error::Result<(Worker, Vec<PathBuf>)> {
-    let here = if std::env::var_os(ASKED_BY).is_some() { Path::new(".") } else { dir };
+    let here = if asker::is_a_worker() { Path::new(".") } else { dir };
     let worker = fleet.named_or_here(name.as_deref(), Place::of(here)?, dir)?;
     let within = |path| fleet.path_in(&worker, &files::normalize(&worker.worktree.path.join(path)));
     paths.iter().map(within).collect::<error::Result<_>>().map(|paths| (worker, paths))

@@ -3,7 +3,7 @@ use crate::cli::Context;
 use crate::cli::workspace::options::Flags;
 use crate::cli::workspace::run::{Run, run_here};
 use crate::error::{Error, Result};
-use crate::workspace;
+use crate::workspace::{self, errand};
 use std::ffi::OsString;
 use std::process::Command;
 
@@ -20,7 +20,8 @@ impl ClaudeShell {
         let (program, args) = self.command.split_first().ok_or_else(|| Error::new("no command was given"))?;
         let mut command = Command::new(program);
         command.args(args);
-        let own = if context.inside.is_some() { None } else { OwnWorktree::of_command(&context.dir)? };
+        let is_a_workers = context.inside.as_ref().is_some_and(|inside| !inside.is_main());
+        let own = if is_a_workers { None } else { OwnWorktree::of_command(&context.dir)? };
         match own {
             Some(own) if !own.is_held_by_sandbox()? => {
                 // An ID that Claude Code inherited would make one worker of all its worktrees.
@@ -30,6 +31,12 @@ impl ClaudeShell {
                     context,
                     command,
                 )
+            }
+            // It only looks at the worktree, so it goes back into the guard that it came from.
+            None if errand::is_this_process() => {
+                let repo = context.repo()?;
+                let main = repo.main_worktree().ok_or_else(|| Error::new("cannot find the main checkout"))?;
+                Run { quiet: true, command: self.command, ..Run::default() }.start_in((repo, main), context, command)
             }
             _ => run_here(context, &mut command),
         }

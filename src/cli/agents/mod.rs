@@ -5,6 +5,7 @@ mod hook;
 mod setup;
 
 use super::{CANNOT_GUARD, Context, Group, Reach};
+use crate::agents::claude::OwnWorktree;
 use crate::error::Result;
 
 #[derive(Debug, clap::Subcommand)]
@@ -20,9 +21,13 @@ impl Group for Command {
     fn reach(&self) -> Reach {
         match self {
             Self::Setup(_) => Reach::Outside,
-            Self::Hook(_) => Reach::AsksTheGuard,
+            Self::Hook(_) => Reach::RunsBeside,
             Self::ClaudeShell(_) => Reach::Here,
         }
+    }
+
+    fn is_an_errand(&self, context: &Context) -> bool {
+        matches!(self, Self::ClaudeShell(_)) && context.is_in_a_worktree() && !OwnWorktree::is_in_sandbox()
     }
 
     fn failure(&self) -> u8 {

@@ -1,7 +1,7 @@
 use crate::audit::moment;
 use crate::cli::naming::Who;
 use crate::cli::{Context, output, patch};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fleet::diff::{Against, ChangedFile, Differ};
 use crate::fleet::history::Chronicle;
 use crate::fleet::{Fleet, Worker};
@@ -61,6 +61,10 @@ impl Diff {
             Form::Text
         };
         match selection {
+            Selection::Last if worker.worktree.is_main() => {
+                return Err(Error::new("the main checkout has no base to compare it with")
+                    .hint("name a worker, or add --step, --turn or --since; `git diff` shows what is uncommitted"));
+            }
             Selection::Last => self.against_base(Differ::new(fleet).only(paths), worker, form)?,
             steps => self.of_steps(&Chronicle::open(fleet, worker)?, (worker, steps), &paths, form)?,
         }

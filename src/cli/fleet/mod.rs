@@ -48,6 +48,11 @@ impl Group for Command {
         }
     }
 
+    /// No agent approves a hook.
+    fn is_an_errand(&self, _: &Context) -> bool {
+        !matches!(self, Self::Status(_) | Self::Diff(_) | Self::Approve(_) | Self::Handover(_))
+    }
+
     fn failure(&self) -> u8 {
         match self {
             Self::New(command) if command.launch.is_wanted() => CANNOT_GUARD,

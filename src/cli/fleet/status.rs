@@ -16,6 +16,9 @@ pub struct Status {
     /// List the removed workers that `undo -w NAME` can bring back
     #[arg(long)]
     removed: bool,
+    /// Show the main checkout's own guard, in the place of the workers
+    #[arg(long, conflicts_with = "removed")]
+    here: bool,
     /// Print an array with one object for each worker
     #[arg(long)]
     json: bool,
@@ -26,9 +29,17 @@ impl Status {
         if self.removed {
             return self.list_removed(fleet).map(|()| 0);
         }
-        let all = Surveyor::new(fleet).status()?;
+        let surveyor = Surveyor::new(fleet);
+        let mut all = if self.here { Vec::from_iter(surveyor.of_main()) } else { surveyor.status()? };
+        // A script takes each row for a worker, and may wait until none runs.
         if self.json {
-            output::json(&all)?;
+            return output::json(&all).map(|()| 0);
+        }
+        if !self.here {
+            all.splice(..0, surveyor.of_main().filter(|main| main.running));
+        }
+        if self.here && all.is_empty() {
+            output::note("the main checkout has had no guard; `treeguard run --here -- COMMAND` starts one");
         } else if all.is_empty() {
             output::note("there are no workers yet; `treeguard new NAME -- COMMAND` starts one");
         } else {
@@ -73,7 +84,11 @@ impl Status {
 }
 
 fn row(it: &status::Status) -> [String; 12] {
-    let number = |number: Option<usize>| number.map_or("?".into(), |number| number.to_string());
+    let number = |number: Option<usize>| {
+        number.map_or(if it.base.is_none() && it.problems.is_empty() { "-" } else { "?" }.into(), |number| {
+            number.to_string()
+        })
+    };
     let cells = [
         it.worker.clone(),
         it.branch.clone().unwrap_or("(detached)".into()),

@@ -19,7 +19,10 @@ pub struct Stop {
 
 impl Stop {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        let stopped = stop::stop(&context.worker(fleet, self.who.name())?)?;
+        let stopped = stop::stop(&match context.worker_even_if_removed(fleet, self.who.name())? {
+            main if main.worktree.is_main() => main,
+            _ => context.worker(fleet, self.who.name())?,
+        })?;
         match (stopped.ended.len(), stopped.killed.len()) {
             _ if self.json => output::json(&stopped)?,
             (0, _) => output::note(format!("nothing runs in {}", stopped.worker)),

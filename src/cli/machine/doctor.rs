@@ -1,3 +1,4 @@
+use crate::agents::{Agent, startup_file};
 use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::workspace::doctor::{self, Check, Status};
@@ -5,7 +6,8 @@ use anstyle::AnsiColor;
 
 /// Check that this machine can run a guard, and print the cure for each failure
 ///
-/// It mounts a throw-away repository and strays from it. The exit status is 1 if a check failed; a warning
+/// It mounts a throw-away repository and strays from it, and types each installed agent's name in a new shell.
+/// The exit status is 1 if a check failed; a warning
 /// leaves it 0.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  treeguard doctor")]
@@ -17,7 +19,10 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self, context: &Context) -> Result<u8> {
-        let checks = doctor::examine(&context.dir);
+        let mut checks = doctor::examine(&context.dir);
+        for agent in Agent::ALL.into_iter().filter(|agent| agent.is_installed()) {
+            checks.push(Check::new(agent.name(), Status::Warning, startup_file::check(agent)));
+        }
         if self.json {
             output::json(&checks)?;
         } else {

@@ -1,5 +1,6 @@
 //! What a shim does about an agent that is started in the main checkout.
 
+use crate::agents;
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
 use crate::policy::settings::InMain;
@@ -7,39 +8,68 @@ use crate::policy::{Options, Settings};
 use crate::repo::Repo;
 use crate::sys::{files, process};
 use crate::tools::table::has_any;
-use crate::words::quoted;
+use crate::words::{quoted, suggest};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::Stdio;
 
-/// With these an agent does no work on the project, or does it in a worktree of its own.
-const HARMLESS_FLAGS: [&str; 4] = ["--version", "--help", "-h", "--worktree"];
+/// With these an agent does no work on the project.
+const HARMLESS_FLAGS: [&str; 3] = ["--version", "--help", "-h"];
 const HARMLESS_COMMANDS: [&str; 9] = ["-v", "-V", "auth", "login", "logout", "mcp", "update", "upgrade", "doctor"];
 
-/// Returns the folder of a new worker in which to start it, if it gets one.
-pub fn admit(repo: &Repo, context: &Context, program: &OsStr, args: &[OsString]) -> Result<Option<PathBuf>> {
-    let Some(rel) = repo.main.as_ref().and_then(|main| files::within(&context.dir, main)) else { return Ok(None) };
+pub enum Admission {
+    Unguarded,
+    /// In a guard of the main checkout.
+    Main,
+    /// In this folder of a worker's worktree.
+    Worker(PathBuf),
+}
+
+pub fn admit(repo: &Repo, context: &Context, program: &OsStr, args: &[OsString]) -> Result<Admission> {
+    let Some(rel) = repo.main.as_ref().and_then(|main| files::within(&context.dir, main)) else {
+        return Ok(Admission::Unguarded);
+    };
     if has_any(args, &HARMLESS_FLAGS) || has_any(&args[..args.len().min(1)], &HARMLESS_COMMANDS) {
-        return Ok(None);
+        return Ok(Admission::Unguarded);
     }
-    let (program, settings) = (quoted(program), Settings::load(repo, &Options::default())?);
-    let unguarded = format!("{program} runs unguarded, since this is the main checkout");
-    match settings.in_main {
-        InMain::Warn if io::stdin().is_terminal() && io::stderr().is_terminal() => output::warning(format!(
-            "{unguarded}\n`treeguard new -- {program}` gives it a worker, and so does `in_main = \"new\"` in the policy"
+    let words = Vec::from_iter([program.to_owned()].into_iter().chain(args.iter().cloned()));
+    let (name, new) = (quoted(program), suggest("treeguard new --").word(program));
+    let warn_of = |reason: &str| {
+        if io::stdin().is_terminal() && io::stderr().is_terminal() {
+            output::warning(format!("{name} runs unguarded, since {reason}"));
+        }
+        Ok(Admission::Unguarded)
+    };
+    match Settings::load(repo, &Options::default())?.in_main {
+        // An undo would take back the agent's own records, and all else in the home folder.
+        InMain::Guard if std::env::home_dir().is_some_and(|home| files::resolve(&home).starts_with(repo.home())) => {
+            warn_of("this repository is your home folder")
+        }
+        InMain::Guard if agents::starts_a_service(&words) => warn_of("its service works for every folder"),
+        InMain::Guard => Ok(Admission::Main),
+        _ if has_any(args, &["--worktree"]) => Ok(Admission::Unguarded),
+        InMain::Allow => Ok(Admission::Unguarded),
+        InMain::Warn => warn_of(&format!(
+            "this is the main checkout\n`{new}` gives it a worker, and so does `in_main = \"new\"` in the policy"
         )),
-        InMain::Warn | InMain::Allow => {}
-        InMain::Refuse => {
-            return Err(Error::new(format!("the policy lets no {program} start in the main checkout"))
-                .hint(format!("give it a worker with `treeguard new -- {program}`, or change `in_main`")));
-        }
+        InMain::Refuse => Err(Error::new(format!("the policy lets no {name} start in the main checkout"))
+            .hint(format!("give it a worker with `{new}`, or change `in_main`"))),
         InMain::New => {
-            let top = new_worker(context)?;
-            return Ok(Some(Some(files::join(&top, rel)).filter(|dir| dir.is_dir()).unwrap_or(top)));
+            let note = repo.state_dir().join(format!("last-worker-{}", files::hashed_name(files::bytes(program))));
+            let top = match agents::resumes(&words) {
+                // An agent keeps its conversations by folder. With no worker, it can only be one of the main checkout.
+                true => match note.read_link().ok().filter(|top| top.join(".git").exists()) {
+                    Some(top) => top,
+                    None => return Ok(Admission::Main),
+                },
+                false => new_worker(context)?,
+            };
+            let _ = std::fs::remove_file(&note);
+            std::os::unix::fs::symlink(&top, &note).context("cannot write in the git folder")?;
+            Ok(Admission::Worker(Some(files::join(&top, rel)).filter(|dir| dir.is_dir()).unwrap_or(top)))
         }
     }
-    Ok(None)
 }
 
 /// Another process makes it, so that this one's signals reach the agent as they were.

@@ -33,6 +33,15 @@ impl Group for Command {
         }
     }
 
+    fn is_an_errand(&self, context: &Context) -> bool {
+        match self {
+            Self::Run(named) => named.is_named() || context.is_in_a_worktree(),
+            Self::Mount(named) => named.is_named() || context.is_in_a_worktree(),
+            Self::Unmount(named) => named.is_named() || context.is_in_a_worktree(),
+            _ => false,
+        }
+    }
+
     fn failure(&self) -> u8 {
         match self {
             Self::Run(_) | Self::Shim(_) | Self::Mount(_) => CANNOT_GUARD,

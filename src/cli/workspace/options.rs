@@ -34,6 +34,19 @@ impl From<Options> for Flags {
 }
 
 impl Flags {
+    pub fn must_suit_main(&self) -> Result<()> {
+        if self.native
+            || self.on_escape.is_some()
+            || self.dot_git.is_some()
+            || !self.private.is_empty()
+            || self.id.is_some()
+        {
+            return Err(Error::new("a guard of the main checkout takes none of the options for a worker")
+                .hint("leave out --id, --on-escape, --dot-git, --native and --private"));
+        }
+        Ok(())
+    }
+
     /// What to ask of the workspace.
     pub fn request(self, context: &Context) -> Result<JoinRequest> {
         let fallback_id = std::env::var("TREEGUARD_WORKER").ok().filter(|id| !id.is_empty());

@@ -5,6 +5,7 @@ use crate::error::{Error, Result};
 use crate::fleet::{Fleet, Worker};
 use crate::repo::{Place, Worktree};
 use crate::sys::files;
+use crate::workspace::asker;
 use crate::workspace::restore::{Row, Versions};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -41,7 +42,7 @@ impl Restore {
         let fleet = Fleet::new(here.repo.clone(), &Terminal);
         let path = self.path.as_ref().map(|typed| context.path(typed));
         let worktree = self.worktree(&fleet, context, path.as_deref())?;
-        if context.asked_by.is_some() && here.worktree.as_ref() != Some(&worktree) {
+        if asker::is_a_worker() && here.worktree.as_ref() != Some(&worktree) {
             return Err(Error::new(format!(
                 "this command is inside a guard, which is not that of `{}`",
                 Worker::of(worktree).name

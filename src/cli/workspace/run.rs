@@ -17,10 +17,13 @@ use std::process::Command;
 /// The command keeps its streams, terminal, signals and exit status. If treeguard itself fails the status is
 /// 125, and the command has not run; 126 and 127 mean that the command could not be started or found.
 #[derive(Debug, Default, clap::Args)]
-#[command(after_help = "Example:\n  treeguard run --id BUG-779 -- claude")]
+#[command(after_help = "Examples:\n  treeguard run --id BUG-779 -- claude\n  treeguard run --here -- claude")]
 pub struct Run {
     #[command(flatten)]
     pub flags: Flags,
+    /// Guard the checkout that this starts in, be it the main one: changes there are real, logged, and can be undone
+    #[arg(long)]
+    pub here: bool,
     /// Print neither warnings nor the count of escapes
     #[arg(long, short)]
     pub quiet: bool,
@@ -48,7 +51,12 @@ impl Run {
             inside.must_suit(&context.dir, &self.flags.request(context)?.options)?;
             return run_here(context, &mut command);
         }
-        self.start_in(context.worktree()?, context, command)
+        let place = context.place()?;
+        let worktree = if self.here { place.checkout()? } else { place.linked_worktree()?.clone() };
+        if worktree.is_main() {
+            self.flags.must_suit_main()?;
+        }
+        self.start_in((place.repo, worktree), context, command)
     }
 
     /// As `start`, from outside any guard, for a worktree that the caller has found.

@@ -1,3 +1,4 @@
+use super::in_main::{self, Admission};
 use super::options::Flags;
 use super::run::{Run, not_started};
 use crate::agents;
@@ -17,7 +18,7 @@ use std::process::Command;
 /// Run an orchestrator unchanged, and guard each agent that it starts
 ///
 /// A folder of shims goes to the front of PATH. Each start of PROGRAM in a linked worktree then runs as under
-/// `treeguard run --quiet`; in the main checkout, the setting `in_main` decides; elsewhere, and inside a guard, it
+/// `treeguard run --quiet`; in the main checkout too, unless `in_main` says otherwise; elsewhere, and inside a guard, it
 /// runs as before. A start by full path is not guarded.
 #[derive(Debug, clap::Args)]
 #[command(
@@ -85,6 +86,10 @@ impl Group for Start {
         Reach::Here
     }
 
+    fn is_an_errand(&self, context: &Context) -> bool {
+        context.is_in_a_worktree()
+    }
+
     fn failure(&self) -> u8 {
         super::CANNOT_GUARD
     }
@@ -92,6 +97,9 @@ impl Group for Start {
     fn run(self: Box<Self>, context: &Context) -> Result<u8> {
         let shim = self.shim?;
         let program = shim.program();
+        if env::var_os(shim::PROBE).is_some() {
+            return output::line(shim::PROBE).map(|()| 0);
+        }
         let Some(real) = shim.real()? else {
             return Ok(not_started(&program, &io::Error::new(io::ErrorKind::NotFound, "only its shim is on PATH")));
         };
@@ -99,12 +107,16 @@ impl Group for Start {
         command.arg0(&program).args(&self.args).env(shim::TRAIL, real.trail);
         context.inside.iter().try_for_each(|inside| inside.must_suit(&context.dir, &Options::default()))?;
         let place = context.inside.is_none().then(|| Place::find(&context.dir)).transpose()?.flatten();
-        let dir = match place {
-            Some(Place { repo, worktree: None }) => super::in_main::admit(&repo, context, &program, &self.args)?,
-            Some(_) => Some(context.dir.clone()),
-            None => None,
+        let admission = match place {
+            Some(Place { repo, worktree: None }) => in_main::admit(&repo, context, &program, &self.args)?,
+            Some(_) => Admission::Worker(context.dir.clone()),
+            None => Admission::Unguarded,
         };
-        let Some(dir) = dir else { return Ok(not_started(&program, &workspace::exec(&mut command))) };
+        let (dir, flags) = match admission {
+            Admission::Unguarded => return Ok(not_started(&program, &workspace::exec(&mut command))),
+            Admission::Main => (context.dir.clone(), Flags::default()),
+            Admission::Worker(dir) => (dir, shim.options.into()),
+        };
         let words = Vec::from_iter([real.path.into()].into_iter().chain(self.args));
         io::stderr()
             .is_terminal()
@@ -113,6 +125,6 @@ impl Group for Start {
             .into_iter()
             .for_each(output::warning);
         let context = &Context { dir, ..context.clone() };
-        Run { flags: shim.options.into(), quiet: true, command: words, ..Run::default() }.start(context, command)
+        Run { flags, here: true, quiet: true, command: words, ..Run::default() }.start(context, command)
     }
 }

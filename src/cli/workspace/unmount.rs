@@ -16,7 +16,7 @@ pub struct Unmount {
 
 impl Unmount {
     pub fn run(self, context: &Context) -> Result<u8> {
-        let (_, worktree) = context.worktree()?;
+        let worktree = context.place()?.checkout()?;
         let ended = Control::of(&worktree).unmount(IfBusy::by_flag(self.force))?;
         at::unmount_all(&worktree)?;
         if self.json {

@@ -6,7 +6,7 @@ use super::recorder::Recording;
 use crate::history::state::{Area, Key, State};
 use crate::history::step::Change;
 
-/// No path of a worktree lies beneath its `.git`, which is a file. An exchange is three moves by way of this one.
+/// No path of a worktree lies beneath its `.git`. An exchange is three moves by way of this one.
 const WAY_STATION: &str = ".git/exchange";
 
 impl Recording<'_> {

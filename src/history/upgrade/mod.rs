@@ -24,7 +24,7 @@ const BUILDING: &str = "history.part";
 
 /// The shared git folder of a worktree that git lists.
 fn common_of(worktree: &Worktree) -> Option<&Path> {
-    worktree.admin.parent().filter(|folder| folder.ends_with("worktrees"))?.parent()
+    worktree.admin.parent().filter(|folder| folder.ends_with("worktrees") && !worktree.is_main())?.parent()
 }
 
 fn saved_of(common: &Path, worktree: &Path) -> PathBuf {

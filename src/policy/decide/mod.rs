@@ -1,5 +1,7 @@
 //! The pure function that decides what becomes of a write, from where it aims, what it does, and a few facts.
 
+mod in_main;
+
 use super::refs::decide_ref;
 use super::{Decision, GitPart, OnEscape, Rule, Verdict};
 use crate::repo::RefName;
@@ -65,6 +67,8 @@ pub enum Change {
 /// What a decision may depend on. Each is asked only where it matters, since some are slow to find out.
 pub trait Facts {
     fn on_escape(&self) -> OnEscape;
+    /// The guard is the main checkout's own.
+    fn guards_main(&self) -> bool;
     fn exists(&self) -> bool;
     fn is_dir(&self) -> bool;
     fn is_lock(&self) -> bool;
@@ -90,6 +94,9 @@ pub trait Facts {
     fn is_own_ref(&self, name: &RefName) -> bool;
     /// The refs that a new `packed-refs` lacks. `None` if it differs from the old one in any other way.
     fn dropped_refs(&self) -> Option<Vec<RefName>>;
+    /// The refs that a new `tables.list` changes. `None` if it cannot be read.
+    fn changed_refs(&self) -> Option<Vec<RefName>>;
+    fn is_listed_table(&self) -> bool;
     fn holds_ref_lock(&self) -> bool;
     fn repository_is_shallow(&self) -> bool;
     fn repository_is_partial(&self) -> bool;
@@ -106,6 +113,7 @@ pub fn decide(zone: Zone, change: Change, facts: &impl Facts) -> Verdict {
         Zone::Protected => Verdict::blocked(Rule::PROTECTED),
         Zone::Hidden => Verdict::blocked(Rule::HIDDEN),
         Zone::GitLink => Verdict::blocked(Rule::GIT_LINK),
+        Zone::Git(part) if facts.guards_main() => in_main::under_git(part, change, facts),
         Zone::Git(part) => under_git(part, change, facts),
         _ if matches!(change, Change::MoveOut | Change::MoveIn | Change::RemoveDir) && facts.holds_a_checkout() => {
             Verdict::blocked(Rule::CHECKOUT)
@@ -195,7 +203,7 @@ fn under_git(part: GitPart, change: Change, facts: &impl Facts) -> Verdict {
             Rule::GIT_DEPTH,
         ),
         // A list that only adds tables is judged ref by ref, and never gets here.
-        GitPart::TableList => Verdict::blocked(Rule::REFTABLE),
+        GitPart::TableList | GitPart::MainsRefs => Verdict::blocked(Rule::REFTABLE),
         GitPart::Config | GitPart::Exclude | GitPart::Overlaid | GitPart::Scratch | GitPart::Table => {
             Verdict::private(Rule::GIT_PRIVATE)
         }

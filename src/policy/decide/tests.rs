@@ -20,7 +20,7 @@ macro_rules! by_name {
 impl Facts for Given {
     by_name!(in_absent_submodule is_swept);
     by_name!(exists is_dir is_lock is_blocklisted is_ignored is_tracked_now holds_a_checkout in_own_worktree);
-    by_name!(holds_a_hidden_file);
+    by_name!(holds_a_hidden_file guards_main is_listed_table);
     by_name!(made_by_this_process made_by_this_worker holds_ref_lock repository_is_shallow repository_is_partial);
 
     fn on_escape(&self) -> OnEscape {
@@ -33,6 +33,10 @@ impl Facts for Given {
 
     fn is_own_ref(&self, name: &RefName) -> bool {
         name.as_bytes().ends_with(b"/mine")
+    }
+
+    fn changed_refs(&self) -> Option<Vec<RefName>> {
+        (!self.has("is_unreadable")).then(|| self.after("changes=").collect())
     }
 
     fn dropped_refs(&self) -> Option<Vec<RefName>> {
@@ -118,6 +122,15 @@ const TABLE: &[(Zone, &[Change], &str, &str)] = {
         (Git(G::Own), &[Remove], "is_swept", "blocked git-layout"),
         (Git(G::Own), &[Remove], "is_swept is_lock", "allowed git-own"),
         (Git(G::Stash), &[Remove], "ref=refs/stash", "blocked unlocked-ref"),
+        (Git(G::Config), &[Edit, MoveIn], "guards_main", "allowed git-own"),
+        (Git(G::Stash), ALL, "guards_main ref=refs/stash holds_ref_lock", "allowed git-own"),
+        (Git(G::Object), &[Edit, Remove], "guards_main exists", "blocked git-objects"),
+        (Git(G::Table), &[Remove], "guards_main is_listed_table", "blocked reftable"),
+        (Git(G::Table), &[Create, Remove], "guards_main", "allowed reftable"),
+        (Git(G::MainsRefs), &[Remove, Edit, MoveIn], "guards_main", "blocked reftable"),
+        (Git(G::MainsRefs), &[MoveIn], "guards_main holds_ref_lock is_unreadable", "blocked reftable"),
+        (Git(G::MainsRefs), &[MoveIn], "guards_main holds_ref_lock changes=refs/heads/mine", "allowed git-own"),
+        (Git(G::MainsRefs), &[MoveIn], "guards_main holds_ref_lock changes=refs/heads/w1", "blocked other-branch"),
         (MainOfNative, ALL, "is_ignored", "blocked main-native"),
         (Main, ALL, "in_absent_submodule", "blocked main-submodule"),
     ]
@@ -135,8 +148,9 @@ fn each_zone_change_and_fact_gets_its_verdict() {
 
 #[test]
 fn the_table_reaches_every_rule() {
-    // A `share` folder is mounted past the guard, so no write there is ever decided. Nor is a read, as by `git add`.
-    for rule in Rule::ALL.iter().filter(|rule| ![Rule::SHARED, Rule::INHERITED_ADD].contains(rule)) {
+    // A `share` folder is mounted past the guard, so no write there is ever decided. `git add` and `git push` write nothing.
+    let elsewhere = [Rule::SHARED, Rule::INHERITED_ADD, Rule::PUSH, Rule::PUSH_OTHER_BRANCH, Rule::PUSH_UNCHECKED];
+    for rule in Rule::ALL.iter().filter(|rule| !elsewhere.contains(rule)) {
         assert!(TABLE.iter().any(|row| row.3.split(' ').nth(1) == Some(rule.name)), "{}", rule.name);
     }
 }

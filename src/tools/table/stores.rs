@@ -16,7 +16,7 @@ const UV: &str = "UV_LINK_MODE";
 
 /// The variables for a command that starts in `dir`. Whatever the user has configured stays in force.
 pub fn environment(repo: &Repo, worktree: &Worktree, dir: &Path) -> Vec<(&'static str, OsString)> {
-    let Some(home) = env::home_dir() else { return Vec::new() };
+    let Some(home) = env::home_dir().filter(|_| !worktree.is_main()) else { return Vec::new() };
     let mut folders: Vec<_> =
         dir.ancestors().take_while(|dir| dir.starts_with(&worktree.path)).map(Into::into).collect();
     folders.extend(project_folders(&worktree.path).into_iter().map(|rel| files::join(&worktree.path, &rel)));

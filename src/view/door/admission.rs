@@ -12,7 +12,7 @@ use crate::repo::RefName;
 use crate::repo::lockfile::lock_of;
 use crate::sys::process::Process;
 use crate::sys::{Errno, fail};
-use crate::view::git;
+use crate::view::git::{self, Pushes};
 use crate::view::overlay::Overlay;
 use crate::view::route::{Located, Route};
 use crate::view::upkeep::Upkeep;
@@ -27,16 +27,19 @@ const MOST_PROCESSES: usize = 32;
 
 pub struct Door {
     judge: Arc<Judge>,
-    recorder: Arc<Recorder>,
+    pub(super) recorder: Arc<Recorder>,
     overlay: Arc<Overlay>,
     upkeep: Option<Arc<Upkeep>>,
+    pub(super) pushes: Arc<Pushes>,
     /// By thread.
     processes: Cache<u32, Arc<Process>>,
 }
 
 impl Door {
-    pub fn new(judge: Arc<Judge>, recorder: Recorder, overlay: Arc<Overlay>, upkeep: Option<Arc<Upkeep>>) -> Self {
-        Self { judge, recorder: Arc::new(recorder), overlay, upkeep, processes: Cache::new(MOST_PROCESSES) }
+    pub fn new(
+        judge: Arc<Judge>, recorder: Recorder, overlay: Arc<Overlay>, upkeep: Option<Arc<Upkeep>>, pushes: Arc<Pushes>,
+    ) -> Self {
+        Self { judge, recorder: Arc::new(recorder), overlay, upkeep, pushes, processes: Cache::new(MOST_PROCESSES) }
     }
 
     pub fn admit<'a>(&'a self, caller: Caller, op: Op, at: &'a mut Located, change: Change) -> io::Result<Permit<'a>> {

@@ -104,12 +104,18 @@ impl Historian {
             _ if route.is_lock() || OF_NO_ACCOUNT.iter().any(|name| rel == *name) => Subject::Nothing,
             GitPart::OwnHead if rel == "HEAD" => Subject::Ref(Key::of_ref(&name)),
             GitPart::OwnHead => Subject::Values(GitValues::own_refs),
+            GitPart::MainsRefs if rel.starts_with("reftable") => Subject::Values(GitValues::own_refs),
             // A reflog goes on, with a line for the undo.
             GitPart::Own if rel.starts_with("logs") || rel.starts_with("reftable") => Subject::Nothing,
             GitPart::Own => Subject::File(Key::in_own_git_dir(rel)),
             GitPart::Made => Subject::File(Key::new(Area::GitDir, &rel.iter().skip(1).collect::<PathBuf>())),
             GitPart::MadeFolder | GitPart::MadeLink => Subject::NotKept(top(2)),
             GitPart::Config if change == Change::MoveIn => Subject::Values(GitValues::settings),
+            GitPart::Config | GitPart::Exclude | GitPart::Overlaid | GitPart::Shallow
+                if self.history().worktree.admin == self.history().repo.common && !rel.starts_with("logs") =>
+            {
+                Subject::File(Key::in_own_git_dir(rel))
+            }
             GitPart::Overlaid if rel.starts_with("logs") || rel.starts_with("rr-cache") => Subject::Nothing,
             GitPart::Config | GitPart::Exclude | GitPart::Overlaid => Subject::NotKept(top(1)),
             _ => Subject::Nothing,

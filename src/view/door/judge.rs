@@ -2,6 +2,7 @@
 
 use crate::concurrency::Cache;
 use crate::policy::{Change, Facts, GitPart, OnEscape, Settings, Verdict, Zone, decide};
+use crate::repo::reftable::{LIST, Stack};
 use crate::repo::{Patterns, RefName, Repo, format};
 use crate::sys::files;
 use crate::view::git::{self, GitParts, Locks, MadeWorktrees, PackedView, PrivateRefs, Sweepers};
@@ -13,6 +14,7 @@ use std::sync::Arc;
 
 pub struct Judge {
     repo: Repo,
+    guards_main: bool,
     on_escape: OnEscape,
     blocklist: Patterns,
     overlay: Arc<Overlay>,
@@ -43,6 +45,7 @@ impl Judge {
     ) -> Self {
         Self {
             repo: repo.clone(),
+            guards_main: git.is_main,
             on_escape: settings.on_escape,
             blocklist: Patterns::new(&settings.block),
             overlay,
@@ -107,6 +110,10 @@ struct Case<'a> {
 impl Facts for Case<'_> {
     fn on_escape(&self) -> OnEscape {
         self.judge.on_escape
+    }
+
+    fn guards_main(&self) -> bool {
+        self.judge.guards_main
     }
 
     fn exists(&self) -> bool {
@@ -183,6 +190,7 @@ impl Facts for Case<'_> {
     fn is_own_ref(&self, name: &RefName) -> bool {
         let route = &self.attempt.at.route;
         match route.git_part() {
+            Some(GitPart::MainsRefs) if name.is_remote() => true,
             // The route was chosen by this very question, and the answer must be about where the write would land.
             Some(GitPart::RemoteRef) => route.upper.path() == files::join(&self.judge.repo.common, &route.rel),
             _ => self.judge.refs.is_own(name),
@@ -192,6 +200,24 @@ impl Facts for Case<'_> {
     fn dropped_refs(&self) -> Option<Vec<RefName>> {
         let dropped = self.judge.packed.dropped_by(self.attempt.incoming?.shown());
         dropped.inspect_err(|error| tracing::warn!("cannot read the new packed-refs: {error}")).ok()?
+    }
+
+    fn changed_refs(&self) -> Option<Vec<RefName>> {
+        // Git drops a packed ref only while it holds that one's lock, which has passed the door.
+        if !self.attempt.at.route.rel.starts_with("reftable") {
+            return Some(Vec::new());
+        }
+        let common = &self.judge.repo.common;
+        let list = self.attempt.incoming?.shown().read().ok()?;
+        let (now, next) = (Stack::read(common).ok()?, Stack::listed(common, &list).ok()?);
+        let names = now.names_starting(b"refs/").into_iter().chain(next.names_starting(b"refs/"));
+        Some(names.filter(|name| now.value(name) != next.value(name)).collect())
+    }
+
+    fn is_listed_table(&self) -> bool {
+        let name = files::bytes(self.attempt.at.path.file_name().unwrap_or_default());
+        let list = files::read_limited(&self.judge.repo.common.join(LIST), 1 << 20);
+        list.map_or(true, |list| list.split(|&byte| byte == b'\n').any(|line| line == name))
     }
 
     fn holds_ref_lock(&self) -> bool {

@@ -8,6 +8,7 @@ mod admission;
 mod historian;
 mod judge;
 mod permit;
+mod push;
 mod recorder;
 
 pub use admission::Door;

@@ -2,9 +2,10 @@
 
 use super::Judge;
 use super::historian::{Historian, Pending};
-use crate::audit::{Event, Op, Writer};
+use crate::audit::{Event, Op, Pushed, Writer};
 use crate::history::record::Author;
 use crate::policy::{Change, Decision, Verdict, Zone};
+use crate::repo::RefName;
 use crate::sys::{Errno, fail};
 use crate::view::git::Bookkeeper;
 use crate::view::route::Located;
@@ -151,6 +152,13 @@ impl Recorder {
         {
             tracing::warn!("{error}");
         }
+    }
+
+    /// It is logged under the path that the ref would have as a file here.
+    pub(super) fn log_push(&self, pid: u32, name: &RefName, verdict: Verdict, pushed: Pushed, routine: bool) {
+        let path = self.git.common().join(name.as_path());
+        let event = Event::new(&self.worker, Op::Push, verdict.decision, verdict.rule.name, &path);
+        self.log.record(&Event { pid, process: "git".into(), routine, push: Some(Box::new(pushed)), ..event });
     }
 
     pub(super) fn log(&self, ruling: &Ruling) {

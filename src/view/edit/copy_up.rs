@@ -2,7 +2,7 @@
 
 use crate::concurrency::{Cache, KeyedLock};
 use crate::policy::{GitPart, Zone};
-use crate::sys::{Errno, Identity, ReadPath, RootedPath, copy, fail, is, optional, sqlite};
+use crate::sys::{Errno, Identity, ReadPath, RootedPath, Stat, copy, fail, is, optional, sqlite};
 use crate::view::door::Access;
 use crate::view::overlay::Overlay;
 use crate::view::route::Located;
@@ -39,11 +39,7 @@ impl CopyUp {
                 self.with_parents(access, at, |upper| copy_database(at, upper))?
             }
             None => self.with_parents(access, at, |upper| copy::entry(at.shown(), upper))?,
-            Some(ours) if ours.is_file() && self.overlay.locate(&at.path).is_ok_and(|now| !now.in_upper) => {
-                if !self.is_copy_of(ours.identity, original) && !at.route.upper.has_same_content(at.shown()) {
-                    copy::over(at.shown(), &access.upper(at))?;
-                }
-            }
+            Some(ours) if self.is_behind(at, &ours)? => copy::over(at.shown(), &access.upper(at))?,
             Some(_) => {}
         }
         self.note_copy(at, original)
@@ -57,6 +53,16 @@ impl CopyUp {
             copy::over(&upper, &upper)?;
         }
         self.note_copy(at, original)
+    }
+
+    /// Whether the worktree's file is an inherited copy that differs from what main's path shows in its place.
+    fn is_behind(&self, at: &Located, ours: &Stat) -> io::Result<bool> {
+        let shown = at.existing()?;
+        Ok(ours.is_file()
+            && shown.is_file()
+            && !self.is_copy_of(ours.identity, shown.identity)
+            && !self.overlay.locate(&at.path)?.in_upper
+            && !at.route.upper.has_same_content(at.shown()))
     }
 
     fn note_copy(&self, at: &mut Located, original: Identity) -> io::Result<()> {

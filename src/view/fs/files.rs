@@ -93,7 +93,15 @@ impl Files {
             None => {
                 let (file, mode) = match self.resolver.locate(node) {
                     Ok(at) if writes => self.open_to_write(caller, node, at, flags, stale)?,
-                    Ok(at) => (self.open_to_read(caller, &at, flags)?, Mode::Read),
+                    Ok(at) => match self.door.config_for_push(caller, &at)? {
+                        // It is longer than the kernel thinks, and nobody else may find it in the cache.
+                        Some(config) => {
+                            let file = config.open_to_read(for_disk(flags))?;
+                            let opened = self.add(self.prefetcher.turn(node), file, flags, Mode::Read, slot);
+                            return Ok(Opened { direct: true, ..opened });
+                        }
+                        None => (self.open_to_read(caller, &at, flags)?, Mode::Read),
+                    },
                     Err(nameless) => {
                         let file = self.reopen_unnamed(node, flags).ok_or(nameless)??;
                         return Ok(self.add(self.prefetcher.turn(node), file, flags, unnamed_mode(flags), slot));

@@ -124,6 +124,7 @@ impl Bookkeeper {
         let Some(part) = route.git_part() else { return Ok(()) };
         let name = RefName::of_file(&route.rel);
         match part {
+            _ if self.has_no_records_of(part) => Ok(()),
             GitPart::OwnHead if !route.is_lock() && change == Change::Edit => {
                 self.branches.note_inside_checkout(&route.upper)
             }
@@ -146,7 +147,7 @@ impl Bookkeeper {
     }
 
     pub fn before_rename(&self, from: &Route, to: &Route) -> io::Result<()> {
-        match to.git_part().filter(|_| !to.is_lock()) {
+        match to.git_part().filter(|&part| !to.is_lock() && !self.has_no_records_of(part)) {
             Some(GitPart::OwnHead) => self.branches.note_inside_checkout(&from.upper),
             Some(GitPart::Made) => {
                 let git_dir = self.repo.common.join("worktrees").join(admin_in(&to.rel));
@@ -173,6 +174,7 @@ impl Bookkeeper {
                 Change::Remove | Change::MoveOut => self.lock_released(route, &name),
                 _ => Ok(()),
             },
+            _ if self.has_no_records_of(part) => Ok(()),
             GitPart::Branch | GitPart::RemoteRef
                 if is_ref_file && change == Change::Remove && self.is_shared(route) =>
             {
@@ -196,9 +198,23 @@ impl Bookkeeper {
         });
     }
 
+    pub fn common(&self) -> &Path {
+        &self.repo.common
+    }
+
+    fn is_main(&self) -> bool {
+        self.worktree.admin == self.repo.common
+    }
+
+    /// In main's own guard nothing is private, so only the worktrees that it makes need records, and its locks.
+    fn has_no_records_of(&self, part: GitPart) -> bool {
+        self.is_main() && !matches!(part, GitPart::MadeFolder | GitPart::MadeLink | GitPart::Made)
+    }
+
     fn lock_taken(&self, thread: u32, lock: &Route) -> io::Result<()> {
         self.locks.note_taken(&lock.upper)?;
         match lock.rel == Path::new("packed-refs.lock") {
+            _ if self.is_main() => Ok(()),
             true => self.packed.begin_rewrite(),
             false if self.is_shared(lock) => Ok(()),
             false => self.readers.hold_as_read(thread, lock),
@@ -208,7 +224,9 @@ impl Bookkeeper {
     fn lock_released(&self, lock: &Route, name: &RefName) -> io::Result<()> {
         self.readers.note_released(lock);
         self.locks.note_released(&lock.upper)?;
-        if lock.rel == Path::new("packed-refs.lock") {
+        if self.is_main() {
+            return Ok(());
+        } else if lock.rel == Path::new("packed-refs.lock") {
             self.packed.end_rewrite();
         }
         match lock.git_part() {

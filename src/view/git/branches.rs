@@ -30,6 +30,8 @@ pub struct Branches {
     others: RwLock<Arc<[PathBuf]>>,
     /// Those of the worktrees that the worker made.
     made: RwLock<Arc<[PathBuf]>>,
+    /// The guard is the main checkout's own, where the agent acts for the person.
+    is_main: bool,
     patterns: OwnPatterns,
     /// Those that the worker has just deleted. Git removes their settings next.
     deleted: Cache<RefName, ()>,
@@ -40,8 +42,19 @@ pub struct Branches {
 impl Branches {
     pub fn new(repo: &Repo, own: ReadPath, patterns: &[String], layer: Arc<Layer>, refs: Arc<Refs>) -> Result<Self> {
         let patterns = OwnPatterns::new(patterns).context("`own` has a line that is no pattern")?;
-        let (main, deleted) = ((!repo.bare).then(|| repo.common.clone()), Cache::new(256));
-        Ok(Self { own, main, others: RwLock::default(), made: RwLock::default(), patterns, deleted, layer, refs })
+        let is_main = own.path() == repo.common;
+        let (main, deleted) = ((!repo.bare && !is_main).then(|| repo.common.clone()), Cache::new(256));
+        Ok(Self {
+            own,
+            main,
+            is_main,
+            others: RwLock::default(),
+            made: RwLock::default(),
+            patterns,
+            deleted,
+            layer,
+            refs,
+        })
     }
 
     pub fn set_other_checkouts(&self, git_dirs: Vec<PathBuf>) {
@@ -55,7 +68,13 @@ impl Branches {
     /// Whether it is the worker's own, or is not there yet. Where that cannot be found out, it is not.
     pub fn may_move(&self, branch: &RefName) -> bool {
         let may = || io::Result::Ok(self.has_claim(branch)? || self.refs.value(branch)?.is_empty());
-        self.patterns.grant(branch) != Some(false) && may().unwrap_or(false) && !self.is_used_elsewhere(branch)
+        let is_free = self.is_main || (self.patterns.grant(branch) != Some(false) && may().unwrap_or(false));
+        is_free && !self.is_used_elsewhere(branch)
+    }
+
+    /// What the `own` setting says of it.
+    pub fn grant(&self, branch: &RefName) -> Option<bool> {
+        self.patterns.grant(branch)
     }
 
     /// Whether its `branch.*` settings are the worker's to write.

@@ -2,6 +2,7 @@
 
 use crate::concurrency::Cache;
 use crate::policy::GitPart;
+use crate::repo::git::place_of_command;
 use crate::sys::files;
 use crate::sys::process::{self, Process};
 use crate::view::route::Route;
@@ -10,22 +11,15 @@ use std::sync::Arc;
 
 /// Git's commands that lock the index only to refresh it, and do without if they cannot.
 const ONLY_LOOK: [&[u8]; 3] = [b"status", b"diff", b"describe"];
-const OPTIONS_WITH_VALUES: [&[u8]; 6] = [b"-C", b"-c", b"--git-dir", b"--work-tree", b"--namespace", b"--config-env"];
 
 /// Git's command and what follows it. Empty for any other program.
 fn git_command(pid: u32) -> Vec<Vec<u8>> {
-    let mut words = process::arguments(pid).into_iter();
-    if !words.next().is_some_and(|program| files::path(&program).ends_with("git")) {
-        return Vec::new();
+    let mut words = process::arguments(pid);
+    let is_git = words.first().is_some_and(|program| files::path(program).ends_with("git"));
+    match place_of_command(words.iter().skip(1).map(Vec::as_slice)) {
+        Some(place) if is_git => words.split_off(place + 1),
+        _ => Vec::new(),
     }
-    while let Some(word) = words.next() {
-        if OPTIONS_WITH_VALUES.contains(&&word[..]) {
-            words.next();
-        } else if !word.starts_with(b"-") {
-            return [word].into_iter().chain(words).collect();
-        }
-    }
-    Vec::new()
 }
 
 /// Whether a process that locks an index means no more than to look. Prompts and editors all try that.

@@ -10,9 +10,11 @@ use super::generated::Generated;
 use super::intent::Sweepers;
 use super::locks::Locks;
 use super::made::MadeWorktrees;
+use super::mains_values::MainsValues;
 use super::packed::PackedView;
 use super::private_refs::PrivateRefs;
 use super::publisher::Publisher;
+use super::pushes::Pushes;
 use super::readers::Readers;
 use super::reftable::{PrivateStore, ShownStack, Transactions};
 use super::restorer::Restorer;
@@ -30,6 +32,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub struct GitParts {
+    /// The guard is the main checkout's own.
+    pub is_main: bool,
+    pub pushes: Arc<Pushes>,
     pub router: Arc<GitRouter>,
     pub bookkeeper: Arc<Bookkeeper>,
     pub branches: Arc<Branches>,
@@ -51,6 +56,7 @@ impl GitParts {
     ) -> Result<Self> {
         let root = |path: &Path| RootedPath::root(path).context(format_args!("cannot open {}", path.display()));
         let (shared, own) = (root(&repo.common)?, root(&worktree.admin)?.read_only());
+        let is_main = worktree.is_main();
         let shared_refs = Arc::new(Refs::new(shared.read_only()));
         let locks = Arc::new(Locks::new(repo, shared.clone(), layer.clone()));
         let publisher = Arc::new(Publisher::new(repo, locks.clone()));
@@ -96,18 +102,24 @@ impl GitParts {
             refs: refs.clone(),
             anchors: anchors.clone(),
             config: config.clone(),
+            mains: is_main.then(|| MainsValues::new(locks.clone())),
         };
         let generated = (packed.clone(), config, Arc::new(ExcludeFile::new(repo, layer, inherited, made.clone())));
         let sweepers = Arc::<Sweepers>::default();
         let readers =
             Arc::new(Readers::new(packed.clone(), refs.clone(), folded.clone(), sweepers.clone(), stack.clone()));
-        let (roots, shown) =
-            ((shared.read_only(), own), (refs.clone(), folded.clone(), shared_refs.is_reftable().then_some(stack)));
+        let (roots, shown) = (
+            (shared.read_only(), own),
+            (refs.clone(), folded.clone(), (shared_refs.is_reftable() && !is_main).then_some(stack)),
+        );
         let router = Arc::new(GitRouter::new(repo, worktree, roots, layer, shown, made.clone(), generated.clone()));
         let records = (anchors, branches.clone(), refs.clone(), locks.clone(), readers.clone());
         let bookkeeper =
             Arc::new(Bookkeeper::new(repo, worktree, layer.clone(), records, generated, (folded, store, made.clone())));
+        let pushes = Arc::new(Pushes::new(worktree, layer.clone(), shared_refs, branches.clone(), locks.clone()));
         Ok(Self {
+            is_main,
+            pushes,
             router,
             bookkeeper,
             branches,

@@ -3,6 +3,7 @@
 use super::anchors::Anchors;
 use super::branches::Branches;
 use super::config::ConfigFile;
+use super::mains_values::MainsValues;
 use super::private_refs::PrivateRefs;
 use super::values::HIDES;
 use crate::error::{Context, Error, Result};
@@ -27,6 +28,8 @@ pub struct Restorer {
     pub(super) refs: Arc<PrivateRefs>,
     pub(super) anchors: Arc<Anchors>,
     pub(super) config: Arc<ConfigFile>,
+    /// Only for the main checkout.
+    pub(super) mains: Option<MainsValues>,
 }
 
 fn parts(state: &State) -> &[Text] {
@@ -74,18 +77,23 @@ impl Restorer {
                 RefKind::PerCheckout if name.as_bytes() == b"HEAD" => self.branches.check_out_as_inside(value, update),
                 RefKind::PerCheckout => update(),
                 RefKind::Branch => self.move_branch(&name, value),
-                _ => self.set_private(&name, state),
+                kind => match &self.mains {
+                    Some(mains) if kind == RefKind::Stash => mains.set_stash(part(state, 1), || self.git()),
+                    Some(_) => update(),
+                    None => self.set_private(&name, state),
+                },
             };
             done.context(format_args!("cannot set {name}"))?;
         }
         let settings = values.iter().filter(|(key, _)| key.area() == Area::Config);
         let texts = |state| parts(state).iter().map(|text| Some(text.bytes().to_vec())).collect();
         let settings: Values = settings.map(|(key, state)| (key.1.bytes().to_vec(), texts(state))).collect();
-        if settings.is_empty() {
-            Ok(())
-        } else {
-            self.config.set(&settings).context("cannot set the worker's git config")
-        }
+        let done = match &self.mains {
+            _ if settings.is_empty() => Ok(()),
+            Some(mains) => mains.set_config(&settings),
+            None => self.config.set(&settings),
+        };
+        done.context("cannot set the git config")
     }
 
     fn move_branch(&self, name: &RefName, value: &[u8]) -> io::Result<()> {
@@ -96,12 +104,16 @@ impl Restorer {
         self.branches.forget_if_deleted(name).and(moved)
     }
 
-    fn update(&self, name: &RefName, value: &[u8]) -> io::Result<()> {
+    fn git(&self) -> io::Result<Git> {
         // The guard's umask is zero, so git is told the mode. No hook runs, since the worker may have changed it.
         let mode =
             format!("core.sharedRepository=0{:o}", Stat::of_path(&self.repo.common.join("HEAD"))?.mode & 0o666 | 0o600);
         let git = Git::at(&self.worktree.admin).arg("--git-dir=.").without_hooks().shielded();
-        let git = git.args(["-c", "core.filesRefLockTimeout=2000", "-c", &mode]);
+        Ok(git.args(["-c", "core.filesRefLockTimeout=2000", "-c", &mode]))
+    }
+
+    fn update(&self, name: &RefName, value: &[u8]) -> io::Result<()> {
+        let git = self.git()?;
         let git = match value.strip_prefix(b"ref: ") {
             Some(target) => git.args(["symbolic-ref", "-m", REASON, "--"]).arg(name).arg(files::path(target)),
             None if value.is_empty() => git.args(["update-ref", "--no-deref", "-d", "--"]).arg(name),

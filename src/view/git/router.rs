@@ -21,6 +21,7 @@ use std::sync::Arc;
 
 pub struct GitRouter {
     worktree: Worktree,
+    is_main: bool,
     made: Arc<MadeWorktrees>,
     folded: Arc<FoldedRefs>,
     /// `None` unless the repository uses reftable.
@@ -47,6 +48,7 @@ impl GitRouter {
         let worktree = worktree.clone();
         let (private, generated) = (layer.git.read_only(), layer.generated.read_only());
         Self {
+            is_main: worktree.is_main(),
             worktree,
             made,
             folded,
@@ -63,6 +65,11 @@ impl GitRouter {
         }
     }
 
+    /// What the shared git folder's own path is to this guard.
+    pub fn shared_path(&self) -> DotGitPath {
+        if self.is_main { DotGitPath::Main } else { DotGitPath::Shared }
+    }
+
     pub fn route(&self, by: DotGitPath, rel: &Path) -> io::Result<Route> {
         use GitPart::*;
         let (part, rel) = git_table::classify(by, rel, self);
@@ -70,13 +77,15 @@ impl GitRouter {
         let private = on(&self.private);
         let is_lock = private.is_lock();
         Ok(match part {
+            MadeLink => Route { upper: self.made.note(admin_in(rel), "gitdir"), ..private },
+            MainsRefs => on(&self.shared),
+            _ if self.is_main => on(&self.shared),
             Own if rel == "modules" => on(&self.own).over(self.generated.join("empty"), LowerRule::Always),
             Own | OwnHead | OwnLink => on(&self.own),
             ModulesLink => on(&self.generated),
             Foreign if by == DotGitPath::Pinned => Route { upper: self.pinned_list.file(rel)?, ..private },
             Hidden | Foreign | Object | ObjectScratch | ObjectInfo | Promisor | LfsScratch | Branch | Shallow
             | MadeFolder | Made => on(&self.shared),
-            MadeLink => Route { upper: self.made.note(admin_in(rel), "gitdir"), ..private },
             TableList => match &self.stack {
                 Some(stack) => Route { upper: stack.current()?.list.clone(), ..private },
                 None => private,

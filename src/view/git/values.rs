@@ -5,6 +5,7 @@
 
 use super::config::own_changes;
 use super::generated::Generated;
+use super::mains_values::stash_entries;
 use crate::concurrency::Memo;
 use crate::history::{Area, Key, State, Text, Values};
 use crate::policy::refs::RefKind;
@@ -26,6 +27,7 @@ pub(super) const HIDES: &[u8] = b"hides";
 pub struct GitValues {
     config: PathBuf,
     git_dir: PathBuf,
+    is_main: bool,
     layer: Arc<Layer>,
     shared: Arc<Refs>,
 }
@@ -38,7 +40,13 @@ fn value(parts: impl IntoIterator<Item = Vec<u8>>) -> State {
 
 impl GitValues {
     pub fn new(repo: &Repo, worktree: &Worktree, layer: Arc<Layer>, shared: Arc<Refs>) -> Self {
-        Self { config: repo.common.join("config"), git_dir: worktree.admin.clone(), layer, shared }
+        Self {
+            config: repo.common.join("config"),
+            git_dir: worktree.admin.clone(),
+            is_main: worktree.admin == repo.common,
+            layer,
+            shared,
+        }
     }
 
     pub fn settings(&self) -> io::Result<BTreeMap<Key, State>> {
@@ -49,10 +57,19 @@ impl GitValues {
         Ok(config.values().into_iter().map(setting).collect())
     }
 
-    /// With reftable: `HEAD`, and the other refs of which each checkout has its own.
+    /// With reftable: `HEAD`, and the other refs of which each checkout has its own. Main's stack has the shared ones too.
     pub fn own_refs(&self) -> io::Result<BTreeMap<Key, State>> {
         let stack = Stack::read(&self.git_dir)?;
-        Ok(stack.names_starting(b"").iter().map(|name| (Key::of_ref(name), value([stack.value(name)]))).collect())
+        let mut refs = BTreeMap::new();
+        for name in stack.names_starting(b"") {
+            let key = Key::of_ref(&name);
+            match RefKind::of(name.as_bytes()) {
+                RefKind::Remote | RefKind::Hidden => {}
+                RefKind::Stash => drop(refs.insert(key.clone(), self.get(&key)?)),
+                _ => drop(refs.insert(key, value([stack.value(&name)]))),
+            }
+        }
+        Ok(refs)
     }
 
     fn private_file(&self, rel: &Path) -> io::Result<Vec<u8>> {
@@ -72,6 +89,10 @@ impl Values for GitValues {
         Ok(match RefKind::of(name.as_bytes()) {
             RefKind::PerCheckout => value(refs::own_ref(&self.git_dir, &name.to_string())),
             RefKind::Branch => value([self.shared.value(&name)?]),
+            RefKind::Stash if self.is_main => {
+                value([self.shared.value(&name)?, stash_entries(&self.git_dir, &self.shared)?])
+            }
+            _ if self.is_main => value([self.shared.value(&name)?]),
             _ => value([
                 self.private_file(name.as_path())?.trim_ascii().to_vec(),
                 self.private_file(&Path::new("logs").join(name.as_path()))?,

@@ -29,11 +29,12 @@ fn is_in_place(root: &ReadPath) -> bool {
 
 impl AreaMap {
     pub fn open(repo: &Repo, worktree: &Worktree) -> Result<Self> {
-        let (own, main) = (open(&worktree.path)?, repo.main.as_deref().map(open).transpose()?);
+        let main_path = repo.main.clone().filter(|main| *main != worktree.path);
+        let (own, main) = (open(&worktree.path)?, main_path.as_deref().map(open).transpose()?);
         let roots = [(Area::Worktree, own.clone()), (Area::SharedGit, open(&repo.common)?)];
         let roots = roots.into_iter().chain(main.clone().map(|root| (Area::Main, root)));
         let areas = RwLock::new(Arc::new(Areas::new(roots.map(|(area, root)| (root.path(), area, root)).collect())));
-        let paths = (worktree.path.clone(), repo.main.clone(), repo.common.clone());
+        let paths = (worktree.path.clone(), main_path, repo.common.clone());
         Ok(Self { areas, worktree: own, main, admin: open(&worktree.admin)?, paths })
     }
 
@@ -49,6 +50,7 @@ impl AreaMap {
         &self.paths.0
     }
 
+    /// `None` in a bare layout, and in main's own guard.
     pub fn main(&self) -> Option<&ReadPath> {
         self.main.as_ref()
     }

@@ -62,7 +62,7 @@ impl Router {
             },
             Area::Protected => real(Zone::Protected),
             Area::OtherWorktree => real(Zone::OtherWorktree),
-            Area::SharedGit => self.git.route(DotGitPath::Shared, rel)?,
+            Area::SharedGit => self.git.route(self.git.shared_path(), rel)?,
             Area::PrivateFolder => Route::new(Zone::PrivateFolder, path, self.layer.outside_copy(path).read_only())
                 .over(root.join(rel), LowerRule::UntilRemoved),
             Area::Worktree => match files::within(rel, Path::new(".git")) {

@@ -35,7 +35,7 @@ pub struct Check {
 
 impl Check {
     /// `otherwise` is the status that an error gives.
-    fn new(name: &'static str, otherwise: Status, found: Result<String>) -> Self {
+    pub fn new(name: &'static str, otherwise: Status, found: Result<String>) -> Self {
         match found {
             Ok(detail) => Self { name, status: Status::Ok, detail, cure: None },
             Err(error) => Self { name, status: otherwise, detail: error.to_string(), cure: error.hint },

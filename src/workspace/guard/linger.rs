@@ -53,7 +53,7 @@ impl Lingering {
         match request {
             _ if self.time_left().is_zero() => Next::Retire,
             Some(Request::Join(join)) => join.circumstances.map_or(Next::Retire, Next::Resume),
-            None | Some(Request::Info | Request::Settle(_)) => Next::Stay,
+            None | Some(Request::Info | Request::Settle(_) | Request::CatchUp) => Next::Stay,
             _ => Next::Retire,
         }
     }

@@ -8,4 +8,4 @@ mod setup;
 mod state;
 mod warnings;
 
-pub use process::{COMMAND, DIAGNOSTICS, main};
+pub use process::{COMMAND, DIAGNOSTICS, FOR_MAIN, main};

@@ -28,8 +28,7 @@ impl OutsideCommand {
         let mut command = process::myself();
         command.args(self.args).current_dir(&tree.worktree().path).stdin(input).stdout(output).stderr(errors);
         let peer = rustix::net::sockopt::socket_peercred(asker).context(step)?.pid;
-        let helper = guard.if_on_duty(None, |duty| duty.mounts.helper().pid());
-        let is_sandboxed = !helper.is_some_and(|helper| process::are_confined_alike(peer, helper));
+        let is_sandboxed = guard.is_sandboxed(peer);
         let step_of_asker = tree.tracker().and_then(|tracker| tracker.step_of(peer.as_raw_pid() as u32));
         asker::describe(&mut command, &self.environment, is_sandboxed, step_of_asker);
         command.env(ASKED_BY, tree.worker()).env(ASKED_FROM, self.dir);

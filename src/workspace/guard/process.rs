@@ -4,6 +4,7 @@ use super::state::Guard;
 use super::{requests, setup};
 use crate::error::{Context, Result};
 use crate::sys::{message, namespace, raw};
+use crate::workspace::errand::Runner;
 use crate::workspace::limits;
 use crate::workspace::mount_helper::MountHelper;
 use crate::workspace::protocol::Launch;
@@ -16,6 +17,8 @@ use std::time::Duration;
 
 /// The hidden command that becomes a guard.
 pub const COMMAND: &str = "__guard";
+/// Its argument for a guard of the main checkout.
+pub const FOR_MAIN: &str = "--here";
 /// The file, in the worktree's state folder, that takes the guard's own messages.
 pub const DIAGNOSTICS: &str = "guard.log";
 /// How often worktrees are looked for, where inotify cannot tell.
@@ -28,13 +31,14 @@ pub fn main() -> io::Result<()> {
         return Ok(());
     }
     rustix::thread::set_name(c"treeguard")?;
+    let runner = std::env::args_os().any(|word| word == FOR_MAIN).then(Runner::start).transpose()?;
     let helper = start_helper();
     let starter = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     let (launch, pidfds) = message::receive::<Launch>(&starter)?;
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().thread_keep_alive(Duration::from_secs(1)).build()?;
-    let ready = runtime.block_on(async { setup::start(helper?, launch, pidfds) });
+    let ready = runtime.block_on(async { setup::start(helper?, runner, launch, pidfds) });
     let _ = message::send(&starter, &ready.as_ref().map(drop), &[]);
     drop(starter);
     let Ok((guard, listener, session)) = ready else { return Ok(()) };

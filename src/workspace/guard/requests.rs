@@ -5,7 +5,7 @@ use super::state::{Duty, Guard};
 use crate::error::{Context, Error, Result};
 use crate::sys::message;
 use crate::workspace::protocol::{Reply, Request};
-use rustix::process::geteuid;
+use rustix::process::{Pid, geteuid};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -40,11 +40,30 @@ pub fn answer(guard: &Guard, socket: &UnixStream) -> io::Result<()> {
         }
         Request::Settle(ref cut) => fs.tree().tracker().iter().for_each(|tracker| tracker.settle(cut)),
         Request::Reload => fs.reload(),
+        Request::CatchUp => fs.catch_up(),
+        Request::Push(ref push) => {
+            return send(Ok(Reply::Refused(fs.tree().admit_push(peer.pid.as_raw_pid() as u32, push))));
+        }
+        Request::WayOut => {
+            return match way_out(guard, peer.pid) {
+                Ok(way) => message::send(socket, &Result::Ok(Reply::WayOut), &[way.as_fd()]),
+                Err(error) => send(Err(error)),
+            };
+        }
         _ => {}
     }
     guard
         .if_on_duty(Some(&request), |duty| answer_on_duty(guard, duty, socket, &request, fds))
         .unwrap_or_else(|| send(Ok(Reply::Ending)))
+}
+
+fn way_out(guard: &Guard, asker: Pid) -> Result<OwnedFd> {
+    let runner = guard.runner().ok_or_else(|| Error::refusal("a worker cannot do this from inside its guard"))?;
+    if guard.is_sandboxed(asker) {
+        return Err(Error::refusal("the command would run outside the sandbox that it was asked for in")
+            .hint("have the agent run it outside its own sandbox, or use the tools of `treeguard mcp`"));
+    }
+    runner.connect().context("cannot run this command outside the guard")
 }
 
 fn answer_on_duty(

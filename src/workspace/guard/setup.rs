@@ -10,11 +10,13 @@ use crate::repo::{Place, Worktree};
 use crate::sys::raw::Signals;
 use crate::sys::{RootedPath, files, namespace};
 use crate::view::{Server, Tree, WriterLock};
+use crate::workspace::errand::Runner;
 use crate::workspace::last_start::note_start;
 use crate::workspace::members::Members;
 use crate::workspace::mount_helper::{MountHelper, Step, WHOLE};
 use crate::workspace::mounts::{self, Mounts};
 use crate::workspace::protocol::{Launch, SOCKET};
+use crate::workspace::push_hooks;
 use rustix::fs::Mode;
 use rustix::process::{self, Resource, Rlimit};
 use std::io;
@@ -27,7 +29,7 @@ use tokio::sync::Notify;
 
 /// `starter` stands for the process that asked for the workspace. The thread ends when the last mount has gone.
 pub fn start(
-    helper: MountHelper, launch: Launch, starter: Vec<OwnedFd>,
+    helper: MountHelper, runner: Option<Runner>, launch: Launch, starter: Vec<OwnedFd>,
 ) -> Result<(Guard, UnixListener, JoinHandle<()>)> {
     let Launch { worktree, request, own_copies } = launch;
     let umask = process::umask(Mode::empty()).as_raw_mode();
@@ -56,6 +58,7 @@ pub fn start(
     checkouts::note_worktree(tree.repo(), &worktree).context("cannot write in the git folder")?;
     let (socket, listener) = listen(&worktree).context("cannot open the control socket")?;
     let stage = mounts::stage(&tree)?;
+    tree.pushes().set_hooks_folder(stage.join(push_hooks::FOLDER));
     let mut fds = helper.run(&Step::Begin(stage.clone(), worktree.clone()))?.into_iter();
     let fuse = fds.next().ok_or_else(|| Error::new("the mount helper sent no device"))?;
     let news = Arc::new(Notify::new());
@@ -89,7 +92,11 @@ pub fn start(
         lingering: None,
         _layer: lock,
     };
-    Ok((Guard::new(server, Start { socket, device, umask, linger, policy, warnings }, news, duty), listener, session))
+    Ok((
+        Guard::new(server, Start { socket, runner, device, umask, linger, policy, warnings }, news, duty),
+        listener,
+        session,
+    ))
 }
 
 /// Notes what is checked out, for the day when the worktree has gone, and deletes the records that have expired.

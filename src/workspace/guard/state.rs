@@ -4,14 +4,16 @@ use super::linger::{Lingering, Next, Shape};
 use super::warnings;
 use crate::error::{Error, Result};
 use crate::policy::Area;
-use crate::sys::RootedPath;
+use crate::sys::{RootedPath, process};
 use crate::view::{Server, WriterLock};
+use crate::workspace::errand::Runner;
 use crate::workspace::last_start::note_start;
 use crate::workspace::members::Members;
 use crate::workspace::mount_helper::Step;
 use crate::workspace::mounts::Mounts;
 use crate::workspace::protocol::{Info, JoinRequest, Request};
 use parking_lot::Mutex;
+use rustix::process::Pid;
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -31,6 +33,8 @@ pub struct Guard {
 /// What was settled when the workspace started.
 pub struct Start {
     pub socket: RootedPath,
+    /// Only in a guard of the main checkout.
+    pub runner: Option<Runner>,
     /// That of the FUSE mounts.
     pub device: u64,
     /// That of whoever started the workspace. The guard's own is zero, since it applies each caller's.
@@ -66,6 +70,16 @@ impl Guard {
 
     pub fn umask(&self) -> u32 {
         self.start.umask
+    }
+
+    pub fn runner(&self) -> Option<&Runner> {
+        self.start.runner.as_ref()
+    }
+
+    /// Whether a process runs in a sandbox of its own within the workspace.
+    pub fn is_sandboxed(&self, pid: Pid) -> bool {
+        let helper = self.if_on_duty(None, |duty| duty.mounts.helper().pid());
+        !helper.is_some_and(|helper| process::are_confined_alike(pid, helper))
     }
 
     pub async fn has_news(&self) {
@@ -169,7 +183,7 @@ impl Guard {
             could_be_directory: tree.shape().could_be_directory,
             native: settings.native_worktree,
             private: self.private_folders(),
-            true_main: tree.repo().main.as_ref().map(|_| duty.mounts.true_main().into()),
+            true_main: tree.areas().main().map(|_| duty.mounts.true_main().into()),
             warnings: self.start.warnings.clone(),
             device: self.start.device,
             policy: self.start.policy.clone(),

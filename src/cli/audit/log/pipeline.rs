@@ -45,6 +45,7 @@ impl Batch {
             path_hex: event.path_hex.clone(),
             to_hex: event.to_hex.clone(),
             target_hex: event.target_hex.clone(),
+            push: event.push.clone(),
             ..*event
         };
         self.events.push((bare, selected, texts.map(str::len)));

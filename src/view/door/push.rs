@@ -1,0 +1,44 @@
+//! A push passes the door too, though it changes no file here.
+
+use super::{Caller, Door};
+use crate::audit;
+use crate::policy::{Rule, Verdict};
+use crate::repo::RefName;
+use crate::repo::push::{Push, Stage, without_credentials};
+use crate::sys::{Errno, ReadPath, fail};
+use crate::view::route::Located;
+use std::io;
+
+impl Door {
+    /// Called before a file is opened for reading. Returns what a `git push` is to read in the place of its config.
+    pub fn config_for_push(&self, caller: Caller, at: &Located) -> io::Result<Option<ReadPath>> {
+        let Some(order) = self.pushes.reader_of(caller.thread, at) else { return Ok(None) };
+        let Some(name) = self.pushes.endangered_by(&order) else { return self.pushes.with_hooks(at.shown()).map(Some) };
+        let remote = without_credentials(order.remote.as_deref().unwrap_or("origin"));
+        let pushed = audit::Pushed { remote, old: None, new: None };
+        self.recorder.log_push(caller.thread, &name, Verdict::blocked(Rule::PUSH_UNCHECKED), pushed, false);
+        fail(Errno::ROFS)
+    }
+
+    /// Returns the refs that it may not change.
+    pub fn admit_push(&self, pid: u32, Push { remote, updates, stage }: &Push) -> Vec<String> {
+        let mut refused = Vec::new();
+        for update in updates {
+            let name = RefName::new(update.name.as_str());
+            let pushed = audit::Pushed { remote: remote.clone(), old: update.old.clone(), new: update.new.clone() };
+            if *stage == Stage::Sent {
+                self.recorder.log_push(pid, &name, Verdict::allowed(Rule::PUSH), pushed, false);
+                if update.old.is_none()
+                    && let Err(error) = self.pushes.note_made(remote, &name)
+                {
+                    tracing::warn!("cannot note that the worker has made {name} at {remote}: {error}");
+                }
+            } else if update.drops_commits && !self.pushes.may_rewind(remote, &name) {
+                let is_routine = *stage == Stage::Harmless;
+                self.recorder.log_push(pid, &name, Verdict::blocked(Rule::PUSH_OTHER_BRANCH), pushed, is_routine);
+                refused.push(update.name.clone());
+            }
+        }
+        refused
+    }
+}
