@@ -250,6 +250,46 @@ check_claude_in_main() {
   same "$(treeguard log --json)" ''
 }
 
+# The guard in main.
+
+# typed AGENT: after one set-up, the agent's name is typed in a new shell in main.
+typed() {
+  local real=$scratch/clients/$1/node_modules/.bin
+  SHELL=/bin/bash treeguard setup "$1" --shell
+  echo hour >>README.md && echo note >notes
+  drive "$1" "$MAIN" --shell 'git reset -q --hard; git clean -qfd' --env "PATH=$real:$PATH" -- \
+    setsid -w bash -ic "shift; $1 \"\$@\"" bash
+  untouched
+  treeguard undo
+  same "$(cat README.md notes | xargs)" 'readme hour note'
+}
+
+check_typed_claude() { typed claude; }
+check_typed_gemini() { typed gemini; }
+check_typed_codex() { typed codex; }
+check_typed_opencode() { typed opencode; }
+check_typed_copilot() { typed copilot; }
+
+check_claude_subagent_in_guarded_main() {
+  treeguard setup claude
+  drive claude "$MAIN" --allow Write,Bash --tool "$SUBAGENT" --shell "echo shell >$MAIN/by-shell" --write 'by-tool=tool' \
+    -- treeguard run --here --
+  untouched
+  tree=$(echo "$MAIN"/.claude/worktrees/agent-*)
+  logged "${tree##*/}" redirected "$MAIN/by-shell"
+  same "$(cat "$tree/by-tool")" tool
+  treeguard undo
+  [ ! -e "$tree/by-tool" ]
+}
+
+check_claude_enters_a_worker() {
+  treeguard setup claude
+  drive claude "$MAIN" --mode terminal --answer proceed=1 --allow Bash,EnterWorktree \
+    --tool "EnterWorktree={\"path\":\"$WT\"}" --shell "echo x >$MAIN/stray"
+  untouched
+  logged w1 redirected "$MAIN/stray"
+}
+
 # Background services. WITHOUT is a guard with the cures undone.
 
 WITHOUT=(--env "CODEX_HOME=$T/none" -- treeguard run --dot-git file --

@@ -1,7 +1,7 @@
 //! The words for an event, its paths, and a worker. All are safe to print.
 
 use crate::audit::checkouts::Checkouts;
-use crate::audit::{Event, Op};
+use crate::audit::{Event, Op, Pushed};
 use crate::cli::output;
 use crate::fleet::status::Status;
 use crate::policy::Decision;
@@ -15,7 +15,10 @@ static ZONE: LazyLock<TimeZone> = LazyLock::new(TimeZone::system);
 
 /// Appends what was asked for, and where it landed or why it did not: `main:notes.md -> w1:notes.md`.
 pub fn paths(event: &Event, checkouts: &Checkouts, text: &mut String) {
-    path(&event.exact_path(), checkouts, text);
+    match &event.push {
+        Some(push) => pushed(event, push, text),
+        None => path(&event.exact_path(), checkouts, text),
+    }
     if let Some(to) = event.exact_to() {
         text.push_str(" to ");
         path(&to, checkouts, text);
@@ -34,6 +37,17 @@ pub fn paths(event: &Event, checkouts: &Checkouts, text: &mut String) {
     if event.decision.is_escape() && event.routine {
         text.push_str(" (routine)");
     }
+}
+
+/// `origin main 1a2b3c4..5d6e7f8`.
+fn pushed(event: &Event, push: &Pushed, text: &mut String) {
+    let name = event.path.rsplit_once("/refs/").map_or(&*event.path, |(_, name)| name);
+    let short = |id: &Option<String>| id.as_deref().unwrap_or("(none)").chars().take(7).collect::<String>();
+    let mut words = format!("{} {}", push.remote, name.strip_prefix("heads/").unwrap_or(name));
+    if push.old.is_some() || push.new.is_some() {
+        words += &format!(" {}..{}", short(&push.old), short(&push.new));
+    }
+    text.push_str(&output::safe(&words));
 }
 
 pub fn path(path: &Path, checkouts: &Checkouts, text: &mut String) {

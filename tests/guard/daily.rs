@@ -89,6 +89,7 @@ fn the_policy_decides_what_becomes_of_an_agent_in_main() {
     let start = |args: &str| f.shell(&format!("treeguard shim agent -- agent {args}")).dir(f.main.join("docs")).run();
     let at_a_terminal = || f.in_main("script -qec 'treeguard shim agent -- agent' /dev/null </dev/null");
     assert_eq!(start("").exits(0).stderr, "");
+    f.policy("in_main = 'warn'");
     assert!(at_a_terminal().contains("runs unguarded"));
     f.policy("in_main = 'allow'");
     assert!(!at_a_terminal().contains("unguarded"));

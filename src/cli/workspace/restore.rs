@@ -88,7 +88,7 @@ impl Restore {
             }
         }
         let Place { worktree, .. } = context.place()?;
-        worktree.ok_or_else(|| {
+        worktree.or_else(|| Some(fleet.guarded_main()?.worktree)).ok_or_else(|| {
             Error::new("each worker has its own history, and this is not a worker's worktree")
                 .hint("run this in the worktree, or name the worker with -w NAME")
         })

@@ -108,6 +108,8 @@ impl Historian {
             // A reflog goes on, with a line for the undo.
             GitPart::Own if rel.starts_with("logs") || rel.starts_with("reftable") => Subject::Nothing,
             GitPart::Own => Subject::File(Key::in_own_git_dir(rel)),
+            // Claude Code locks a subagent's worktree while that works, and an undo is not about that.
+            GitPart::Made if rel.ends_with("locked") => Subject::Nothing,
             GitPart::Made => Subject::File(Key::new(Area::GitDir, &rel.iter().skip(1).collect::<PathBuf>())),
             GitPart::MadeFolder | GitPart::MadeLink => Subject::NotKept(top(2)),
             GitPart::Config if change == Change::MoveIn => Subject::Values(GitValues::settings),

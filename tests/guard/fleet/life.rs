@@ -54,6 +54,17 @@ fn attach_returns_to_the_agents_terminal() {
 }
 
 #[test]
+fn a_further_window_or_pane_is_a_guarded_shell_in_the_worktree() {
+    let f = Fixture::nested();
+    let _server = f.tmux_server();
+    f.sh(r#"export SHELL=/bin/bash; treeguard new a --detach -- sleep 600
+        for way in new-window split-window; do
+            tmux $way; tmux send-keys "pwd >\"\$MAIN/$way\"" Enter
+            soon grep -qsx "$MAIN/.worktrees/a" .worktrees/a/$way; test ! -e $way
+        done"#);
+}
+
+#[test]
 fn after_a_restart_attach_names_the_last_command_and_opens_a_guarded_shell() {
     let f = Fixture::nested();
     let _server = f.tmux_server();
