@@ -15,6 +15,7 @@ mod policy;
 mod repo;
 mod sys;
 mod tools;
+mod upgrade;
 mod view;
 mod words;
 mod workspace;

@@ -78,10 +78,6 @@ impl Writer {
         Ok(())
     }
 
-    pub fn alarms(&self) -> u64 {
-        self.alarms.load(Relaxed)
-    }
-
     /// The alarms as people count them.
     pub fn escapes(&self) -> u64 {
         self.escapes.lock().count()

@@ -3,7 +3,8 @@
 use super::git::Draft;
 use super::{Fleet, Worker, describe};
 use crate::error::Result;
-use crate::fleet::bases::{Bases, Standing};
+use crate::fleet::bases;
+use crate::fleet::bases::Standing;
 use crate::fleet::upstream::Upstream;
 use crate::inherit::Record;
 use crate::repo::{Git, ObjectId};
@@ -42,7 +43,6 @@ pub enum Against {
 
 pub struct Differ<'a> {
     fleet: &'a Fleet<'a>,
-    bases: Bases<'a>,
     against: Against,
     /// Within the worktree. With none, all.
     paths: Vec<PathBuf>,
@@ -50,7 +50,7 @@ pub struct Differ<'a> {
 
 impl<'a> Differ<'a> {
     pub fn new(fleet: &'a Fleet<'a>) -> Self {
-        Self { fleet, bases: Bases::new(fleet), against: Against::Base, paths: Vec::new() }
+        Self { fleet, against: Against::Base, paths: Vec::new() }
     }
 
     pub fn against(self, against: Against) -> Self {
@@ -95,11 +95,15 @@ impl<'a> Differ<'a> {
 
     fn start(&self, worker: &Worker, standing: &Standing) -> Result<ObjectId> {
         if self.against == Against::Upstream {
-            return self.bases.fork_past(standing, &Upstream::required(self.fleet, &standing.base)?.tips(worker));
+            return bases::fork_past(
+                self.fleet,
+                standing,
+                &Upstream::required(self.fleet, &standing.base)?.tips(worker),
+            );
         }
-        let from = self.bases.fork(standing)?;
+        let from = bases::fork(self.fleet, standing)?;
         if let Some(upstream) = Upstream::of(self.fleet, &standing.base)?.filter(|_| standing.ahead > 0)
-            && self.bases.fork_past(standing, &upstream.tips(worker))? != from
+            && bases::fork_past(self.fleet, standing, &upstream.tips(worker))? != from
         {
             let (name, base) = (upstream.name, &standing.base);
             self.fleet
@@ -110,7 +114,7 @@ impl<'a> Differ<'a> {
     }
 
     fn compare<T>(&self, worker: &Worker, read: impl FnOnce(String, &ObjectId, GitDiff) -> Result<T>) -> Result<T> {
-        let (checkout, standing) = (worker.checkout()?, self.bases.standing(worker, None)?);
+        let (checkout, standing) = (worker.checkout()?, bases::standing(self.fleet, worker, None)?);
         let from = self.start(worker, &standing)?;
         let draft = Draft::of(&checkout)?.leaving_no_trace(&self.fleet.repo().common)?;
         let mut repositories = draft.uncommitted()?;

@@ -21,49 +21,39 @@ pub enum Lock<'a> {
     WorktreeList,
 }
 
-pub struct Locks<'a> {
-    fleet: &'a Fleet<'a>,
+pub(super) fn acquire(fleet: &Fleet, lock: Lock) -> Result<LockFile> {
+    let mut rounds = 0;
+    let file = open(fleet, lock)?;
+    while !file.try_take()? {
+        rounds += 1;
+        if rounds == QUIET_ROUNDS {
+            fleet.user().note(&match lock {
+                Lock::Merges => "waiting for another merge".into(),
+                Lock::Worker(worker) => format!("waiting for another command on {}", worker.name),
+                Lock::WorktreeList => "waiting for another worktree to be made or removed".into(),
+            });
+        }
+        interrupt::pause()?;
+    }
+    match lock {
+        Lock::Worker(worker) if lock.is_gone() => Err(Error::new(format!("{} has been removed", worker.name))),
+        _ => Ok(file),
+    }
 }
 
-impl<'a> Locks<'a> {
-    pub fn new(fleet: &'a Fleet<'a>) -> Self {
-        Self { fleet }
-    }
+/// `None` if somebody else has it.
+pub(super) fn acquire_if_free(fleet: &Fleet, lock: Lock) -> Result<Option<LockFile>> {
+    let file = open(fleet, lock)?;
+    Ok((file.try_take()? && !lock.is_gone()).then_some(file))
+}
 
-    pub(super) fn acquire(&self, lock: Lock) -> Result<LockFile> {
-        let mut rounds = 0;
-        let file = self.open(lock)?;
-        while !file.try_take()? {
-            rounds += 1;
-            if rounds == QUIET_ROUNDS {
-                self.fleet.user().note(&match lock {
-                    Lock::Merges => "waiting for another merge".into(),
-                    Lock::Worker(worker) => format!("waiting for another command on {}", worker.name),
-                    Lock::WorktreeList => "waiting for another worktree to be made or removed".into(),
-                });
-            }
-            interrupt::pause()?;
-        }
-        match lock {
-            Lock::Worker(worker) if lock.is_gone() => Err(Error::new(format!("{} has been removed", worker.name))),
-            _ => Ok(file),
-        }
-    }
-
-    /// `None` if somebody else has it.
-    pub(super) fn acquire_if_free(&self, lock: Lock) -> Result<Option<LockFile>> {
-        let file = self.open(lock)?;
-        Ok((file.try_take()? && !lock.is_gone()).then_some(file))
-    }
-
-    fn open(&self, lock: Lock) -> Result<LockFile> {
-        let open = |path: &Path| files::append_to(path).context(format_args!("cannot open {}", path.display()));
-        Ok(LockFile(match lock {
-            Lock::Merges => open(&self.fleet.repo().make_state_dir()?.join("merge.lock"))?,
-            Lock::WorktreeList => open(&self.fleet.repo().make_state_dir()?.join("worktrees.lock"))?,
-            Lock::Worker(worker) => open(&worker.worktree.make_state_dir()?.join("fleet.lock"))?,
-        }))
-    }
+fn open(fleet: &Fleet, lock: Lock) -> Result<LockFile> {
+    let open = |path: &Path| files::append_to(path).context(format_args!("cannot open {}", path.display()));
+    Ok(LockFile(match lock {
+        Lock::Merges => open(&fleet.repo().make_state_dir()?.join("merge.lock"))?,
+        Lock::WorktreeList => open(&fleet.repo().make_state_dir()?.join("worktrees.lock"))?,
+        Lock::Worker(worker) => open(&worker.worktree.make_state_dir()?.join("fleet.lock"))?,
+    }))
 }
 
 impl LockFile {

@@ -8,10 +8,10 @@ use super::locks::Lock;
 use super::record::{Landed, Record};
 use super::{Fleet, Worker, describe, hooks, sync};
 use crate::error::{Error, Result};
-use crate::fleet::bases::Bases;
+use crate::fleet::bases;
 use crate::fleet::diff::Differ;
-use crate::fleet::hooks::{Hooks, RunHooks, Venue};
-use crate::fleet::locks::Locks;
+use crate::fleet::hooks::{RunHooks, Venue};
+use crate::fleet::locks;
 use crate::history::{Area, Key};
 use crate::inherit::outdated;
 use crate::interrupt;
@@ -64,332 +64,291 @@ pub enum MergeResult {
     Squashed,
 }
 
-pub struct Merger<'a> {
-    fleet: &'a Fleet<'a>,
-    hooks: Hooks<'a>,
-    locks: Locks<'a>,
-    bases: Bases<'a>,
-    differ: Differ<'a>,
+pub fn merge(fleet: &Fleet, worker: &Worker, order: &Merging) -> Result<Merged> {
+    if std::env::var(hooks::VARIABLE).is_ok_and(|hook| hook == Moment::PostMerge.name()) {
+        return Err(Error::new("a post_merge hook cannot merge: it would wait for its own merge to end"));
+    }
+    if order.message.is_some_and(|message| message.trim().is_empty()) {
+        return Err(Error::new("the commit message is empty").hint("write one, or leave the option out"));
+    }
+    let before = hooks::find(fleet, Moment::PreMerge, order.hooks)?;
+    let after = hooks::find(fleet, Moment::PostMerge, order.hooks)?;
+    let _no_other_merge = locks::acquire(fleet, Lock::Merges)?;
+    let locked = locks::acquire(fleet, Lock::Worker(worker))?;
+    let checkout = worker.checkout()?;
+    checkout.must_be_settled()?;
+    let base = bases::standing(fleet, worker, order.into)?.base;
+    target(fleet, worker, &base)?;
+    fleet.must_own_its_branch(worker)?;
+    Differ::new(fleet).mention_left_out(worker)?;
+    settle_uncommitted(fleet, worker, &checkout, order)?;
+    let mut merged = loop {
+        match attempt(fleet, worker, &checkout, order, before.as_ref())? {
+            Some(merged) => break merged,
+            None => fleet.user().note(&format!("{base} has moved meanwhile; merging again")),
+        }
+    };
+    mention_private(fleet, worker);
+    drop(locked);
+    if let Some(hook) = after.filter(|_| merged.result != MergeResult::UpToDate) {
+        let dir = fleet.checkout_of(&base)?.map_or(fleet.repo().home().to_owned(), |checkout| checkout.path);
+        merged.post_merge_failed = !hooks::run(fleet, &hook, worker, &base, Venue::Unguarded(&dir)).unwrap_or(false);
+        if merged.post_merge_failed {
+            fleet.user().warn("the post_merge hook failed; the merge itself stands");
+        }
+    }
+    for warning in outdated::warnings(fleet.repo()) {
+        fleet.user().warn(&warning);
+    }
+    Ok(merged)
 }
 
-impl<'a> Merger<'a> {
-    pub fn new(fleet: &'a Fleet<'a>) -> Self {
-        Self {
-            fleet,
-            hooks: Hooks::new(fleet),
-            locks: Locks::new(fleet),
-            bases: Bases::new(fleet),
-            differ: Differ::new(fleet),
+/// The checkout whose files must follow the branch, if it is checked out.
+fn target(fleet: &Fleet, worker: &Worker, base: &str) -> Result<Option<Checkout>> {
+    let Some(target) = fleet.checkout_of(base)? else { return Ok(None) };
+    if target.path == worker.worktree.path {
+        return Err(
+            Error::refusal(format!("{} is on {base} itself", worker.name)).hint("name another branch with --into")
+        );
+    }
+    if target.git_dir != fleet.repo().common {
+        let owner = Worker::of(Worktree { path: target.path.clone(), admin: target.git_dir.clone() });
+        owner.checkout()?;
+        if owner.is_running()? {
+            return Err(Error::refusal(format!("{base} is the branch of {}, which is running", owner.name))
+                .hint("wait for it to end, or name another branch with --into"));
+        }
+    } else if fleet.repo().main.is_none() {
+        return Err(Error::new("cannot find the main checkout").hint("run this command there"));
+    }
+    target.must_be_settled()?;
+    Ok(Some(target))
+}
+
+fn settle_uncommitted(fleet: &Fleet, worker: &Worker, checkout: &Checkout, order: &Merging) -> Result<()> {
+    let paths = checkout.uncommitted()?;
+    if paths.is_empty() || order.uncommitted == Uncommitted::Leave {
+        return Ok(());
+    }
+    if order.uncommitted == Uncommitted::Refuse {
+        return Err(Error::refusal(format!("{} has uncommitted files:{}", worker.name, describe::listed(&paths)))
+            .hint("add --commit to commit them first, or --only-commits to merge without them"));
+    }
+    if worker.is_running()? {
+        fleet.user().warn(&format!("{} is still running, so some of its files may be half written", worker.name));
+    }
+    let message = order.message.map_or_else(|| format!("Work of {}", worker.name), String::from);
+    let shown = Draft::of(checkout)?.whole_tree()?;
+    let inherited = crate::inherit::Record::read(&worker.worktree)?.unignored(fleet.repo(), &worker.worktree)?;
+    let mut commit = Commit::start(worker, &message, &inherited, fleet.user().sink()?)?;
+    let surprises = if commit.has_staged() { checkout.unstage_all_but(&shown)? } else { Vec::new() };
+    if !surprises.is_empty() {
+        let listed = describe::listed(&surprises);
+        return Err(Error::refusal(format!(
+            "git inside {} staged other changes than `diff` shows:{listed}",
+            worker.name
+        ))
+        .hint("look at them with `git diff --cached` in its worktree, and commit them yourself"));
+    }
+    if commit.finish()? {
+        return Ok(());
+    }
+    Err(Error::refusal(format!("cannot commit the files of {}", worker.name))
+        .hint(format!("commit them yourself; `{}` takes you there", suggest("treeguard attach").worker(&worker.name))))
+}
+
+/// `None` if the base moved while the hook ran.
+fn attempt(
+    fleet: &Fleet, worker: &Worker, from: &Checkout, order: &Merging, hook: Option<&Hook>,
+) -> Result<Option<Merged>> {
+    let standing = bases::standing(fleet, worker, order.into)?;
+    let (base, old, head) = (&standing.base, &standing.base_tip, bases::shared_head(fleet, worker, &standing)?);
+    let (result, new) = outcome(fleet, worker, from, &standing, head, order)?;
+    if result != MergeResult::UpToDate {
+        if let Some(hook) = hook {
+            target(fleet, worker, base)?.map(|target| target.must_have_room(old, &new)).transpose()?;
+            try_out(fleet, hook, worker, from, &standing, head, &new)?;
+        }
+        if bases::tip_of(fleet, base)?.as_ref() != Some(old) {
+            return Ok(None);
+        }
+        interrupt::check()?;
+    }
+    if standing.ahead > 0 && (order.squash || standing.is_rewritten()) {
+        // Noted first: it counts only once the base has the commit.
+        let landed = Landed { tip: head.to_owned(), result: new.clone() };
+        Record::update(&worker.worktree, |record| record.landed.push(landed))?;
+    }
+    if result != MergeResult::UpToDate {
+        let (reference, reason) = (RefName::branch(base), format!("treeguard merge: {}", worker.name));
+        match target(fleet, worker, base)? {
+            Some(target) => advance(fleet, &target, &reference, old, &new, &reason)?,
+            None => drop(
+                fleet.git().shielded().args(["update-ref", "-m", &reason]).arg(&reference).args([&new, old]).run()?,
+            ),
+        }
+        mention_submodules(fleet, old, &new);
+        if fleet.checkout_of(base)?.is_some_and(|target| target.git_dir == fleet.repo().common) {
+            // It serves only a warning.
+            let _ = git::differences(fleet.git(), old, &new, &[]).map(|it| outdated::note(fleet.repo(), &it));
         }
     }
+    if order.into.is_some() || worker.record()?.stacked_on.is_some() {
+        // From now on it is measured against the branch that has its work, and must not lose that if it is taken back.
+        let noted =
+            Record::update(&worker.worktree, |record| (record.base, record.stacked_on) = (Some(base.clone()), None));
+        noted.unwrap_or_else(|error| fleet.user().warn(&error.to_string()));
+    }
+    let commits = if result == MergeResult::UpToDate { 0 } else { standing.ahead };
+    let (worker, into) = (worker.name.clone(), standing.base.clone());
+    Ok(Some(Merged { worker, into, result, commits, head: new, post_merge_failed: false }))
+}
 
-    pub fn merge(&self, worker: &Worker, order: &Merging) -> Result<Merged> {
-        if std::env::var(hooks::VARIABLE).is_ok_and(|hook| hook == Moment::PostMerge.name()) {
-            return Err(Error::new("a post_merge hook cannot merge: it would wait for its own merge to end"));
-        }
-        if order.message.is_some_and(|message| message.trim().is_empty()) {
-            return Err(Error::new("the commit message is empty").hint("write one, or leave the option out"));
-        }
-        let before = self.hooks.find(Moment::PreMerge, order.hooks)?;
-        let after = self.hooks.find(Moment::PostMerge, order.hooks)?;
-        let _no_other_merge = self.locks.acquire(Lock::Merges)?;
-        let locked = self.locks.acquire(Lock::Worker(worker))?;
-        let checkout = worker.checkout()?;
-        checkout.must_be_settled()?;
-        let base = self.bases.standing(worker, order.into)?.base;
-        self.target(worker, &base)?;
-        self.fleet.must_own_its_branch(worker)?;
-        self.differ.mention_left_out(worker)?;
-        self.settle_uncommitted(worker, &checkout, order)?;
-        let mut merged = loop {
-            match self.attempt(worker, &checkout, order, before.as_ref())? {
-                Some(merged) => break merged,
-                None => self.fleet.user().note(&format!("{base} has moved meanwhile; merging again")),
-            }
+/// Where the main checkout has a history, the merge is a step of it. An undo there must not pass over it.
+fn advance(
+    fleet: &Fleet, target: &Checkout, reference: &RefName, old: &ObjectId, new: &ObjectId, reason: &str,
+) -> Result<()> {
+    let Some(main) = fleet.guarded_main().filter(|main| main.worktree.path == target.path) else {
+        return target.advance(reference, old, new, reason);
+    };
+    let files = git::differences(target.git(), old, new, &["--ignore-submodules=all"])?;
+    let keys =
+        files.iter().map(|path| Key::new(Area::Worktree, path)).chain([Key::own_index(), Key::of_ref(reference)]);
+    let timeline = Timeline::open(fleet.repo(), &main.worktree)?;
+    timeline.record(reason, keys, || target.advance(reference, old, new, reason))?;
+    // The merge stands, and the guard's watcher hears of it in a moment.
+    let _ = Control::of(&main.worktree).catch_up();
+    Ok(())
+}
+
+/// The commit at which the base is to stand.
+fn outcome(
+    fleet: &Fleet, worker: &Worker, from: &Checkout, standing: &Standing, head: &ObjectId, order: &Merging,
+) -> Result<(MergeResult, ObjectId)> {
+    let old = &standing.base_tip;
+    if standing.ahead == 0 {
+        return Ok((MergeResult::UpToDate, old.to_owned()));
+    }
+    if standing.behind == 0 && !order.squash {
+        return Ok((MergeResult::FastForward, head.to_owned()));
+    }
+    let tree = match from.merged_tree(&bases::base_with_landed(fleet, standing)?, head)? {
+        Combined::Clean(tree) => tree,
+        Combined::Conflict(paths) => return Err(sync::conflict(worker, standing, "rebase", &paths)),
+    };
+    let given = order.message.map(|message| format!("{}\n", message.trim()).into_bytes());
+    let approved = |theirs, message| match order.hooks {
+        RunHooks::Yes => commit_hooks::run(fleet, worker, from, Proposal { tree: &tree, base: old, theirs, message }),
+        RunHooks::No => Ok(message),
+    };
+    if !order.squash {
+        let usual = format!("Merge branch '{}'\n", worker.branch().as_ref().unwrap_or(&worker.name)).into_bytes();
+        // Or else the base's history would have its rewritten commits twice.
+        let theirs = match standing.is_rewritten().then(|| standing.rebased(from, head)).transpose()?.flatten() {
+            Some(Combined::Clean(copy)) if copy != *old => copy,
+            _ => head.to_owned(),
         };
-        self.mention_private(worker);
-        drop(locked);
-        if let Some(hook) = after.filter(|_| merged.result != MergeResult::UpToDate) {
-            let dir =
-                self.fleet.checkout_of(&base)?.map_or(self.fleet.repo().home().to_owned(), |checkout| checkout.path);
-            merged.post_merge_failed = !self.hooks.run(&hook, worker, &base, Venue::Unguarded(&dir)).unwrap_or(false);
-            if merged.post_merge_failed {
-                self.fleet.user().warn("the post_merge hook failed; the merge itself stands");
-            }
-        }
-        for warning in outdated::warnings(self.fleet.repo()) {
-            self.fleet.user().warn(&warning);
-        }
-        Ok(merged)
+        let message = approved(Some(head), given.unwrap_or(usual))?;
+        return Ok((MergeResult::MergeCommit, from.commit(&tree, &[old, &theirs], &message, Author::User)?));
     }
-
-    /// The checkout whose files must follow the branch, if it is checked out.
-    fn target(&self, worker: &Worker, base: &str) -> Result<Option<Checkout>> {
-        let Some(target) = self.fleet.checkout_of(base)? else { return Ok(None) };
-        if target.path == worker.worktree.path {
-            return Err(
-                Error::refusal(format!("{} is on {base} itself", worker.name)).hint("name another branch with --into")
-            );
-        }
-        if target.git_dir != self.fleet.repo().common {
-            let owner = Worker::of(Worktree { path: target.path.clone(), admin: target.git_dir.clone() });
-            owner.checkout()?;
-            if owner.is_running()? {
-                return Err(Error::refusal(format!("{base} is the branch of {}, which is running", owner.name))
-                    .hint("wait for it to end, or name another branch with --into"));
-            }
-        } else if self.fleet.repo().main.is_none() {
-            return Err(Error::new("cannot find the main checkout").hint("run this command there"));
-        }
-        target.must_be_settled()?;
-        Ok(Some(target))
+    if git::differences(fleet.git(), old, &tree, &[])?.is_empty() {
+        return Ok((MergeResult::UpToDate, old.to_owned()));
     }
+    let own = fleet.git().args(["rev-list", "--reverse", "--no-merges", head, "--not"]).args(standing.known());
+    let commits = own.ids()?;
+    let author = Author::Of(commits.first().unwrap_or(head));
+    let message = match given {
+        Some(message) => message,
+        None if commits.is_empty() => from.message(head)?,
+        None => commits.iter().map(|commit| from.message(commit)).collect::<Result<Vec<_>>>()?.join(&b'\n'),
+    };
+    let trailer = ["interpret-trailers", "--no-divider", "--trailer", &format!("Worker: {}", worker.name)];
+    let message = approved(None, from.git().args(trailer).input(&message)?.run()?)?;
+    Ok((MergeResult::Squashed, from.commit(&tree, &[old], &message, author)?))
+}
 
-    fn settle_uncommitted(&self, worker: &Worker, checkout: &Checkout, order: &Merging) -> Result<()> {
-        let paths = checkout.uncommitted()?;
-        if paths.is_empty() || order.uncommitted == Uncommitted::Leave {
-            return Ok(());
-        }
-        if order.uncommitted == Uncommitted::Refuse {
-            return Err(Error::refusal(format!("{} has uncommitted files:{}", worker.name, describe::listed(&paths)))
-                .hint("add --commit to commit them first, or --only-commits to merge without them"));
-        }
-        if worker.is_running()? {
-            self.fleet
-                .user()
-                .warn(&format!("{} is still running, so some of its files may be half written", worker.name));
-        }
-        let message = order.message.map_or_else(|| format!("Work of {}", worker.name), String::from);
-        let shown = Draft::of(checkout)?.whole_tree()?;
-        let inherited =
-            crate::inherit::Record::read(&worker.worktree)?.unignored(self.fleet.repo(), &worker.worktree)?;
-        let mut commit = Commit::start(worker, &message, &inherited, self.fleet.user().sink()?)?;
-        let surprises = if commit.has_staged() { checkout.unstage_all_but(&shown)? } else { Vec::new() };
-        if !surprises.is_empty() {
-            let listed = describe::listed(&surprises);
-            return Err(Error::refusal(format!(
-                "git inside {} staged other changes than `diff` shows:{listed}",
-                worker.name
-            ))
-            .hint("look at them with `git diff --cached` in its worktree, and commit them yourself"));
-        }
-        if commit.finish()? {
-            return Ok(());
-        }
-        Err(Error::refusal(format!("cannot commit the files of {}", worker.name)).hint(format!(
-            "commit them yourself; `{}` takes you there",
-            suggest("treeguard attach").worker(&worker.name)
-        )))
+/// Runs `pre_merge` on the files that the base is about to have. The worker borrows them meanwhile, so that its own
+/// installs and builds are used, unless it has uncommitted files that could change the verdict.
+fn try_out(
+    fleet: &Fleet, hook: &Hook, worker: &Worker, at: &Checkout, standing: &Standing, head: &ObjectId, new: &ObjectId,
+) -> Result<()> {
+    let (name, base) = (&worker.name, &standing.base);
+    let failure = Error::refusal(format!("the pre_merge hook failed, so {name} was not merged"));
+    if !Draft::of(at)?.uncommitted()?.is_empty() {
+        let hint = "it ran on the commits alone, with main's dependencies; commit what they need, and merge again";
+        let passed = hooks::run(fleet, hook, worker, base, Venue::Throwaway(new))?;
+        return if passed { Ok(()) } else { Err(failure.hint(hint)) };
     }
-
-    /// `None` if the base moved while the hook ran.
-    fn attempt(
-        &self, worker: &Worker, from: &Checkout, order: &Merging, hook: Option<&Hook>,
-    ) -> Result<Option<Merged>> {
-        let standing = self.bases.standing(worker, order.into)?;
-        let (base, old, head) = (&standing.base, &standing.base_tip, self.bases.shared_head(worker, &standing)?);
-        let (result, new) = self.outcome(worker, from, &standing, head, order)?;
-        if result != MergeResult::UpToDate {
-            if let Some(hook) = hook {
-                self.target(worker, base)?.map(|target| target.must_have_room(old, &new)).transpose()?;
-                self.try_out(hook, worker, from, &standing, head, &new)?;
-            }
-            if self.bases.tip_of(base)?.as_ref() != Some(old) {
-                return Ok(None);
-            }
-            interrupt::check()?;
-        }
-        if standing.ahead > 0 && (order.squash || standing.is_rewritten()) {
-            // Noted first: it counts only once the base has the commit.
-            let landed = Landed { tip: head.to_owned(), result: new.clone() };
-            Record::update(&worker.worktree, |record| record.landed.push(landed))?;
-        }
-        if result != MergeResult::UpToDate {
-            let (reference, reason) = (RefName::branch(base), format!("treeguard merge: {}", worker.name));
-            match self.target(worker, base)? {
-                Some(target) => self.advance(&target, &reference, old, &new, &reason)?,
-                None => drop(
-                    self.fleet
-                        .git()
-                        .shielded()
-                        .args(["update-ref", "-m", &reason])
-                        .arg(&reference)
-                        .args([&new, old])
-                        .run()?,
-                ),
-            }
-            self.mention_submodules(old, &new);
-            if self.fleet.checkout_of(base)?.is_some_and(|target| target.git_dir == self.fleet.repo().common) {
-                // It serves only a warning.
-                let _ =
-                    git::differences(self.fleet.git(), old, &new, &[]).map(|it| outdated::note(self.fleet.repo(), &it));
-            }
-        }
-        if order.into.is_some() || worker.record()?.stacked_on.is_some() {
-            // From now on it is measured against the branch that has its work, and must not lose that if it is taken back.
-            let noted = Record::update(&worker.worktree, |record| {
-                (record.base, record.stacked_on) = (Some(base.clone()), None)
-            });
-            noted.unwrap_or_else(|error| self.fleet.user().warn(&error.to_string()));
-        }
-        let commits = if result == MergeResult::UpToDate { 0 } else { standing.ahead };
-        let (worker, into) = (worker.name.clone(), standing.base.clone());
-        Ok(Some(Merged { worker, into, result, commits, head: new, post_merge_failed: false }))
+    let reference = worker.reference();
+    let mut trial = head.to_owned();
+    if !git::differences(fleet.git(), head, new, &[])?.is_empty() {
+        trial = standing.merge_into(at, head, &format!("{new}^{{tree}}"))?;
+        at.advance(&reference, head, &trial, "treeguard merge: before the pre_merge hook")?;
     }
-
-    /// Where the main checkout has a history, the merge is a step of it. An undo there must not pass over it.
-    fn advance(
-        &self, target: &Checkout, reference: &RefName, old: &ObjectId, new: &ObjectId, reason: &str,
-    ) -> Result<()> {
-        let Some(main) = self.fleet.guarded_main().filter(|main| main.worktree.path == target.path) else {
-            return target.advance(reference, old, new, reason);
-        };
-        let files = git::differences(target.git(), old, new, &["--ignore-submodules=all"])?;
-        let keys =
-            files.iter().map(|path| Key::new(Area::Worktree, path)).chain([Key::own_index(), Key::of_ref(reference)]);
-        let timeline = Timeline::open(self.fleet.repo(), &main.worktree)?;
-        timeline.record(reason, keys, || target.advance(reference, old, new, reason))?;
-        // The merge stands, and the guard's watcher hears of it in a moment.
-        let _ = Control::of(&main.worktree).catch_up();
-        Ok(())
+    let passed = hooks::run(fleet, hook, worker, &standing.base, Venue::Worktree);
+    let stood_still = commit_of(worker.git(), "HEAD")?.is_some_and(|now| now == trial);
+    let changed = at.git().args(["diff", "--name-only", "-z", "--ignore-submodules=dirty", "HEAD", "--"]).paths();
+    if trial != *head
+        && stood_still
+        && let Err(error) = at.advance(&reference, &trial, head, "treeguard merge: after the pre_merge hook")
+    {
+        fleet
+            .user()
+            .warn(&format!("{} keeps the changes of {} that the hook ran on: {error}", worker.name, standing.base));
     }
-
-    /// The commit at which the base is to stand.
-    fn outcome(
-        &self, worker: &Worker, from: &Checkout, standing: &Standing, head: &ObjectId, order: &Merging,
-    ) -> Result<(MergeResult, ObjectId)> {
-        let old = &standing.base_tip;
-        if standing.ahead == 0 {
-            return Ok((MergeResult::UpToDate, old.to_owned()));
-        }
-        if standing.behind == 0 && !order.squash {
-            return Ok((MergeResult::FastForward, head.to_owned()));
-        }
-        let tree = match from.merged_tree(&self.bases.base_with_landed(standing)?, head)? {
-            Combined::Clean(tree) => tree,
-            Combined::Conflict(paths) => return Err(sync::conflict(worker, standing, "rebase", &paths)),
-        };
-        let given = order.message.map(|message| format!("{}\n", message.trim()).into_bytes());
-        let approved = |theirs, message| match order.hooks {
-            RunHooks::Yes => {
-                commit_hooks::run(self.fleet, worker, from, Proposal { tree: &tree, base: old, theirs, message })
-            }
-            RunHooks::No => Ok(message),
-        };
-        if !order.squash {
-            let usual = format!("Merge branch '{}'\n", worker.branch().as_ref().unwrap_or(&worker.name)).into_bytes();
-            // Or else the base's history would have its rewritten commits twice.
-            let theirs = match standing.is_rewritten().then(|| standing.rebased(from, head)).transpose()?.flatten() {
-                Some(Combined::Clean(copy)) if copy != *old => copy,
-                _ => head.to_owned(),
-            };
-            let message = approved(Some(head), given.unwrap_or(usual))?;
-            return Ok((MergeResult::MergeCommit, from.commit(&tree, &[old, &theirs], &message, Author::User)?));
-        }
-        if git::differences(self.fleet.git(), old, &tree, &[])?.is_empty() {
-            return Ok((MergeResult::UpToDate, old.to_owned()));
-        }
-        let own = self.fleet.git().args(["rev-list", "--reverse", "--no-merges", head, "--not"]).args(standing.known());
-        let commits = own.ids()?;
-        let author = Author::Of(commits.first().unwrap_or(head));
-        let message = match given {
-            Some(message) => message,
-            None if commits.is_empty() => from.message(head)?,
-            None => commits.iter().map(|commit| from.message(commit)).collect::<Result<Vec<_>>>()?.join(&b'\n'),
-        };
-        let trailer = ["interpret-trailers", "--no-divider", "--trailer", &format!("Worker: {}", worker.name)];
-        let message = approved(None, from.git().args(trailer).input(&message)?.run()?)?;
-        Ok((MergeResult::Squashed, from.commit(&tree, &[old], &message, author)?))
+    if !passed? {
+        let sync = format!(
+            "it ran on {name} and {base} together; `{}` shows you that",
+            suggest("treeguard sync").worker(name)
+        );
+        return Err(failure.hint(if trial == *head {
+            "mend the work in its worktree, and merge again".into()
+        } else {
+            sync
+        }));
     }
-
-    /// Runs `pre_merge` on the files that the base is about to have. The worker borrows them meanwhile, so that its own
-    /// installs and builds are used, unless it has uncommitted files that could change the verdict.
-    fn try_out(
-        &self, hook: &Hook, worker: &Worker, at: &Checkout, standing: &Standing, head: &ObjectId, new: &ObjectId,
-    ) -> Result<()> {
-        let (name, base) = (&worker.name, &standing.base);
-        let failure = Error::refusal(format!("the pre_merge hook failed, so {name} was not merged"));
-        if !Draft::of(at)?.uncommitted()?.is_empty() {
-            let hint = "it ran on the commits alone, with main's dependencies; commit what they need, and merge again";
-            let passed = self.hooks.run(hook, worker, base, Venue::Throwaway(new))?;
-            return if passed { Ok(()) } else { Err(failure.hint(hint)) };
-        }
-        let reference = worker.reference();
-        let mut trial = head.to_owned();
-        if !git::differences(self.fleet.git(), head, new, &[])?.is_empty() {
-            trial = standing.merge_into(at, head, &format!("{new}^{{tree}}"))?;
-            at.advance(&reference, head, &trial, "treeguard merge: before the pre_merge hook")?;
-        }
-        let passed = self.hooks.run(hook, worker, &standing.base, Venue::Worktree);
-        let stood_still = commit_of(worker.git(), "HEAD")?.is_some_and(|now| now == trial);
-        let changed = at.git().args(["diff", "--name-only", "-z", "--ignore-submodules=dirty", "HEAD", "--"]).paths();
-        if trial != *head
-            && stood_still
-            && let Err(error) = at.advance(&reference, &trial, head, "treeguard merge: after the pre_merge hook")
-        {
-            self.fleet
-                .user()
-                .warn(&format!("{} keeps the changes of {} that the hook ran on: {error}", worker.name, standing.base));
-        }
-        if !passed? {
-            let sync = format!(
-                "it ran on {name} and {base} together; `{}` shows you that",
-                suggest("treeguard sync").worker(name)
-            );
-            return Err(failure.hint(if trial == *head {
-                "mend the work in its worktree, and merge again".into()
-            } else {
-                sync
-            }));
-        }
-        if !stood_still {
-            return Err(Error::refusal(format!("{name} moved to another commit while the pre_merge hook ran"))
-                .hint("merge again once it has finished"));
-        }
-        let changed = changed?;
-        if !changed.is_empty() {
-            let problem = "these files changed while the pre_merge hook ran, so it did not test what would be merged";
-            return Err(Error::refusal(format!("{problem}:{}", describe::listed(&changed)))
-                .hint("commit the changes or drop them, and merge again"));
-        }
-        Ok(())
+    if !stood_still {
+        return Err(Error::refusal(format!("{name} moved to another commit while the pre_merge hook ran"))
+            .hint("merge again once it has finished"));
     }
-
-    fn mention_private(&self, worker: &Worker) {
-        let [tags, notes, remotes] = private::tags_notes_and_remotes(&worker.worktree).unwrap_or_default();
-        for (names, noun) in [(tags, "tag"), (notes, "notes ref"), (remotes, "remote")]
-            .into_iter()
-            .filter(|(names, _)| !names.is_empty())
-        {
-            let named = describe::some(&Vec::from_iter(names.into_iter().map(Into::into)), noun);
-            self.fleet
-                .user()
-                .note(&format!("{} has {named} of its own, which a merge does not bring along", worker.name));
-        }
+    let changed = changed?;
+    if !changed.is_empty() {
+        let problem = "these files changed while the pre_merge hook ran, so it did not test what would be merged";
+        return Err(Error::refusal(format!("{problem}:{}", describe::listed(&changed)))
+            .hint("commit the changes or drop them, and merge again"));
     }
+    Ok(())
+}
 
-    /// Git commits any repository within a worktree as a link to one of its commits, be it a submodule or not.
-    fn mention_submodules(&self, old: &ObjectId, new: &ObjectId) {
-        let changed = |option| git::differences(self.fleet.git(), old, new, &["--diff-filter=d", option]);
-        let (Ok(mut links), Ok(files)) = (changed("--ignore-submodules=none"), changed("--ignore-submodules=all"))
-        else {
-            return;
-        };
-        let files = BTreeSet::from_iter(files);
-        links.retain(|path| !files.contains(path));
-        for path in links {
-            let listed =
-                ["config", "--blob", &format!("{new}:.gitmodules"), "--fixed-value", "--get-regexp", "[.]path$"];
-            self.fleet.user().note(&match self.fleet.git().args(listed).arg(&path).run() {
-                Ok(_) => format!(
-                    "the submodule {} has changed: push its commits from the worker, then run `git submodule update`",
-                    quoted(&path)
-                ),
-                Err(_) => format!(
-                    "{} is a repository of its own, so only a link to it was merged; its files are still in the worktree",
-                    quoted(&path)
-                ),
-            });
-        }
+fn mention_private(fleet: &Fleet, worker: &Worker) {
+    let [tags, notes, remotes] = private::tags_notes_and_remotes(&worker.worktree).unwrap_or_default();
+    for (names, noun) in
+        [(tags, "tag"), (notes, "notes ref"), (remotes, "remote")].into_iter().filter(|(names, _)| !names.is_empty())
+    {
+        let named = describe::some(&Vec::from_iter(names.into_iter().map(Into::into)), noun);
+        fleet.user().note(&format!("{} has {named} of its own, which a merge does not bring along", worker.name));
+    }
+}
+
+/// Git commits any repository within a worktree as a link to one of its commits, be it a submodule or not.
+fn mention_submodules(fleet: &Fleet, old: &ObjectId, new: &ObjectId) {
+    let changed = |option| git::differences(fleet.git(), old, new, &["--diff-filter=d", option]);
+    let (Ok(mut links), Ok(files)) = (changed("--ignore-submodules=none"), changed("--ignore-submodules=all")) else {
+        return;
+    };
+    let files = BTreeSet::from_iter(files);
+    links.retain(|path| !files.contains(path));
+    for path in links {
+        let listed = ["config", "--blob", &format!("{new}:.gitmodules"), "--fixed-value", "--get-regexp", "[.]path$"];
+        fleet.user().note(&match fleet.git().args(listed).arg(&path).run() {
+            Ok(_) => format!(
+                "the submodule {} has changed: push its commits from the worker, then run `git submodule update`",
+                quoted(&path)
+            ),
+            Err(_) => format!(
+                "{} is a repository of its own, so only a link to it was merged; its files are still in the worktree",
+                quoted(&path)
+            ),
+        });
     }
 }

@@ -3,8 +3,8 @@
 //! `Fleet` knows the workers, and each operation is a type of its own that works on it. `git` holds the steps that know
 //! nothing of workers, and `removal` all that deletes.
 
-mod anchors;
-mod bases;
+pub mod anchors;
+pub mod bases;
 pub mod carry;
 mod commit;
 mod commit_hooks;
@@ -15,7 +15,7 @@ mod git;
 pub mod history;
 pub mod hooks;
 pub mod launch;
-mod locks;
+pub mod locks;
 pub mod merge;
 mod names;
 mod push;

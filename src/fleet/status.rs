@@ -5,8 +5,8 @@ use super::{Fleet, Worker, describe};
 use crate::audit::fold::Escapes;
 use crate::audit::{self, reader::Reader};
 use crate::error::{Context, Result};
-use crate::fleet::anchors::Anchors;
-use crate::fleet::bases::Bases;
+use crate::fleet::anchors;
+use crate::fleet::bases;
 use crate::history::Store;
 use crate::history::query::latest_step;
 use crate::history::record::is_agents_name;
@@ -88,156 +88,141 @@ pub struct Overlap {
     pub paths: Vec<PathBuf>,
 }
 
-pub struct Surveyor<'a> {
-    fleet: &'a Fleet<'a>,
-    anchors: Anchors<'a>,
-    bases: Bases<'a>,
+pub fn status(fleet: &Fleet) -> Result<Vec<Status>> {
+    let workers = fleet.workers()?;
+    let guards = Control::info_of_each(workers.iter().map(|worker| &worker.worktree));
+    let mut all: Vec<_> = workers.iter().zip(guards).map(|(worker, guard)| of_guard(fleet, worker, guard)).collect();
+    let share = workers.len().div_ceil(THREADS).max(1);
+    std::thread::scope(|threads| {
+        for (workers, all) in workers.chunks(share).zip(all.chunks_mut(share)) {
+            threads.spawn(|| workers.iter().zip(all).for_each(|(worker, status)| describe(fleet, worker, status)));
+        }
+    });
+    if let Err(error) = count_escapes(fleet, &workers, &mut all) {
+        all.iter_mut().for_each(|status| status.problems.push(error.to_string()));
+    }
+    find_overlaps(&mut all);
+    Ok(all)
 }
 
-impl<'a> Surveyor<'a> {
-    pub fn new(fleet: &'a Fleet<'a>) -> Self {
-        Self { fleet, anchors: Anchors::new(fleet), bases: Bases::new(fleet) }
+/// The main checkout's own guard, if it has ever had one.
+pub fn of_main(fleet: &Fleet) -> Option<Status> {
+    let main = fleet.guarded_main()?;
+    let mut status = of_guard(fleet, &main, Control::of(&main.worktree).info());
+    (status.worker, status.worktree, status.branch) = (main.name.clone(), main.worktree.path.clone(), main.branch());
+    let mut look = || {
+        status.uncommitted = main.checkout()?.uncommitted()?;
+        describe_activity(fleet, &main, &mut status)?;
+        count_escapes(fleet, std::slice::from_ref(&main), std::slice::from_mut(&mut status))
+    };
+    if let Err(error) = look() {
+        status.problems.push(error.to_string());
     }
+    Some(status)
+}
 
-    pub fn status(&self) -> Result<Vec<Status>> {
-        let workers = self.fleet.workers()?;
-        let guards = Control::info_of_each(workers.iter().map(|worker| &worker.worktree));
-        let mut all: Vec<_> = workers.iter().zip(guards).map(|(worker, guard)| self.of_guard(worker, guard)).collect();
-        let share = workers.len().div_ceil(THREADS).max(1);
-        std::thread::scope(|threads| {
-            for (workers, all) in workers.chunks(share).zip(all.chunks_mut(share)) {
-                threads.spawn(|| workers.iter().zip(all).for_each(|(worker, status)| self.describe(worker, status)));
+fn of_guard(fleet: &Fleet, worker: &Worker, guard: Result<Option<Info>>) -> Status {
+    let mut status = Status::default();
+    let look = |guard: Option<Info>| {
+        if let Some(info) = &guard {
+            (status.pid, status.running, status.mounted) = (Some(info.pid), info.occupied, info.mounted);
+            status.problems.extend(info.stale_policy(fleet.repo()));
+        }
+        stranded::processes(&worker.worktree, guard.as_ref())
+    };
+    match guard.and_then(look) {
+        Ok(pids) if pids.is_empty() => {}
+        Ok(pids) => {
+            let pids = Vec::from_iter(pids.iter().map(u32::to_string)).join(", ");
+            status.running = true;
+            status
+                .problems
+                .push(format!("its guard has ended, so every write by pid {pids} fails; end that, and start it again"));
+        }
+        Err(error) => status.problems.push(error.with_hint().replace('\n', "; ")),
+    }
+    status
+}
+
+/// One worker's trouble does not hide the others.
+fn describe(fleet: &Fleet, worker: &Worker, status: &mut Status) {
+    let worktree = &worker.worktree;
+    (status.worker, status.worktree) = (worker.name.clone(), worktree.path.clone());
+    (status.branch, status.missing) = (worker.branch(), !worker.is_present());
+    (status.port, status.mounted_at) = (port::assigned(worktree), at::places(worktree));
+    if worktree.is_another_users() {
+        return;
+    }
+    let parts = [describe_session, describe_activity, describe_commits, describe_files];
+    let problems: Vec<_> =
+        parts.iter().filter_map(|part| Some(part(fleet, worker, status).err()?.to_string())).collect();
+    status.problems.extend(problems);
+    status.problems.dedup();
+}
+
+fn describe_session(_: &Fleet, worker: &Worker, status: &mut Status) -> Result<()> {
+    status.session = worker.session()?.map(|session| session.name);
+    status.running |= status.session.is_some();
+    (status.command, status.exit_status) = (worker.last_command()?, worker.record()?.exit_status);
+    Ok(())
+}
+
+fn describe_activity(_: &Fleet, Worker { worktree, .. }: &Worker, status: &mut Status) -> Result<()> {
+    if let Some((pid, program)) = unguarded_agent(worktree) {
+        status.problems.push(format!("{program} (pid {pid}) runs there without the guard"));
+    }
+    if status.running {
+        (status.waiting, status.servers) = (attention::is_wanted(worktree), servers::of(worktree));
+    }
+    if crate::workspace::last_start(worktree).is_some() {
+        crate::workspace::ensure_upgraded(worktree)?;
+        let latest = Store::of(worktree).and_then(|store| latest_step(&store));
+        let latest = latest.context("cannot read the history")?;
+        status.latest_step =
+            latest.map(|step| LatestStep { step: step.number, time: step.time, command: step.command });
+    }
+    Ok(())
+}
+
+fn describe_commits(fleet: &Fleet, worker: &Worker, status: &mut Status) -> Result<()> {
+    status.stashes = anchors::stashes(fleet, worker)?.len();
+    let standing = bases::standing(fleet, worker, None)?;
+    if let Some(head) = standing.head.as_ref().filter(|_| standing.ahead > 0) {
+        status.changed.extend(git::differences(fleet.git(), &bases::fork(fleet, &standing)?, head, &[])?);
+    }
+    (status.base, status.ahead, status.behind) = (Some(standing.base), Some(standing.ahead), Some(standing.behind));
+    Ok(())
+}
+
+fn describe_files(fleet: &Fleet, worker: &Worker, status: &mut Status) -> Result<()> {
+    let inherited = Record::read(&worker.worktree)?;
+    if let Ok(checkout) = worker.checkout() {
+        (status.uncommitted, status.in_progress) = (checkout.uncommitted()?, checkout.unfinished());
+        status.changed.extend(status.uncommitted.iter().cloned());
+        status.differing_lockfiles = lockfiles::differing(fleet.repo(), &worker.worktree, &inherited);
+    }
+    let changes = private::changes(&worker.worktree, &inherited)?;
+    status.private_changes = private::count(&changes, &inherited);
+    status.private_tool_folders = private::tool_folders(&changes);
+    Ok(())
+}
+
+/// The log outlives worktrees, so the escapes of an earlier worker of the same name are left out.
+fn count_escapes(fleet: &Fleet, workers: &[Worker], all: &mut [Status]) -> Result<()> {
+    let births: Vec<_> = workers.iter().map(Worker::created).collect();
+    let mut distinct = Vec::from_iter(workers.iter().map(|_| Escapes::default()));
+    let count = |event: &audit::Event, _: &str| {
+        for ((status, birth), distinct) in all.iter_mut().zip(&births).zip(&mut distinct) {
+            if status.worker == event.worker && birth.is_none_or(|birth| event.time >= birth) && event.raises_alarm() {
+                status.escapes += 1;
+                distinct.add(event);
             }
-        });
-        if let Err(error) = self.count_escapes(&workers, &mut all) {
-            all.iter_mut().for_each(|status| status.problems.push(error.to_string()));
-        }
-        find_overlaps(&mut all);
-        Ok(all)
-    }
-
-    /// The main checkout's own guard, if it has ever had one.
-    pub fn of_main(&self) -> Option<Status> {
-        let main = self.fleet.guarded_main()?;
-        let mut status = self.of_guard(&main, Control::of(&main.worktree).info());
-        (status.worker, status.worktree, status.branch) =
-            (main.name.clone(), main.worktree.path.clone(), main.branch());
-        let mut look = || {
-            status.uncommitted = main.checkout()?.uncommitted()?;
-            self.describe_activity(&main, &mut status)?;
-            self.count_escapes(std::slice::from_ref(&main), std::slice::from_mut(&mut status))
-        };
-        if let Err(error) = look() {
-            status.problems.push(error.to_string());
-        }
-        Some(status)
-    }
-
-    fn of_guard(&self, worker: &Worker, guard: Result<Option<Info>>) -> Status {
-        let mut status = Status::default();
-        let look = |guard: Option<Info>| {
-            if let Some(info) = &guard {
-                (status.pid, status.running, status.mounted) = (Some(info.pid), info.occupied, info.mounted);
-                status.problems.extend(info.stale_policy(self.fleet.repo()));
-            }
-            stranded::processes(&worker.worktree, guard.as_ref())
-        };
-        match guard.and_then(look) {
-            Ok(pids) if pids.is_empty() => {}
-            Ok(pids) => {
-                let pids = Vec::from_iter(pids.iter().map(u32::to_string)).join(", ");
-                status.running = true;
-                status.problems.push(format!(
-                    "its guard has ended, so every write by pid {pids} fails; end that, and start it again"
-                ));
-            }
-            Err(error) => status.problems.push(error.with_hint().replace('\n', "; ")),
-        }
-        status
-    }
-
-    /// One worker's trouble does not hide the others.
-    fn describe(&self, worker: &Worker, status: &mut Status) {
-        let worktree = &worker.worktree;
-        (status.worker, status.worktree) = (worker.name.clone(), worktree.path.clone());
-        (status.branch, status.missing) = (worker.branch(), !worker.is_present());
-        (status.port, status.mounted_at) = (port::assigned(worktree), at::places(worktree));
-        if worktree.is_another_users() {
-            return;
-        }
-        let parts = [Self::describe_session, Self::describe_activity, Self::describe_commits, Self::describe_files];
-        let problems: Vec<_> =
-            parts.iter().filter_map(|part| Some(part(self, worker, status).err()?.to_string())).collect();
-        status.problems.extend(problems);
-        status.problems.dedup();
-    }
-
-    fn describe_session(&self, worker: &Worker, status: &mut Status) -> Result<()> {
-        status.session = worker.session()?.map(|session| session.name);
-        status.running |= status.session.is_some();
-        (status.command, status.exit_status) = (worker.last_command()?, worker.record()?.exit_status);
-        Ok(())
-    }
-
-    fn describe_activity(&self, Worker { worktree, .. }: &Worker, status: &mut Status) -> Result<()> {
-        if let Some((pid, program)) = unguarded_agent(worktree) {
-            status.problems.push(format!("{program} (pid {pid}) runs there without the guard"));
-        }
-        if status.running {
-            (status.waiting, status.servers) = (attention::is_wanted(worktree), servers::of(worktree));
-        }
-        if crate::workspace::last_start(worktree).is_some() && crate::workspace::try_upgrade(worktree)? {
-            let latest = Store::of(worktree).and_then(|store| latest_step(&store));
-            let latest = latest.context("cannot read the history")?;
-            status.latest_step =
-                latest.map(|step| LatestStep { step: step.number, time: step.time, command: step.command });
         }
         Ok(())
-    }
-
-    fn describe_commits(&self, worker: &Worker, status: &mut Status) -> Result<()> {
-        status.stashes = self.anchors.stashes(worker)?.len();
-        let standing = self.bases.standing(worker, None)?;
-        if let Some(head) = standing.head.as_ref().filter(|_| standing.ahead > 0) {
-            status.changed.extend(git::differences(self.fleet.git(), &self.bases.fork(&standing)?, head, &[])?);
-        }
-        (status.base, status.ahead, status.behind) = (Some(standing.base), Some(standing.ahead), Some(standing.behind));
-        Ok(())
-    }
-
-    fn describe_files(&self, worker: &Worker, status: &mut Status) -> Result<()> {
-        let inherited = Record::read(&worker.worktree)?;
-        if let Ok(checkout) = worker.checkout() {
-            (status.uncommitted, status.in_progress) = (checkout.uncommitted()?, checkout.unfinished());
-            status.changed.extend(status.uncommitted.iter().cloned());
-            status.differing_lockfiles = lockfiles::differing(self.fleet.repo(), &worker.worktree, &inherited);
-        }
-        let changes = private::changes(&worker.worktree, &inherited)?;
-        status.private_changes = private::count(&changes, &inherited);
-        status.private_tool_folders = private::tool_folders(&changes);
-        Ok(())
-    }
-
-    /// The log outlives worktrees, so the escapes of an earlier worker of the same name are left out.
-    fn count_escapes(&self, workers: &[Worker], all: &mut [Status]) -> Result<()> {
-        let births: Vec<_> = workers.iter().map(Worker::created).collect();
-        let mut distinct = Vec::from_iter(workers.iter().map(|_| Escapes::default()));
-        let count = |event: &audit::Event, _: &str| {
-            for ((status, birth), distinct) in all.iter_mut().zip(&births).zip(&mut distinct) {
-                if status.worker == event.worker
-                    && birth.is_none_or(|birth| event.time >= birth)
-                    && event.raises_alarm()
-                {
-                    status.escapes += 1;
-                    distinct.add(event);
-                }
-            }
-            Ok(())
-        };
-        let read = Reader::alarms(&audit::log_dir(self.fleet.repo())).finish(count);
-        all.iter_mut().zip(distinct).for_each(|(status, distinct)| status.distinct_escapes = distinct.count());
-        read.context("cannot read the log")
-    }
+    };
+    let read = Reader::alarms(&audit::log_dir(fleet.repo())).finish(count);
+    all.iter_mut().zip(distinct).for_each(|(status, distinct)| status.distinct_escapes = distinct.count());
+    read.context("cannot read the log")
 }
 
 /// Claude Code serves its own worktrees from outside, and its hooks guard those.

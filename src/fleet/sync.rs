@@ -8,8 +8,8 @@ use super::record::Record;
 use super::upstream::Upstream;
 use super::{Fleet, Worker, describe};
 use crate::error::{Error, Result};
-use crate::fleet::bases::Bases;
-use crate::fleet::locks::Locks;
+use crate::fleet::bases;
+use crate::fleet::locks;
 use crate::history::{Area, Key};
 use crate::interrupt;
 use crate::repo::ObjectId;
@@ -44,26 +44,24 @@ pub struct Syncing {
 
 pub struct Syncer<'a> {
     fleet: &'a Fleet<'a>,
-    locks: Locks<'a>,
-    bases: Bases<'a>,
     /// The remotes that it has fetched from.
     fetched: Vec<String>,
 }
 
 impl<'a> Syncer<'a> {
     pub fn new(fleet: &'a Fleet<'a>) -> Self {
-        Self { fleet, locks: Locks::new(fleet), bases: Bases::new(fleet), fetched: Vec::new() }
+        Self { fleet, fetched: Vec::new() }
     }
 
     pub fn sync(&mut self, worker: &Worker, Syncing { fetch, push }: Syncing) -> Result<Synced> {
-        let _locked = self.locks.acquire(Lock::Worker(worker))?;
+        let _locked = locks::acquire(self.fleet, Lock::Worker(worker))?;
         let checkout = worker.checkout()?;
         checkout.must_be_settled()?;
         self.fleet.must_own_its_branch(worker)?;
         let destination = push.then(|| Destination::of(worker)).transpose()?;
-        let standing = self.bases.standing(worker, None)?;
+        let standing = bases::standing(self.fleet, worker, None)?;
         let standing = if fetch { self.fetched(worker, standing)? } else { standing };
-        let old = self.bases.shared_head(worker, &standing)?;
+        let old = bases::shared_head(self.fleet, worker, &standing)?;
         let (result, head) = match standing.behind {
             0 => (SyncResult::UpToDate, old.to_owned()),
             _ => self.caught_up(worker, &checkout, &standing, old)?,
@@ -77,13 +75,16 @@ impl<'a> Syncer<'a> {
                 checkout.advance_carrying(&reference, old, &head, &format!("treeguard sync: onto {}", standing.base))
             })?;
             if let Some(branch) = worker.branch().filter(|_| result == SyncResult::Rebased) {
-                self.bases.tell_followers(&branch, old, &head)?;
+                bases::tell_followers(self.fleet, &branch, old, &head)?;
             }
         }
         if let Some(taken) = worker.record()?.stacked_on {
             // Once the base has any of the worker's own commits, the two can no longer be told apart.
-            let is_apart =
-                self.bases.holds(&taken, &self.fleet.git().args(["merge-base", old, &standing.base_tip]).id()?)?;
+            let is_apart = bases::holds(
+                self.fleet,
+                &taken,
+                &self.fleet.git().args(["merge-base", old, &standing.base_tip]).id()?,
+            )?;
             Record::update(&worker.worktree, |record| record.stacked_on = is_apart.then(|| standing.base_tip.clone()))?;
         }
         if let Some(destination) = &destination {
@@ -115,7 +116,7 @@ impl<'a> Syncer<'a> {
         let (result, verb, combined) = if let Some(rebased) = standing.rebased(checkout, head)? {
             (SyncResult::Rebased, "rebase", rebased)
         } else {
-            let combined = match checkout.merged_tree(head, &self.bases.base_with_landed(standing)?)? {
+            let combined = match checkout.merged_tree(head, &bases::base_with_landed(self.fleet, standing)?)? {
                 Combined::Clean(tree) => Combined::Clean(standing.merge_into(checkout, head, &tree)?),
                 conflict => conflict,
             };
@@ -130,7 +131,7 @@ impl<'a> Syncer<'a> {
     /// Where the worker stands against the base's upstream, if that has all of the base; and else against the base.
     fn fetched(&mut self, worker: &Worker, standing: Standing) -> Result<Standing> {
         let base = &standing.base;
-        let is_stacked = self.bases.trunk()?.as_ref() != Some(base);
+        let is_stacked = bases::trunk(self.fleet)?.as_ref() != Some(base);
         if is_stacked && Upstream::of(self.fleet, base)?.is_none() {
             return Ok(standing);
         }
@@ -143,11 +144,11 @@ impl<'a> Syncer<'a> {
             self.fetched.push(remote);
         }
         let Upstream { name, tip, .. } = Upstream::required(self.fleet, base)?;
-        if self.bases.holds(&standing.base_tip, &tip)? {
+        if bases::holds(self.fleet, &standing.base_tip, &tip)? {
             return Ok(standing);
         }
-        if self.bases.holds(&tip, &standing.base_tip)? {
-            return self.bases.standing_against(worker, base, name, tip);
+        if bases::holds(self.fleet, &tip, &standing.base_tip)? {
+            return bases::standing_against(self.fleet, worker, base, name, tip);
         }
         self.fleet.user().warn(&format!(
             "{base} and {name} have diverged, so {} follows {base}; `git pull --rebase` on {base} joins them",

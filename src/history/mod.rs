@@ -13,24 +13,22 @@
 //! | `site`, `objects`, `databases` | a worktree's files, git's objects and databases, as they are now |
 //! | `store` | the journal and the contents of files, on disk |
 //! | `step`, `state`, `head` | the records |
-//! | `upgrade` | converts what earlier releases stored |
 
 mod budget;
 pub mod databases;
-mod head;
+pub mod head;
 pub mod objects;
 pub mod query;
 pub mod record;
 pub mod removed;
-mod site;
-mod state;
-mod step;
-mod store;
+pub mod site;
+pub mod state;
+pub mod step;
+pub mod store;
 #[cfg(test)]
 mod tests;
-mod text;
+pub mod text;
 pub mod undo;
-pub mod upgrade;
 
 pub use budget::Budget;
 pub use head::Head;

@@ -8,6 +8,7 @@ use crate::concurrency::Cache;
 use crate::policy::Settings;
 use crate::repo::generated::GeneratedFolders;
 use crate::repo::{Repo, Worktree};
+use crate::sys::walk::Next;
 use crate::sys::{RootedPath, files, optional};
 use std::io;
 use std::path::Path;
@@ -115,14 +116,10 @@ impl History {
 
     /// Visits all that lies beneath a folder. `visit` returns whether to look into what it was given.
     pub fn walk(&self, dir: &Key, mut visit: impl FnMut(&Key, State) -> bool) {
-        let mut waiting = self.children(dir);
-        while let Some(key) = waiting.pop() {
-            let state = self.look(&key);
-            let is_dir = state.is_dir();
-            if visit(&key, state) && is_dir {
-                waiting.extend(self.children(&key));
-            }
-        }
+        self.path(dir).walk(|visited| {
+            let key = dir.join(visited.rel.as_os_str());
+            if visit(&key, self.look(&key)) { Next::Enter } else { Next::Skip }
+        });
     }
 
     /// A path, and all that lies beneath it.

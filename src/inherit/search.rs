@@ -7,6 +7,7 @@ use super::databases;
 use super::dependencies::is_dependencies;
 use super::site::Site;
 use crate::error::{Context, Result};
+use crate::repo::generated::CACHE_TAG;
 use crate::repo::ignored::Ignored;
 use crate::repo::{Patterns, Tracked};
 use crate::sys::{Errno, Stat, files, is};
@@ -127,7 +128,7 @@ impl Search<'_> {
             return Ok(Some(AGAIN));
         }
         let mut is_sure = stat.is_settled();
-        let is_cache = has("CACHEDIR.TAG");
+        let is_cache = has(CACHE_TAG);
         for entry in entries.iter().filter(|entry| entry.name != ".git" && !is_cache) {
             is_sure &= self.consider(files::join(dir, entry.name.as_ref()), entry.kind == FileType::Directory)?;
         }

@@ -1,8 +1,8 @@
 //! Lists a file, or a folder with all that it holds.
 
 use crate::sys::optional;
-use crate::sys::{RootedPath, Stat, files};
-use rustix::fs::OFlags;
+use crate::sys::walk::Next;
+use crate::sys::{RootedPath, Stat};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -40,24 +40,21 @@ pub fn walk(top: &RootedPath, mut skip: impl FnMut(&Path) -> bool) -> Result<Vec
     let counts = |stat: &Stat| stat.is_dir() || stat.is_file() || stat.is_symlink();
     let found = top.find().map_err(fault(top))?.filter(counts);
     let mut items = Vec::from_iter(found.map(|stat| Item { rel: PathBuf::new(), stat }));
-    let mut waiting = Vec::from_iter(found.filter(Stat::is_dir).map(|_| PathBuf::new()));
-    while let Some(within) = waiting.pop() {
-        let dir = top.join(&within);
-        let Some(open) = optional(dir.open(OFlags::PATH, 0)).map_err(fault(&dir))? else { continue };
-        let mut entries = dir.list().map_err(fault(&dir))?;
-        // The disk reads them fastest in this order.
-        entries.sort_unstable_by_key(|entry| entry.inode);
-        for entry in entries {
-            let rel = files::join(&within, entry.name.as_ref());
-            if skip(&rel) {
-                continue;
-            }
-            let found = optional(Stat::at(&open, &entry.name)).map_err(|cause| fault(&top.join(&rel))(cause))?;
-            if let Some(stat) = found.filter(counts) {
-                waiting.extend(stat.is_dir().then(|| rel.clone()));
-                items.push(Item { rel, stat });
-            }
+    let mut faults = Vec::new();
+    let unreadable = top.walk(|visited| {
+        if skip(visited.rel) {
+            return Next::Skip;
         }
+        match optional(visited.stat()) {
+            Ok(Some(stat)) if counts(&stat) => items.push(Item { rel: visited.rel.to_owned(), stat }),
+            Ok(_) => {}
+            Err(cause) => faults.push(fault(&top.join(visited.rel))(cause)),
+        }
+        Next::Enter
+    });
+    faults.extend(unreadable.into_iter().map(|folder| fault(&top.join(folder.rel))(folder.cause)));
+    match faults.into_iter().next() {
+        Some(first) => Err(first),
+        None => Ok(items),
     }
-    Ok(items)
 }

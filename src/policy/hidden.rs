@@ -4,8 +4,8 @@ use super::Settings;
 use crate::error::Result;
 use crate::repo::ignored::Ignored;
 use crate::repo::{Git, Patterns, Repo, Tracked, Worktree};
+use crate::sys::walk::Next;
 use crate::sys::{ReadPath, files};
-use rustix::fs::FileType;
 use std::path::{Path, PathBuf};
 
 #[derive(Default)]
@@ -54,11 +54,13 @@ impl Hidden {
     /// hold one, and so counts as one.
     pub fn find_in(&self, dir: &ReadPath, rel: &Path) -> Option<PathBuf> {
         self.0.as_ref()?;
-        let Ok(entries) = dir.list() else { return Some(rel.to_owned()) };
-        entries.into_iter().find_map(|entry| match files::join(rel, entry.name.as_ref()) {
-            inner if self.covers(&inner) => Some(inner),
-            inner if entry.kind == FileType::Directory => self.find_in(&dir.join(&entry.name), &inner),
-            _ => None,
-        })
+        let mut found = None;
+        let unreadable = dir.walk(|visited| {
+            if found.is_none() {
+                found = Some(files::join(rel, visited.rel)).filter(|inner| self.covers(inner));
+            }
+            if found.is_some() { Next::Skip } else { Next::Enter }
+        });
+        found.or_else(|| Some(files::join(rel, &unreadable.first()?.rel)))
     }
 }

@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 const CACHES: &str = "__pycache__ .pytest_cache .mypy_cache .ruff_cache .tox .nox .cache .gradle .next .nuxt .turbo .nx \
     .parcel-cache .svelte-kit .angular .pnpm-store .vite .vite-temp";
 /// A folder of any name that holds one of these files says of itself what it is.
-const MARKS: [(&str, Generated); 2] = [("pyvenv.cfg", Generated::Dependencies), ("CACHEDIR.TAG", Generated::Cache)];
+const MARKS: [(&str, Generated); 2] = [("pyvenv.cfg", Generated::Dependencies), (CACHE_TAG, Generated::Cache)];
+pub const CACHE_TAG: &str = "CACHEDIR.TAG";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Generated {

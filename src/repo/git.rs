@@ -38,9 +38,16 @@ const RUN_HOOKS: [&str; 11] = [
 ];
 
 /// What git said when it failed.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
+#[derive(Debug)]
 pub struct Complaint(String);
+
+impl std::fmt::Display for Complaint {
+    fn fmt(&self, to: &mut std::fmt::Formatter) -> std::fmt::Result {
+        to.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Complaint {}
 
 impl Complaint {
     /// Git's exit status does not tell what was in its way, but it names the file in every language.

@@ -7,7 +7,6 @@ use super::reftable::{LIST, Stack};
 use crate::concurrency::Memo;
 use crate::sys::optional;
 use crate::sys::{Errno, ReadPath, files, is};
-use rustix::fs::FileType;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -45,15 +44,9 @@ impl Refs {
 
     /// The loose refs beneath a name.
     pub fn loose_in(&self, folder: &RefName) -> io::Result<Vec<RefName>> {
-        let mut found = Vec::new();
-        for entry in self.common.join(folder.as_path()).list()? {
-            let name = RefName::new(files::bytes(&folder.as_path().join(&entry.name)));
-            match entry.kind {
-                FileType::Directory => found.extend(self.loose_in(&name)?),
-                _ => found.extend(Some(name).filter(RefName::is_well_formed)),
-            }
-        }
-        Ok(found)
+        let files = self.common.join(folder.as_path()).all_files()?;
+        let names = files.iter().map(|rel| RefName::new(files::bytes(&folder.as_path().join(rel))));
+        Ok(names.filter(RefName::is_well_formed).collect())
     }
 
     /// The shared `packed-refs` as it is now. The same `Arc` means the same content.

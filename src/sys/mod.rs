@@ -16,6 +16,7 @@ pub mod sockets;
 pub mod sqlite;
 pub mod stat;
 pub mod supervise;
+pub mod walk;
 
 pub use errno::{Errno, fail, is, optional};
 pub use rooted::{ReadPath, RootedPath};

@@ -28,6 +28,6 @@ pub fn set_values(
     repo: &Repo, worktree: &Worktree, settings: Settings, lock: &WriterLock, new: &NewValues,
 ) -> Result<()> {
     let parts = Parts::open(repo.clone(), worktree.clone(), settings, Layer::open(worktree, lock)?)?;
-    parts.git.bookkeeper.start().context("cannot prepare the worker's git files")?;
-    if new.dry_run { parts.git.restorer.check(&new.values) } else { parts.git.restorer.set(&new.values) }
+    parts.git.bookkeeper().start().context("cannot prepare the worker's git files")?;
+    if new.dry_run { parts.git.restorer().check(&new.values) } else { parts.git.restorer().set(&new.values) }
 }

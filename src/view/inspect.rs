@@ -99,7 +99,7 @@ impl Inspector {
     pub fn way_to(&self, rel: &Path) -> PathBuf {
         let (ours, mains) = (self.0.worktree.path.join(rel), self.0.repo.home().join(rel));
         let is_in_layer = self.0.overlay.route(&mains).is_ok_and(|route| route.zone == Zone::Linked);
-        if is_in_layer || (self.0.layer.is_old() && ours.symlink_metadata().is_err()) { mains } else { ours }
+        if is_in_layer { mains } else { ours }
     }
 
     /// Copies what the worker sees at `path` to `to`, which must not exist. It appears whole or not at all.

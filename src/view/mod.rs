@@ -52,7 +52,7 @@ mod git;
 pub mod history;
 mod inherited;
 mod inspect;
-mod layer;
+pub mod layer;
 mod outside;
 mod overlay;
 pub mod ownership;

@@ -1,4 +1,4 @@
-//! The parts that only read, put together for one worktree.
+//! The parts of a view that both a guard and a command outside need, put together for one worktree.
 
 use super::door::Judge;
 use super::git::{GitParts, Shape};
@@ -26,7 +26,7 @@ pub struct Parts {
     pub layer: Arc<Layer>,
     /// `None` in a bare layout.
     pub inherited: Option<Arc<Inherited>>,
-    pub git: GitParts,
+    pub git: Arc<GitParts>,
     pub overlay: Arc<Overlay>,
     pub judge: Arc<Judge>,
 }
@@ -49,7 +49,7 @@ impl Parts {
             main = Some((Arc::new(MainCheckout::new(root.clone(), &repo, &worktree)), Arc::new(inherited)));
         }
         let inherited = main.clone().map(|(_, inherited)| inherited);
-        let git = GitParts::open(&repo, &worktree, &settings, outside, &layer, inherited.clone())?;
+        let git = Arc::new(GitParts::open(&repo, &worktree, &settings, outside, &layer, inherited.clone())?);
         let router = Router::new(
             areas.clone(),
             layer.clone(),
@@ -67,7 +67,7 @@ impl Parts {
             settings.share.clone(),
         );
         let overlay = Arc::new(overlay);
-        let judge = Arc::new(Judge::new(&repo, &settings, overlay.clone(), main, &git));
+        let judge = Arc::new(Judge::new(&settings, overlay.clone(), main, git.clone()));
 
         let parts = Self { repo, worktree, settings, shape, premises, areas, layer, inherited, git, overlay, judge };
         parts.rescan()?;

@@ -6,13 +6,10 @@ use crate::inherit::{self, Record};
 use crate::policy::git_table::is_another_tools;
 use crate::repo::generated::Generated;
 use crate::repo::{ObjectId, RefName, Worktree};
-use crate::sys::{RootedPath, files};
-use rustix::fs::FileType;
+use crate::sys::files;
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
-
-pub use super::layer::upgrade::upgrade;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PrivateChange {
@@ -44,11 +41,6 @@ pub fn layer_id(worktree: &Worktree) -> Option<String> {
     layer::read_format(&Layer::dir(worktree)).ok().map(|(_, id)| id)
 }
 
-/// Whether the layer is of an earlier format, which only `upgrade` changes.
-pub fn is_old(worktree: &Worktree) -> bool {
-    layer::read_format(&Layer::dir(worktree)).is_ok_and(|(format, _)| format < layer::FORMAT)
-}
-
 /// The files that the worker wrote, and the paths that it removed.
 pub fn changes(worktree: &Worktree, record: &Record) -> Result<Vec<PrivateChange>> {
     let on_disk = |inherit::Change { path, deleted }| PrivateChange {
@@ -75,11 +67,12 @@ fn in_layer(worktree: &Worktree) -> io::Result<Vec<PrivateChange>> {
         (PrivateArea::Git, &layer.git, ""),
     ];
     for (area, top, start) in copies {
-        each_file(top, Path::new(start), &mut |path| {
+        for rel in top.all_files()? {
+            let path = Path::new(start).join(rel);
             if area != PrivateArea::Git || super::git::is_workers_own(&layer, &path) {
                 changes.push(PrivateChange { area, path, deleted: false, in_layer: true });
             }
-        })?;
+        }
     }
     for (journal, in_git) in [(&layer.removed, false), (&layer.removed_in_git, true)] {
         for key in journal.keys_starting(b"") {
@@ -97,16 +90,6 @@ fn in_layer(worktree: &Worktree) -> io::Result<Vec<PrivateChange>> {
     Ok(changes)
 }
 
-fn each_file(dir: &RootedPath, path: &Path, visit: &mut impl FnMut(PathBuf)) -> io::Result<()> {
-    for entry in dir.list()? {
-        match entry.kind {
-            FileType::Directory => each_file(&dir.join(&entry.name), &path.join(&entry.name), visit)?,
-            _ => visit(path.join(&entry.name)),
-        }
-    }
-    Ok(())
-}
-
 /// The object of one of the worker's private refs.
 pub fn ref_value(worktree: &Worktree, name: &RefName) -> Option<ObjectId> {
     let text = files::read_limited(&Layer::dir(worktree).join("git").join(name.as_path()), 4096).ok()?;
@@ -117,11 +100,10 @@ pub fn ref_value(worktree: &Worktree, name: &RefName) -> Option<ObjectId> {
 pub fn tags_notes_and_remotes(worktree: &Worktree) -> Result<[Vec<String>; 3]> {
     let layer = Layer::read(worktree)?;
     let names_in = |folder: &str| {
-        let mut names = Vec::new();
-        let listed =
-            each_file(&layer.git.join(folder), Path::new(""), &mut |name| names.push(name.display().to_string()));
+        let files = layer.git.join(folder).all_files().context("cannot read the private layer")?;
+        let mut names = Vec::from_iter(files.iter().map(|name| name.display().to_string()));
         names.sort();
-        listed.context("cannot read the private layer").map(|()| names)
+        Result::Ok(names)
     };
     Ok([names_in("refs/tags")?, names_in("refs/notes")?, super::git::added_remotes(&layer)])
 }
@@ -136,9 +118,4 @@ pub fn tool_folders(changes: &[PrivateChange]) -> Vec<PathBuf> {
 /// Drops a path from a layer that no guard has.
 pub fn discard(worktree: &Worktree, lock: &WriterLock, area: PrivateArea, path: &Path) -> io::Result<()> {
     Layer::open(worktree, lock)?.discard(area, path)
-}
-
-/// As `discard`, while a guard of the first release runs. It must be told to reload afterwards.
-pub fn discard_beside_old_guard(worktree: &Worktree, area: PrivateArea, path: &Path) -> io::Result<()> {
-    Layer::open_beside_old_guard(worktree)?.discard(area, path)
 }

@@ -2,7 +2,7 @@
 
 use super::door::{Door, Historian, Recorder};
 use super::edit::{CopyUp, Editor, HardLinks, Renamer, Whiteouts};
-use super::git::{Pushes, Readers, Shape};
+use super::git::{GitParts, Pushes, Shape};
 use super::history::NewValues;
 use super::layer::{Layer, PrivateArea, WriterLock};
 use super::overlay::{AreaMap, Overlay};
@@ -25,10 +25,9 @@ pub struct Tree {
     log: Arc<Writer>,
     /// `None` where no history is kept.
     tracker: Option<Arc<Tracker>>,
-    door: Arc<Door>,
+    door: Door,
     copy_up: Arc<CopyUp>,
-    editor: Arc<Editor>,
-    renamer: Arc<Renamer>,
+    hard_links: HardLinks,
 }
 
 impl Tree {
@@ -37,7 +36,7 @@ impl Tree {
         let (log, layer) = (Arc::new(audit::open_log(&repo)?), Layer::open(&worktree, lock)?);
         let parts = Parts::open(repo, worktree, settings, layer)?;
         let Parts { areas, layer, inherited, git, overlay, judge, .. } = &parts;
-        git.bookkeeper.start().context("cannot prepare the worker's git files")?;
+        git.bookkeeper().start().context("cannot prepare the worker's git files")?;
 
         let history = open_history(&parts).context("cannot open the history")?;
         let tracker = match history.budget.is_zero() {
@@ -47,31 +46,12 @@ impl Tree {
         let historian = tracker.clone().map(|tracker| Historian::new(tracker, git.values.clone(), areas.clone()));
         let upkeep =
             inherited.clone().map(|it| Arc::new(Upkeep::new(&parts.repo, &parts.worktree, &parts.settings, it)));
-        let recorder = Recorder::new(
-            worker.clone(),
-            log.clone(),
-            git.bookkeeper.clone(),
-            judge.clone(),
-            historian,
-            upkeep.clone(),
-        );
-        let door = Arc::new(Door::new(judge.clone(), recorder, overlay.clone(), upkeep, git.pushes.clone()));
+        let recorder =
+            Recorder::new(worker.clone(), log.clone(), git.clone(), judge.clone(), historian, upkeep.clone());
+        let door = Door::new(judge.clone(), recorder, overlay.clone(), upkeep, git.clone());
         let copy_up = Arc::new(CopyUp::new(overlay.clone()));
-        let main = areas.main().cloned().zip(inherited.clone());
-        let whiteouts = Arc::new(Whiteouts::new(layer.clone(), copy_up.clone(), git.packed.clone(), main));
-        let links = Arc::new(HardLinks::new(areas.clone(), layer, copy_up.clone()));
-        let editor = Editor::new(
-            door.clone(),
-            overlay.clone(),
-            copy_up.clone(),
-            whiteouts.clone(),
-            links.clone(),
-            git.locks.clone(),
-        );
-        let editor = Arc::new(editor);
-        let renamer =
-            Renamer::new(door.clone(), overlay.clone(), editor.clone(), copy_up.clone(), whiteouts, links, git);
-        Ok(Self { parts, worker, log, tracker, door, copy_up, editor, renamer: Arc::new(renamer) })
+        let hard_links = HardLinks::new(areas.clone(), layer, copy_up.clone());
+        Ok(Self { parts, worker, log, tracker, door, copy_up, hard_links })
     }
 
     pub fn repo(&self) -> &Repo {
@@ -129,24 +109,49 @@ impl Tree {
         self.parts.overlay.clone()
     }
 
-    pub(super) fn door(&self) -> Arc<Door> {
-        self.door.clone()
+    pub(super) fn door(&self) -> &Door {
+        &self.door
     }
 
     pub(super) fn copy_up(&self) -> Arc<CopyUp> {
         self.copy_up.clone()
     }
 
-    pub(super) fn editor(&self) -> Arc<Editor> {
-        self.editor.clone()
+    pub(super) fn whiteouts(&self) -> Whiteouts<'_> {
+        Whiteouts {
+            layer: &self.parts.layer,
+            copy_up: &self.copy_up,
+            packed: &self.parts.git.packed,
+            main: self.parts.areas.main().zip(self.parts.inherited.as_deref()),
+        }
     }
 
-    pub(super) fn renamer(&self) -> Arc<Renamer> {
-        self.renamer.clone()
+    pub(super) fn editor(&self) -> Editor<'_> {
+        Editor {
+            door: &self.door,
+            overlay: &self.parts.overlay,
+            copy_up: &self.copy_up,
+            whiteouts: self.whiteouts(),
+            hard_links: &self.hard_links,
+            git_locks: &self.parts.git.locks,
+        }
     }
 
-    pub(super) fn readers(&self) -> Arc<Readers> {
-        self.parts.git.readers.clone()
+    pub(super) fn renamer(&self) -> Renamer<'_> {
+        Renamer {
+            door: &self.door,
+            overlay: &self.parts.overlay,
+            editor: self.editor(),
+            copy_up: &self.copy_up,
+            whiteouts: self.whiteouts(),
+            hard_links: &self.hard_links,
+            packed: &self.parts.git.packed,
+            transactions: self.parts.git.transactions(),
+        }
+    }
+
+    pub(super) fn git(&self) -> &GitParts {
+        &self.parts.git
     }
 
     /// Returns the paths of the worktrees that have been added or removed.
@@ -157,35 +162,35 @@ impl Tree {
     /// Forgets what was learnt from git, for a command that starts now.
     pub(super) fn refresh(&self) {
         self.log.catch_up();
-        self.parts.git.bookkeeper.refresh();
+        self.parts.git.bookkeeper().refresh();
         self.parts.inherited.iter().for_each(|inherited| inherited.refresh());
     }
 
     /// Drops a path from the private layer.
     pub(super) fn discard(&self, area: PrivateArea, path: &Path) -> io::Result<()> {
         self.parts.layer.discard(area, path)?;
-        self.parts.git.bookkeeper.reload()
+        self.parts.git.bookkeeper().reload()
     }
 
     pub(super) fn set_values(&self, new: &NewValues) -> Result<()> {
         let git = &self.parts.git;
         if new.dry_run {
-            return git.restorer.check(&new.values);
+            return git.restorer().check(&new.values);
         }
-        git.restorer.set(&new.values).and(git.bookkeeper.reload().context("cannot read the worker's refs again"))
+        git.restorer().set(&new.values).and(git.bookkeeper().reload().context("cannot read the worker's refs again"))
     }
 
     /// Takes the work up again after `finish`. Returns false if a tree that was opened now would differ.
     pub(super) fn resume(&self) -> bool {
         // A command that was killed meanwhile has left a step to be sealed.
         let is_sealed = |tracker: &Arc<Tracker>| !tracker.history().store.has_drafts();
-        self.tracker.iter().all(is_sealed) && self.parts.are_current() && self.parts.git.bookkeeper.resume().is_ok()
+        self.tracker.iter().all(is_sealed) && self.parts.are_current() && self.parts.git.bookkeeper().resume().is_ok()
     }
 
     /// Called when the last process has left.
     pub fn finish(&self) {
         self.log.catch_up();
-        self.parts.git.bookkeeper.finish();
+        self.parts.git.bookkeeper().finish();
         if let Err(error) = self.parts.layer.hidden_at_main.catch_up() {
             tracing::warn!("main's path may show files again that the worker has removed: {error}");
         }

@@ -1,6 +1,6 @@
 //! A command's end of the control socket.
 
-use super::protocol::{Info, Reply, Request, SOCKET};
+use super::protocol::{Info, PROTOCOL, Reply, Request, SOCKET};
 use crate::error::{Context, Error, Result};
 use crate::interrupt;
 use crate::repo::Worktree;
@@ -100,8 +100,19 @@ impl Control {
         if !matches!(request, Request::Ask { .. }) {
             await_reply(&socket, request)?;
         }
-        let received = unless_gone(message::receive::<Result<Reply>>(&socket))?;
-        received.map(|(reply, fds)| Ok((reply?, fds))).transpose()
+        let Some((answer, fds)) = unless_gone(message::receive::<Result<serde_json::Value>>(&socket))? else {
+            return Ok(None);
+        };
+        match serde_json::from_value(answer?) {
+            Ok(Reply::Info(info)) if info.protocol == PROTOCOL => Ok(Some((Reply::Info(info), fds))),
+            // Every release obeys this one request, so it is the cure that the refusal names.
+            Ok(Reply::Info(_)) | Err(_) if matches!(request, Request::Unmount { .. }) => Ok(None),
+            Ok(Reply::Info(_)) | Err(_) => {
+                Err(Error::refusal("this worktree's guard is of another release of treeguard")
+                    .hint("end what runs in it, and run `treeguard unmount` there; nothing is lost"))
+            }
+            Ok(reply) => Ok(Some((reply, fds))),
+        }
     }
 
     fn send(&self, request: &Request, fds: &[BorrowedFd]) -> io::Result<UnixStream> {
@@ -140,10 +151,9 @@ fn unless_gone<T>(result: io::Result<T>) -> Result<Option<T>> {
         {
             Ok(None)
         }
-        result => result.map(Some).context("cannot talk to the worker's guard").map_err(|error| {
-            error.hint(
-                "only the user who started it can reach it; if it is from another release, end that treeguard process",
-            )
-        }),
+        result => result
+            .map(Some)
+            .context("cannot talk to the worker's guard")
+            .map_err(|error| error.hint("only the user who started it can reach it")),
     }
 }

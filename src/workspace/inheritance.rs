@@ -6,13 +6,14 @@ use crate::inherit::{Inheritor, Reporter};
 use crate::policy::{Options, Settings};
 use crate::repo::{Repo, Worktree};
 use crate::sys::process;
-use crate::view::{WriterLock, private};
+use crate::upgrade;
+use crate::view::WriterLock;
 use std::cell::LazyCell;
 
 /// These may stand in a worktree while its dependencies are replaced.
 const BYSTANDERS: [&str; 10] = ["bash", "dash", "fish", "nu", "sh", "zsh", "git", "treeguard", "exe", "tmux: server"];
 
-/// The caller holds the starts, and has made sure that no guard runs on a layer of the old format.
+/// The caller holds the starts.
 pub fn update(repo: &Repo, worktree: &Worktree, options: &Options, reporter: &dyn Reporter) -> Result<()> {
     if worktree.is_main() {
         return Ok(());
@@ -34,8 +35,8 @@ pub fn update(repo: &Repo, worktree: &Worktree, options: &Options, reporter: &dy
             }
             return Ok(());
         };
-        if private::is_old(worktree) {
-            private::upgrade(repo, worktree, &WriterLock::take(worktree)?, &mut inheritor, reporter)?;
+        if upgrade::layer::is_due(worktree) {
+            upgrade::layer::convert(repo, worktree, &WriterLock::take(worktree)?, &mut inheritor, reporter)?;
         }
         inheritor.update(&is_idle)
     };

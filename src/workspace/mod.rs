@@ -30,6 +30,7 @@ mod start;
 mod start_lock;
 pub mod stranded;
 mod timeline;
+mod upgrading;
 mod warm;
 
 pub use asker::{ASKED_BY, ASKED_FROM};
@@ -40,4 +41,5 @@ pub use last_start::{give_name, last_start, last_worker, rename};
 pub use protocol::{Info, JoinRequest};
 pub use start::join;
 pub use start_lock::hold_starts;
-pub use timeline::{Timeline, try_upgrade};
+pub use timeline::Timeline;
+pub use upgrading::ensure_upgraded;

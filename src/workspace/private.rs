@@ -1,11 +1,11 @@
 //! Drops a worker's private changes, copies them out, or makes inherited files the worktree's own.
 
-use super::{Control, hold_starts, inheritance, last_worker, try_upgrade};
+use super::{Control, ensure_upgraded, hold_starts, inheritance, last_worker};
 use crate::audit::{self, Op};
 use crate::error::{Context, Error, Result};
 use crate::inherit::{Inheritor, Record, Reporter};
 use crate::policy::{Options, Settings};
-use crate::repo::{Patterns, Repo, Worktree};
+use crate::repo::{Repo, Worktree};
 use crate::sys::{RootedPath, files};
 use crate::view::private::{self, PrivateChange};
 use crate::view::{Inspector, PrivateArea, WriterLock};
@@ -61,6 +61,7 @@ pub struct PrivateFiles<'a> {
 
 impl<'a> PrivateFiles<'a> {
     pub fn read(repo: &'a Repo, worktree: &'a Worktree, reporter: &'a dyn Reporter) -> Result<Self> {
+        ensure_upgraded(worktree)?;
         let record = Record::read(worktree)?;
         Ok(Self { repo, worktree, reporter, changes: private::changes(worktree, &record)?, record })
     }
@@ -76,7 +77,6 @@ impl<'a> PrivateFiles<'a> {
 
     /// Forgets the changes at and beneath these paths, and takes what main has now.
     pub fn drop_all(&self, named: &[PrivatePath]) -> Result<()> {
-        try_upgrade(self.worktree)?;
         let _no_start = hold_starts(self.worktree)?;
         let settings = Settings::load(self.repo, &self.running_options()?.unwrap_or_default())?;
         let inheritor = Inheritor::new(self.repo, self.worktree, &settings, self.reporter)?;
@@ -143,7 +143,7 @@ impl<'a> PrivateFiles<'a> {
     /// The worker's view, with its inherited files in place and each named folder outside counted as private.
     fn view_with(&self, named: &[PrivatePath]) -> Result<Inspector> {
         let mut options = self.running_options()?.unwrap_or_default();
-        if !self.has_old_guard()? && named.iter().any(|name| name.area == PrivateArea::Inherited) {
+        if named.iter().any(|name| name.area == PrivateArea::Inherited) {
             inheritance::update(self.repo, self.worktree, &options, self.reporter)?;
         }
         let outside = named.iter().filter(|name| name.area == PrivateArea::Outside);
@@ -163,23 +163,16 @@ impl<'a> PrivateFiles<'a> {
     }
 
     fn own(&self, view: &Inspector, name: &PrivatePath) -> Result<()> {
-        let (path, place, has_old_guard) = (&name.path, self.worktree.path.join(&name.path), self.has_old_guard()?);
-        let is_whole = |inheritor: &Inheritor| match has_old_guard {
-            true => {
-                let patterns = Patterns::new(&view.settings().inherit);
-                files::prefixes(path).find(|prefix| patterns.cover(prefix, true)) == Some(path)
-            }
-            false => inheritor.record().copies().any(|(root, _)| root == path) && place.symlink_metadata().is_ok(),
+        let path = &name.path;
+        let place = self.worktree.path.join(path);
+        let is_whole = |inheritor: &Inheritor| {
+            inheritor.record().copies().any(|(root, _)| root == path) && place.symlink_metadata().is_ok()
         };
         let inheritor = Inheritor::new(self.repo, self.worktree, view.settings(), self.reporter)?;
         let Some(mut inheritor) = inheritor.filter(|it| name.area == PrivateArea::Inherited && is_whole(it)) else {
             let problem = format!("cannot copy {}: it is not a whole inherited file or folder", name.shown().display());
             return Err(Error::refusal(problem).hint("name the whole folder, or add --to DIR"));
         };
-        if has_old_guard {
-            self.copy_out(view, name, &self.worktree.path, path)?;
-            self.discard(name)?;
-        }
         inheritor.disown(path)?;
         audit::record_own_write(self.repo, &last_worker(self.worktree), Op::Create, &place)
     }
@@ -187,10 +180,6 @@ impl<'a> PrivateFiles<'a> {
     /// Only the layer's one writer may do it: the guard, if one runs.
     fn discard(&self, name: &PrivatePath) -> Result<()> {
         let (control, step) = (Control::of(self.worktree), format!("cannot drop {}", name.shown().display()));
-        if self.has_old_guard()? {
-            private::discard_beside_old_guard(self.worktree, name.area, &name.path).context(step)?;
-            return control.reload();
-        }
         if control.discard(name.area, &name.path)? {
             return Ok(());
         }
@@ -199,10 +188,5 @@ impl<'a> PrivateFiles<'a> {
 
     fn running_options(&self) -> Result<Option<Options>> {
         Ok(Control::of(self.worktree).info()?.map(|info| info.options()))
-    }
-
-    /// A guard of the first release keeps the changes to inherited files in its layer.
-    fn has_old_guard(&self) -> Result<bool> {
-        Ok(private::is_old(self.worktree) && self.running_options()?.is_some())
     }
 }

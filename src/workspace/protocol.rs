@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::path::Path;
 
+/// It changes with every message below. A command refuses to work with a guard that has another.
+pub const PROTOCOL: u32 = 3;
 pub const SOCKET: &str = "control";
 
 /// What a `run` or a `mount` wants of its workspace.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
 pub struct JoinRequest {
     /// A running workspace that differs from these refuses.
     pub options: Options,
@@ -27,7 +28,7 @@ pub struct JoinRequest {
     pub stay: bool,
     /// The command line that is to run, for the history.
     pub command: Option<String>,
-    /// See `circumstances`. A command of the first release sends none.
+    /// See `circumstances`. `None` if the policy cannot be read.
     pub circumstances: Option<u64>,
 }
 
@@ -88,6 +89,7 @@ pub enum Reply {
 /// A running workspace.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Info {
+    pub protocol: u32,
     pub worker: String,
     pub worktree: Worktree,
     /// The guard's.
@@ -96,29 +98,23 @@ pub struct Info {
     pub mounted: bool,
     /// Some process is inside.
     pub occupied: bool,
-    /// The escapes that raised an alarm, and the events that could not be logged, since it started.
-    pub alarms: u64,
+    /// The events that could not be logged since it started.
     pub lost_events: u64,
     pub on_escape: OnEscape,
     pub dot_git: DotGit,
     /// `auto` would have given a directory to `mount --at`.
-    #[serde(default)]
     pub could_be_directory: bool,
     pub native: bool,
     pub private: Vec<OsString>,
     /// Where the true main checkout shows inside.
     pub true_main: Option<OsString>,
     pub warnings: Vec<String>,
-    /// That of its FUSE mounts. A guard of the first release sends nothing from here on.
-    #[serde(default)]
+    /// That of its FUSE mounts.
     pub device: u64,
     /// The `policy::fingerprint` that it started with.
-    #[serde(default)]
     pub policy: Vec<(String, u64)>,
-    /// The alarms as people count them, and the worker's own files that escapes have removed.
-    #[serde(default)]
-    pub escapes: Option<u64>,
-    #[serde(default)]
+    /// Its escapes as people count them, and the worker's own files that escapes have removed.
+    pub escapes: u64,
     pub removed: u64,
 }
 

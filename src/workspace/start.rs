@@ -1,15 +1,16 @@
 //! Joins a worktree's workspace, and starts its guard if there is none.
 
 use super::protocol::{JoinRequest, Launch, Reply, Request};
-use super::{Control, Entry, Timeline, at, circumstances, guard, hold_starts, inheritance, last_worker, timeline};
+use super::{
+    Control, Entry, Timeline, at, circumstances, ensure_upgraded, guard, hold_starts, inheritance, last_worker,
+};
 use crate::error::{Context, Error, Result};
 use crate::history::undo::Undoer;
-use crate::history::{Store, removed, upgrade};
+use crate::history::{Store, removed};
 use crate::inherit::Reporter;
 use crate::repo::{Repo, Worktree};
 use crate::sys::{files, kernel, message, process, raw};
 use crate::tools::table;
-use crate::view::private;
 use crate::words::suggest;
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -23,9 +24,8 @@ const LARGEST_DIAGNOSTICS: u64 = 1 << 20;
 pub fn join(repo: &Repo, worktree: &Worktree, request: &JoinRequest, reporter: &dyn Reporter) -> Result<Entry> {
     must_be_new_enough(&kernel::release())?;
     worktree.make_state_dir()?;
-    if timeline::try_upgrade(worktree)? {
-        must_be_whole(repo, worktree, reporter)?;
-    }
+    ensure_upgraded(worktree)?;
+    must_be_whole(repo, worktree, reporter)?;
     // A policy that cannot be read stops a new guard, but not a command that joins a running one.
     let request = JoinRequest { circumstances: circumstances::fingerprint(repo, request).ok(), ..request.clone() };
     let entry = join_or_start(repo, worktree, &request, reporter)?;
@@ -68,12 +68,6 @@ fn join_or_start(repo: &Repo, worktree: &Worktree, request: &JoinRequest, report
     };
     // Of commands that start at the same moment, one inherits and starts the guard, and the others then find it.
     let _no_other_start = hold_starts(worktree)?;
-    // A guard of an earlier release keeps its records in its own way. One that only lingers must make way.
-    if (private::is_old(worktree) || upgrade::is_due(worktree))
-        && let Some(entry) = attempt(&JoinRequest { circumstances: None, ..request.clone() })?
-    {
-        return Ok(entry);
-    }
     inheritance::update(repo, worktree, &request.options, reporter)?;
     if let Some(entry) = attempt(request)? {
         return Ok(entry);

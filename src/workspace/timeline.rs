@@ -1,13 +1,13 @@
 //! A worktree's history, with its guard asked for what only that can do: to seal a step, and to set the worker's refs.
 
 use super::protocol::Request;
-use super::{Control, IfBusy, hold_starts, last_worker};
+use super::{Control, ensure_upgraded, hold_starts, last_worker};
 use crate::audit::{self, Event, Op};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::history::query::{self, Reader};
 use crate::history::record::{self, OwnStep};
 use crate::history::undo::{Setter, Undoer};
-use crate::history::{Area, Effect, History, Key, Kind, State, Step, upgrade};
+use crate::history::{Area, Effect, History, Key, Kind, State, Step};
 use crate::policy::{Decision, Options, Rule, Settings};
 use crate::repo::{Repo, Worktree};
 use crate::view::WriterLock;
@@ -23,26 +23,9 @@ pub struct Timeline {
     settings: Result<Settings>,
 }
 
-/// Converts what an earlier release stored for a worktree. Returns false if that release's guard still runs there.
-pub fn try_upgrade(worktree: &Worktree) -> Result<bool> {
-    if !upgrade::is_due(worktree) {
-        return Ok(true);
-    }
-    let (_no_start, control) = (hold_starts(worktree)?, Control::of(worktree));
-    if control.info()?.is_some() {
-        return Ok(!upgrade::is_due(worktree));
-    }
-    // This ends a guard that only lingers.
-    control.unmount(IfBusy::Refuse)?;
-    WriterLock::take(worktree).map(|_| true)
-}
-
 impl Timeline {
     pub fn open(repo: &Repo, worktree: &Worktree) -> Result<Self> {
-        if !try_upgrade(worktree)? {
-            return Err(Error::refusal("this worker's guard is of an earlier release, and still has its history")
-                .hint("end what runs in it, and `treeguard unmount` it if it is mounted; nothing is lost"));
-        }
+        ensure_upgraded(worktree)?;
         let settings = Settings::load(repo, &Options::default());
         Ok(Self { history: history::open(repo, worktree, &settings.clone().unwrap_or_default())?, settings })
     }

@@ -3,17 +3,17 @@
 use super::{Request, Server};
 use crate::audit::{self, moment, reader::Reader};
 use crate::error::{self, Context, Error};
+use crate::fleet::create;
 use crate::fleet::create::Creation;
-use crate::fleet::create::Creator;
 use crate::fleet::diff::Differ;
 use crate::fleet::history::{self, Chronicle, Undoing};
 use crate::fleet::hooks::RunHooks;
-use crate::fleet::launch::Launcher;
-use crate::fleet::merge::Merger;
+use crate::fleet::launch;
+use crate::fleet::merge;
 use crate::fleet::merge::{Merging, Uncommitted};
 use crate::fleet::removal::Removal;
-use crate::fleet::removal::Remover;
-use crate::fleet::status::Surveyor;
+use crate::fleet::removal::remove;
+use crate::fleet::status;
 use crate::fleet::sync::{Syncer, Syncing};
 use crate::fleet::{Fleet, Worker, tmux};
 use crate::history::query::Selection;
@@ -159,9 +159,9 @@ impl Server {
             (!order.command.is_empty()).then(tmux::must_be_installed).transpose()?;
             let creation =
                 Creation { name: &order.name, from: order.from.as_deref(), dir, hooks: RunHooks::Yes, carry: None };
-            let (worker, created) = Creator::new(fleet).create(&creation)?;
+            let (worker, created) = create::create(fleet, &creation)?;
             if !order.command.is_empty() {
-                start(fleet, &worker, order.command).inspect_err(|_| Creator::new(fleet).take_back(&worker))?;
+                start(fleet, &worker, order.command).inspect_err(|_| create::take_back(fleet, &worker))?;
             }
             Ok(created)
         })
@@ -181,13 +181,13 @@ impl Server {
     /// List the workers: running or not, commits ahead and behind, uncommitted files, escapes, and overlapping changes.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn status(&self, request: Request) -> CallToolResult {
-        self.read(request, |fleet, _| Ok(json!({"workers": Surveyor::new(fleet).status()?}))).await
+        self.read(request, |fleet, _| Ok(json!({"workers": status::status(fleet)?}))).await
     }
 
     /// Read what a started command's terminal shows, or showed when it ended, and its exit status.
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn screen(&self, request: Request, Parameters(order): Parameters<Named>) -> CallToolResult {
-        self.read(request, move |fleet, dir| Launcher::new(fleet).screen(&fleet.find(&order.name, dir)?)).await
+        self.read(request, move |fleet, dir| launch::screen(&fleet.find(&order.name, dir)?)).await
     }
 
     /// Show all of a worker's work against its base, uncommitted and new files included.
@@ -241,7 +241,7 @@ impl Server {
             let uncommitted = if order.commit { Uncommitted::Commit } else { Uncommitted::Refuse };
             let merging =
                 Merging { squash: order.squash, message: order.message.as_deref(), uncommitted, ..Merging::default() };
-            Merger::new(fleet).merge(&fleet.find(&order.name, dir)?, &merging)
+            merge::merge(fleet, &fleet.find(&order.name, dir)?, &merging)
         })
         .await
     }
@@ -250,8 +250,7 @@ impl Server {
     #[tool]
     async fn remove(&self, request: Request, Parameters(order): Parameters<Remove>) -> CallToolResult {
         let removal = Removal { force: order.force, hooks: RunHooks::Yes };
-        self.change(request, move |fleet, dir| Remover::new(fleet).remove(&fleet.find(&order.name, dir)?, removal))
-            .await
+        self.change(request, move |fleet, dir| remove::remove(fleet, &fleet.find(&order.name, dir)?, removal)).await
     }
 
     /// Read the latest events of the write log: who wrote what, and where it landed.
@@ -289,11 +288,11 @@ impl ServerHandler for Server {
 fn start(fleet: &Fleet, worker: &Worker, command: Vec<String>) -> error::Result<()> {
     tmux::must_be_installed()?;
     let command: Vec<OsString> = command.into_iter().map(Into::into).collect();
-    if command.is_empty() || !Launcher::new(fleet).can_run(worker, &command)? {
+    if command.is_empty() || !launch::can_run(fleet, worker, &command)? {
         return Err(Error::new(format!("there is no program {:?}", command.first().cloned().unwrap_or_default()))
             .hint("give the program and each of its arguments as separate strings"));
     }
-    Launcher::new(fleet).start_detached(worker, &command, &[])
+    launch::start_detached(fleet, worker, &command, &[])
 }
 
 fn worker_and_paths(

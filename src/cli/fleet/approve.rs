@@ -2,7 +2,7 @@ use crate::cli::output;
 use crate::cli::terminal::shown;
 use crate::error::Result;
 use crate::fleet::Fleet;
-use crate::fleet::hooks::Hooks;
+use crate::fleet::hooks;
 use serde_json::json;
 
 /// Let the hooks in this repository's .treeguard.toml run, as they are written now
@@ -21,12 +21,12 @@ pub struct Approve {
 
 impl Approve {
     pub fn run(self, fleet: &Fleet) -> Result<u8> {
-        let (hooks, mut all) = (Hooks::new(fleet).all()?, Vec::new());
+        let (hooks, mut all) = (hooks::all(fleet)?, Vec::new());
         for hook in &hooks {
             if !self.list && hook.needs_approval {
-                Hooks::new(fleet).approve(hook)?;
+                hooks::approve(fleet, hook)?;
             }
-            let (name, approved) = (hook.moment.name(), Hooks::new(fleet).is_approved(hook));
+            let (name, approved) = (hook.moment.name(), hooks::is_approved(fleet, hook));
             if self.json {
                 all.push(json!({"hook": name, "command": hook.command, "approved": approved}));
             } else {

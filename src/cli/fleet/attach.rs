@@ -2,7 +2,7 @@ use super::launch::{Launch, become_command};
 use crate::cli::naming::Who;
 use crate::cli::{Context, output};
 use crate::error::{Error, Result};
-use crate::fleet::launch::Launcher;
+use crate::fleet::launch;
 use crate::fleet::{Fleet, Worker};
 use crate::words::suggest;
 use std::io::{self, IsTerminal};
@@ -30,7 +30,7 @@ impl Attach {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
         let (worker, launch) = (&context.worker(fleet, self.who.name())?, self.launch);
         if !launch.is_wanted() {
-            if let Some(mut tmux) = Launcher::new(fleet).way_back(worker)? {
+            if let Some(mut tmux) = launch::way_back(worker)? {
                 if !io::stdin().is_terminal() && std::env::var_os("TMUX").is_none() {
                     return Err(Error::new(format!("{} runs in tmux, and this is no terminal", worker.name)).hint(
                         format!(
@@ -55,7 +55,7 @@ impl Attach {
 }
 
 fn introduce_shell(fleet: &Fleet, worker: &Worker) -> Result<()> {
-    let screen = Launcher::new(fleet).screen(worker)?;
+    let screen = launch::screen(worker)?;
     if screen.running {
         output::note(format!("{} is running, but not in a tmux session of treeguard's", worker.name));
     } else if let Some(command) = worker.last_command()? {

@@ -3,7 +3,7 @@ use crate::cli::output;
 use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::fleet::hooks::RunHooks;
-use crate::fleet::removal::clean::Cleaner;
+use crate::fleet::removal::clean;
 use crate::fleet::removal::clean::Cleaning;
 use crate::words::count;
 
@@ -24,8 +24,7 @@ pub struct Clean {
 
 impl Clean {
     pub fn run(self, fleet: &Fleet) -> Result<u8> {
-        let cleaned =
-            Cleaner::new(fleet).clean(Cleaning { dry_run: self.dry_run, hooks: RunHooks::unless(self.no_hooks) })?;
+        let cleaned = clean::clean(fleet, Cleaning { dry_run: self.dry_run, hooks: RunHooks::unless(self.no_hooks) })?;
         let status = if cleaned.left.iter().any(|left| left.failed) { 2 } else { 0 };
         if self.json {
             return output::json(&cleaned).map(|()| status);

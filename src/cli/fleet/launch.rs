@@ -4,7 +4,6 @@ use crate::cli::output;
 use crate::cli::workspace::run::not_started;
 use crate::error::Result;
 use crate::fleet::hooks::RunHooks;
-use crate::fleet::launch::Launcher;
 use crate::fleet::{Fleet, Worker, launch, tmux};
 use crate::interrupt;
 use crate::sys::raw::Signals;
@@ -46,12 +45,12 @@ impl Launch {
     pub fn lacks_program(&self, fleet: &Fleet, worker: &Worker) -> Result<Option<u8>> {
         let command = launch::or_shell(self.command.clone());
         let missing = io::Error::from(rustix::io::Errno::NOENT);
-        Ok((!Launcher::new(fleet).can_run(worker, &command)?).then(|| not_started(&command[0], &missing)))
+        Ok((!launch::can_run(fleet, worker, &command)?).then(|| not_started(&command[0], &missing)))
     }
 
     pub fn start_detached(&self, fleet: &Fleet, worker: &Worker) -> Result<()> {
         let flags = Vec::from_iter(self.rm.then_some("--rm").into_iter().chain(self.no_hooks.then_some("--no-hooks")));
-        Launcher::new(fleet).start_detached(worker, &launch::or_shell(self.command.clone()), &flags)?;
+        launch::start_detached(fleet, worker, &launch::or_shell(self.command.clone()), &flags)?;
         output::note(format!(
             "started {} in tmux; `{}` shows it",
             worker.name,
@@ -65,7 +64,7 @@ impl Launch {
         // A shell is no agent, and does not replace the last command.
         let mut command = match self.command.is_empty() && !self.rm {
             true => worker.guarded_aloud(launch::or_shell(self.command)),
-            false => Launcher::new(fleet).prepare(worker, &launch::or_shell(self.command))?,
+            false => launch::prepare(worker, &launch::or_shell(self.command))?,
         };
         if !self.rm && !in_session {
             return become_command(&mut command);
@@ -79,10 +78,10 @@ impl Launch {
         mask.set_mask();
         if in_session {
             let code = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
-            Launcher::new(fleet).session_ended(worker, code.unwrap_or(1) as u8)?;
+            launch::session_ended(fleet, worker, code.unwrap_or(1) as u8)?;
         }
         if self.rm {
-            Launcher::new(fleet).remove_if_spent(worker, RunHooks::unless(self.no_hooks));
+            launch::remove_if_spent(fleet, worker, RunHooks::unless(self.no_hooks));
         }
         die_like(status)
     }

@@ -3,7 +3,7 @@ use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::fleet::hooks::RunHooks;
-use crate::fleet::merge::Merger;
+use crate::fleet::merge;
 use crate::fleet::merge::{MergeResult, Merging, Uncommitted};
 use crate::words::count;
 
@@ -48,7 +48,7 @@ impl Merge {
         };
         let (into, message) = (self.into.as_deref(), self.message.as_deref());
         let order = Merging { into, squash: self.squash, message, uncommitted, hooks: RunHooks::unless(self.no_hooks) };
-        let merged = Merger::new(fleet).merge(&context.worker(fleet, self.who.name())?, &order)?;
+        let merged = merge::merge(fleet, &context.worker(fleet, self.who.name())?, &order)?;
         if self.json {
             return output::json(&merged).map(|()| 0);
         }

@@ -3,8 +3,8 @@ use crate::cli::{Context, output};
 use crate::error::{Error, Result};
 use crate::fleet::Fleet;
 use crate::fleet::carry::Carry;
+use crate::fleet::create;
 use crate::fleet::create::Creation;
-use crate::fleet::create::Creator;
 use crate::fleet::hooks::RunHooks;
 use crate::sys::files;
 use std::io::{self, IsTerminal, Write};
@@ -39,7 +39,7 @@ impl New {
         }
         launch.check()?;
         let carry = self.carry.then(|| Carry::plan(fleet)).transpose()?;
-        let name = self.name.clone().map_or_else(|| Creator::new(fleet).make_up_a_name(), Ok)?;
+        let name = self.name.clone().map_or_else(|| create::make_up_a_name(fleet), Ok)?;
         let order = Creation {
             name: &name,
             from: self.from.as_deref(),
@@ -47,19 +47,19 @@ impl New {
             hooks: RunHooks::unless(launch.no_hooks),
             carry: carry.as_ref(),
         };
-        let (worker, created) = Creator::new(fleet).create(&order)?;
+        let (worker, created) = create::create(fleet, &order)?;
         if self.name.is_none() {
             output::note(format!("made the worker {}", worker.name));
         }
         if let Some(failure) = launch.is_wanted().then(|| launch.lacks_program(fleet, &worker).transpose()).flatten() {
-            Creator::new(fleet).take_back(&worker);
+            create::take_back(fleet, &worker);
             output::note(format!("the worker {} was not made", worker.name));
             return failure;
         }
         carry.iter().try_for_each(|carry| carry.clear_main(&worker))?;
         if launch.detach {
             // A worker that has main's work stays, whatever becomes of its command.
-            let take_back = |_: &Error| _ = carry.is_none().then(|| Creator::new(fleet).take_back(&worker));
+            let take_back = |_: &Error| _ = carry.is_none().then(|| create::take_back(fleet, &worker));
             launch.start_detached(fleet, &worker).inspect_err(take_back)?;
         }
         if runs_here {

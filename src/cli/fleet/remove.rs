@@ -3,7 +3,7 @@ use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::fleet::hooks::RunHooks;
-use crate::fleet::removal::Remover;
+use crate::fleet::removal::remove;
 use crate::fleet::removal::{Removal, Removed};
 
 /// Remove a worker's worktree, and the branch that `new` made for it
@@ -29,8 +29,8 @@ pub struct Remove {
 impl Remove {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
         let worker = context.worker(fleet, self.who.name())?;
-        let removed = Remover::new(fleet)
-            .remove(&worker, Removal { force: self.force, hooks: RunHooks::unless(self.no_hooks) })?;
+        let removed =
+            remove::remove(fleet, &worker, Removal { force: self.force, hooks: RunHooks::unless(self.no_hooks) })?;
         if self.json {
             return output::json(&removed).map(|()| 0);
         }

@@ -1,7 +1,6 @@
 use crate::cli::{describe, output};
 use crate::error::Result;
 use crate::fleet::removal::list::{RemovedWorker, removed_workers};
-use crate::fleet::status::Surveyor;
 use crate::fleet::{Fleet, status};
 use crate::words::{count, suggest};
 use std::path::PathBuf;
@@ -29,14 +28,13 @@ impl Status {
         if self.removed {
             return self.list_removed(fleet).map(|()| 0);
         }
-        let surveyor = Surveyor::new(fleet);
-        let mut all = if self.here { Vec::from_iter(surveyor.of_main()) } else { surveyor.status()? };
+        let mut all = if self.here { Vec::from_iter(status::of_main(fleet)) } else { status::status(fleet)? };
         // A script takes each row for a worker, and may wait until none runs.
         if self.json {
             return output::json(&all).map(|()| 0);
         }
         if !self.here {
-            all.splice(..0, surveyor.of_main().filter(|main| main.running));
+            all.splice(..0, status::of_main(fleet).filter(|main| main.running));
         }
         if self.here && all.is_empty() {
             output::note("the main checkout has had no guard; `treeguard run --here -- COMMAND` starts one");

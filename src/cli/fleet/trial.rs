@@ -1,7 +1,7 @@
 use crate::cli::Context;
 use crate::error::{Error, Result};
+use crate::fleet::trial;
 use crate::fleet::trial::Trial;
-use crate::fleet::trial::Trials;
 use crate::fleet::{Fleet, Worker};
 use crate::workspace::asker;
 use std::ffi::OsString;
@@ -33,13 +33,8 @@ impl Try {
         };
         let worker = context.place()?.worktree.map(Worker::of);
         let (from, command) = (self.from.as_deref(), &self.command);
-        let status = Trials::new(fleet).run(&Trial {
-            worker: worker.as_ref(),
-            from,
-            dir: &context.dir,
-            command,
-            environment,
-        })?;
+        let status =
+            trial::run(fleet, &Trial { worker: worker.as_ref(), from, dir: &context.dir, command, environment })?;
         Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
     }
 }

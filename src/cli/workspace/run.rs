@@ -111,7 +111,7 @@ fn summarize(entry: &Entry) {
         }
         Err(error) => return output::warning(format!("cannot count the escapes: {error}")),
     };
-    let escapes = now.escapes.unwrap_or(now.alarms).saturating_sub(entry.info.escapes.unwrap_or(entry.info.alarms));
+    let escapes = now.escapes.saturating_sub(entry.info.escapes);
     let worker = &now.worker;
     match (escapes, now.removed.saturating_sub(entry.info.removed)) {
         (0, 0) => {}

@@ -6,9 +6,10 @@
 use super::dependencies;
 use super::report::{BroughtBack, Changes, Undone};
 use crate::error::{Context, Error, Result};
-use crate::fleet::bases::Bases;
+use crate::fleet::bases;
 use crate::fleet::git::{self, Start, commit_of};
-use crate::fleet::locks::{Lock, Locks};
+use crate::fleet::locks;
+use crate::fleet::locks::Lock;
 use crate::fleet::{Fleet, Worker, describe};
 use crate::history::query::{Finder, Seen, all_steps, last_seen, unrecorded_commits, vacated_folders, whole_worktree};
 use crate::history::removed::{self, Removal};
@@ -45,7 +46,7 @@ pub fn is_due(worker: &Worker) -> bool {
 }
 
 pub fn revive(fleet: &Fleet, worker: &Worker, dry_run: bool) -> Result<Undone> {
-    let _locked = Locks::new(fleet).acquire(Lock::Worker(worker))?;
+    let _locked = locks::acquire(fleet, Lock::Worker(worker))?;
     if worker.worktree.is_removed() && !fleet.removed_workers()?.iter().any(|(it, _)| it.worktree == worker.worktree) {
         return Err(Error::refusal(format!("{} has just been brought back", worker.name)));
     }
@@ -116,10 +117,9 @@ impl Site {
             site.path = site.path.with_file_name(describe::slug(&worker.worktree.folder_name()) + "-" + &id);
         }
         if let Some(branch) = &site.branch {
-            let bases = Bases::new(fleet);
-            match bases.tip_of(branch)? {
+            match bases::tip_of(fleet, branch)? {
                 None => {}
-                Some(tip) if fleet.checkout_of(branch)?.is_none() && bases.holds(&tip, &site.commit)? => {
+                Some(tip) if fleet.checkout_of(branch)?.is_none() && bases::holds(fleet, &tip, &site.commit)? => {
                     site.commit = tip
                 }
                 Some(_) => {
@@ -149,9 +149,9 @@ impl Site {
     }
 
     fn add_worktree(&self, fleet: &Fleet, worker: &Worker) -> Result<Worktree> {
-        let _list = Locks::new(fleet).acquire(Lock::WorktreeList)?;
+        let _list = locks::acquire(fleet, Lock::WorktreeList)?;
         if let Some(branch) = &self.branch
-            && Bases::new(fleet).tip_of(branch)?.is_none()
+            && bases::tip_of(fleet, branch)?.is_none()
         {
             let create = ["update-ref", "--create-reflog", "-m", "treeguard undo", &format!("refs/heads/{branch}")];
             fleet.git().shielded().args(create).args([self.commit.as_str(), ""]).run()?;

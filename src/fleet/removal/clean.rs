@@ -4,20 +4,21 @@ use super::idle::{Ancestors, must_be_idle};
 use super::trash::{delete, is_trash};
 use super::{Removal, Removed};
 use crate::error::{Context, Error, Result};
-use crate::fleet::anchors::Anchors;
-use crate::fleet::bases::Bases;
+use crate::fleet::anchors;
+use crate::fleet::bases;
 use crate::fleet::hooks::RunHooks;
+use crate::fleet::locks;
 use crate::fleet::locks::Lock;
-use crate::fleet::locks::Locks;
-use crate::fleet::removal::Remover;
-use crate::fleet::removal::holdings::Inventory;
-use crate::fleet::trial::Trials;
+use crate::fleet::removal::holdings;
+use crate::fleet::removal::remove;
+use crate::fleet::trial;
 use crate::fleet::{Fleet, Worker, describe, git};
-use crate::history::{removed, upgrade};
+use crate::history::removed;
 use crate::interrupt;
 use crate::repo::Worktree;
 use crate::repo::refs::SAVED;
 use crate::sys::files;
+use crate::upgrade;
 use crate::view::{ownership, private};
 use crate::workspace::{Control, at};
 use jiff::{SignedDuration, Timestamp};
@@ -58,151 +59,126 @@ pub struct Left {
     pub failed: bool,
 }
 
-pub struct Cleaner<'a> {
-    fleet: &'a Fleet<'a>,
-    bases: Bases<'a>,
-    trials: Trials<'a>,
-    locks: Locks<'a>,
-    remover: Remover<'a>,
-    inventory: Inventory<'a>,
-    anchors: Anchors<'a>,
+pub fn clean(fleet: &Fleet, order @ Cleaning { dry_run, .. }: Cleaning) -> Result<Cleaned> {
+    let mut cleaned = Cleaned { dry_run, ..Cleaned::default() };
+    let (mut workers, trunk) = (fleet.workers()?, bases::trunk(fleet)?);
+    // One that lies in another must go first.
+    workers.sort_by_cached_key(|worker| !ownership::was_made_by_a_worker(&worker.worktree));
+    for (worker, guard) in workers.iter().zip(Control::info_of_each(workers.iter().map(|worker| &worker.worktree))) {
+        if matches!(guard, Ok(None)) {
+            cleaned.leftovers.extend(at::places(&worker.worktree));
+            (!dry_run).then(|| at::unmount_all(&worker.worktree)).transpose()?;
+        }
+        match guard.and_then(|_| clean_worker(fleet, worker, trunk.as_deref(), order)) {
+            Ok(removed) => cleaned.removed.push(removed),
+            Err(error) => {
+                cleaned.left.push(Left {
+                    worker: worker.name.clone(),
+                    reason: error.to_string(),
+                    failed: !error.refusal,
+                });
+            }
+        }
+        if interrupt::received().is_some() {
+            return Ok(cleaned);
+        }
+    }
+    cleaned.leftovers.extend(match dry_run {
+        true => trial::abandoned(fleet)?.into_iter().map(|(worktree, _)| worktree.path).collect(),
+        false => trial::sweep(fleet)?,
+    });
+    expire(fleet, &mut cleaned)?;
+    // The anchors of another user's worker cannot be told from those of a dead one.
+    if !workers.iter().any(|worker| worker.worktree.is_another_users()) {
+        clean_anchors(fleet, &mut cleaned)?;
+    }
+    for folder in litter(fleet, &workers)? {
+        match (!dry_run).then(|| delete(&folder)).transpose() {
+            Ok(_) => cleaned.leftovers.push(folder),
+            Err(error) => fleet.user().warn(&error.to_string()),
+        }
+    }
+    Ok(cleaned)
 }
 
-impl<'a> Cleaner<'a> {
-    pub fn new(fleet: &'a Fleet<'a>) -> Self {
-        Self {
-            fleet,
-            bases: Bases::new(fleet),
-            trials: Trials::new(fleet),
-            locks: Locks::new(fleet),
-            remover: Remover::new(fleet),
-            inventory: Inventory::new(fleet),
-            anchors: Anchors::new(fleet),
-        }
+fn clean_worker(
+    fleet: &Fleet, worker: &Worker, trunk: Option<&str>, Cleaning { dry_run, hooks }: Cleaning,
+) -> Result<Removed> {
+    let leave = |why: &str| Err(Error::refusal(format!("{} {why}", worker.name)));
+    if !worker.is_known()? {
+        return leave("was neither made nor guarded by treeguard");
     }
+    let Some(_locked) = locks::acquire_if_free(fleet, Lock::Worker(worker))? else {
+        return leave("is busy with another command");
+    };
+    remove::must_be_removable(fleet, worker, &[])?;
+    remove::maker_must_be_idle(fleet, worker)?;
+    must_be_idle(worker, Ancestors::Count)?;
+    holdings::holdings(fleet, worker)?.must_be_empty(worker)?;
+    let branch = worker.branch();
+    if Control::of(&worker.worktree).info()?.is_some() {
+        return leave("is mounted");
+    } else if trunk.is_some() && branch.as_deref() == trunk {
+        return leave("is on the branch that workers merge into");
+    } else if branch.map(|branch| bases::followers(fleet, &branch)).transpose()?.is_some_and(|all| !all.is_empty()) {
+        return leave("is the base of another worker");
+    } else if !worker.worktree.path.parent().is_some_and(Path::exists) {
+        return leave("may be on a disk that is not mounted");
+    } else if is_new(worker)? {
+        return leave("is under an hour old and has no commit yet, so its work may be about to start");
+    }
+    if dry_run {
+        return Ok(Removed { worker: worker.name.clone(), ..Removed::default() });
+    }
+    // Only a hook is likely to refuse now, and the cure for that is worth saying.
+    remove::remove_locked(fleet, worker, Removal { force: false, hooks }).map_err(|error| {
+        let mut whole = Error::new(error.with_hint());
+        whole.refusal = error.refusal;
+        whole
+    })
+}
 
-    pub fn clean(&self, order @ Cleaning { dry_run, .. }: Cleaning) -> Result<Cleaned> {
-        let mut cleaned = Cleaned { dry_run, ..Cleaned::default() };
-        let (mut workers, trunk) = (self.fleet.workers()?, self.bases.trunk()?);
-        // One that lies in another must go first.
-        workers.sort_by_cached_key(|worker| !ownership::was_made_by_a_worker(&worker.worktree));
-        for (worker, guard) in workers.iter().zip(Control::info_of_each(workers.iter().map(|worker| &worker.worktree)))
-        {
-            if matches!(guard, Ok(None)) {
-                cleaned.leftovers.extend(at::places(&worker.worktree));
-                (!dry_run).then(|| at::unmount_all(&worker.worktree)).transpose()?;
-            }
-            match guard.and_then(|_| self.clean_worker(worker, trunk.as_deref(), order)) {
-                Ok(removed) => cleaned.removed.push(removed),
-                Err(error) => {
-                    cleaned.left.push(Left {
-                        worker: worker.name.clone(),
-                        reason: error.to_string(),
-                        failed: !error.refusal,
-                    });
-                }
-            }
-            if interrupt::received().is_some() {
-                return Ok(cleaned);
-            }
+fn expire(fleet: &Fleet, cleaned: &mut Cleaned) -> Result<()> {
+    let repo = fleet.repo();
+    upgrade::of_repository(repo)?;
+    for worktree in removed::expired(repo, fleet.settings()?.history_days)? {
+        cleaned.expired.push(Worker::of(worktree.clone()).name);
+        if !cleaned.dry_run {
+            removed::delete(repo, &worktree)?;
         }
-        cleaned.leftovers.extend(match dry_run {
-            true => self.trials.abandoned()?.into_iter().map(|(worktree, _)| worktree.path).collect(),
-            false => self.trials.sweep()?,
-        });
-        self.expire(&mut cleaned)?;
-        // The anchors of another user's worker cannot be told from those of a dead one.
-        if !workers.iter().any(|worker| worker.worktree.is_another_users()) {
-            self.clean_anchors(&mut cleaned)?;
-        }
-        for folder in self.litter(&workers)? {
-            match (!dry_run).then(|| delete(&folder)).transpose() {
-                Ok(_) => cleaned.leftovers.push(folder),
-                Err(error) => self.fleet.user().warn(&error.to_string()),
-            }
-        }
-        Ok(cleaned)
     }
+    Ok(())
+}
 
-    fn clean_worker(
-        &self, worker: &Worker, trunk: Option<&str>, Cleaning { dry_run, hooks }: Cleaning,
-    ) -> Result<Removed> {
-        let leave = |why: &str| Err(Error::refusal(format!("{} {why}", worker.name)));
-        if !worker.is_known()? {
-            return leave("was neither made nor guarded by treeguard");
-        }
-        let Some(_locked) = self.locks.acquire_if_free(Lock::Worker(worker))? else {
-            return leave("is busy with another command");
-        };
-        self.remover.must_be_removable(worker, &[])?;
-        self.remover.maker_must_be_idle(worker)?;
-        must_be_idle(worker, Ancestors::Count)?;
-        self.inventory.holdings(worker)?.must_be_empty(worker)?;
-        let branch = worker.branch();
-        if Control::of(&worker.worktree).info()?.is_some() {
-            return leave("is mounted");
-        } else if trunk.is_some() && branch.as_deref() == trunk {
-            return leave("is on the branch that workers merge into");
-        } else if branch.map(|branch| self.bases.followers(&branch)).transpose()?.is_some_and(|all| !all.is_empty()) {
-            return leave("is the base of another worker");
-        } else if !worker.worktree.path.parent().is_some_and(Path::exists) {
-            return leave("may be on a disk that is not mounted");
-        } else if is_new(worker)? {
-            return leave("is under an hour old and has no commit yet, so its work may be about to start");
-        }
-        if dry_run {
-            return Ok(Removed { worker: worker.name.clone(), ..Removed::default() });
-        }
-        // Only a hook is likely to refuse now, and the cure for that is worth saying.
-        self.remover.remove_locked(worker, Removal { force: false, hooks }).map_err(|error| {
-            let mut whole = Error::new(error.with_hint());
-            whole.refusal = error.refusal;
-            whole
-        })
+fn clean_anchors(fleet: &Fleet, cleaned: &mut Cleaned) -> Result<()> {
+    // Listed before the layers are, so that a layer made just now is not taken for dead.
+    let mut anchors = anchors::of_layer(fleet, "")?;
+    let admins =
+        files::children(&fleet.repo().common.join("worktrees")).context("cannot read the list of worktrees")?;
+    let mut worktrees = Vec::from_iter(admins.into_iter().map(|admin| Worktree { path: PathBuf::new(), admin }));
+    worktrees.extend(fleet.repo().removed_worktrees().context("cannot read the records of removed workers")?);
+    let ids = worktrees.iter().flat_map(|worktree| [private::layer_id(worktree), worktree.id()]);
+    let alive = Vec::from_iter(ids.flatten());
+    anchors.retain(|anchor| !alive.iter().any(|layer| layer == anchor.layer()));
+    for anchor in &anchors {
+        (if anchors::is_spent(fleet, anchor)? { &mut cleaned.anchors } else { &mut cleaned.saved })
+            .push(anchor.name.clone());
     }
+    cleaned.saved.extend(git::lines(fleet.git().args(["for-each-ref", "--format=%(refname)", SAVED]))?);
+    if cleaned.dry_run { Ok(()) } else { anchors::drop_spent(fleet, &anchors) }
+}
 
-    fn expire(&self, cleaned: &mut Cleaned) -> Result<()> {
-        let repo = self.fleet.repo();
-        upgrade::of_repository(repo)?;
-        for worktree in removed::expired(repo, self.fleet.settings()?.history_days)? {
-            cleaned.expired.push(Worker::of(worktree.clone()).name);
-            if !cleaned.dry_run {
-                removed::delete(repo, &worktree)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn clean_anchors(&self, cleaned: &mut Cleaned) -> Result<()> {
-        // Listed before the layers are, so that a layer made just now is not taken for dead.
-        let mut anchors = self.anchors.of_layer("")?;
-        let admins = files::children(&self.fleet.repo().common.join("worktrees"))
-            .context("cannot read the list of worktrees")?;
-        let mut worktrees = Vec::from_iter(admins.into_iter().map(|admin| Worktree { path: PathBuf::new(), admin }));
-        worktrees.extend(self.fleet.repo().removed_worktrees().context("cannot read the records of removed workers")?);
-        let ids = worktrees.iter().flat_map(|worktree| [private::layer_id(worktree), worktree.id()]);
-        let alive = Vec::from_iter(ids.flatten());
-        anchors.retain(|anchor| !alive.iter().any(|layer| layer == anchor.layer()));
-        for anchor in &anchors {
-            (if self.anchors.is_spent(anchor)? { &mut cleaned.anchors } else { &mut cleaned.saved })
-                .push(anchor.name.clone());
-        }
-        cleaned.saved.extend(git::lines(self.fleet.git().args(["for-each-ref", "--format=%(refname)", SAVED]))?);
-        if cleaned.dry_run { Ok(()) } else { self.anchors.drop_spent(&anchors) }
-    }
-
-    /// The folders of removals that were cut short.
-    fn litter(&self, workers: &[Worker]) -> Result<Vec<PathBuf>> {
-        let _list = self.locks.acquire(Lock::WorktreeList)?;
-        let mut places: BTreeSet<PathBuf> = [self.fleet.repo().state_dir(), self.fleet.worktrees_folder()?].into();
-        places.extend(workers.iter().filter_map(|worker| Some(worker.worktree.path.parent()?.to_owned())));
-        let list = |dir: &Path| files::children(dir).context(format_args!("cannot read {}", dir.display()));
-        // What lies in a folder that cannot be read could not be deleted either.
-        let mut litter: Vec<_> =
-            places.iter().flat_map(|place| list(place).unwrap_or_default()).filter(|it| is_trash(it)).collect();
-        litter.retain(|folder| !files::is_closed(folder));
-        Ok(litter)
-    }
+/// The folders of removals that were cut short.
+fn litter(fleet: &Fleet, workers: &[Worker]) -> Result<Vec<PathBuf>> {
+    let _list = locks::acquire(fleet, Lock::WorktreeList)?;
+    let mut places: BTreeSet<PathBuf> = [fleet.repo().state_dir(), fleet.worktrees_folder()?].into();
+    places.extend(workers.iter().filter_map(|worker| Some(worker.worktree.path.parent()?.to_owned())));
+    let list = |dir: &Path| files::children(dir).context(format_args!("cannot read {}", dir.display()));
+    // What lies in a folder that cannot be read could not be deleted either.
+    let mut litter: Vec<_> =
+        places.iter().flat_map(|place| list(place).unwrap_or_default()).filter(|it| is_trash(it)).collect();
+    litter.retain(|folder| !files::is_closed(folder));
+    Ok(litter)
 }
 
 fn is_new(worker: &Worker) -> Result<bool> {

@@ -2,8 +2,8 @@
 
 use super::nested::{self, Nested};
 use crate::error::{Context, Error, Result};
-use crate::fleet::anchors::Anchors;
-use crate::fleet::bases::Bases;
+use crate::fleet::anchors;
+use crate::fleet::bases;
 use crate::fleet::describe::some;
 use crate::fleet::git::{self, Combined, Draft, commit_of};
 use crate::fleet::upstream::Upstream;
@@ -26,91 +26,77 @@ pub struct Holdings {
     pub ignored: Vec<PathBuf>,
 }
 
-pub struct Inventory<'a> {
-    fleet: &'a Fleet<'a>,
-    anchors: Anchors<'a>,
-    bases: Bases<'a>,
+pub(super) fn holdings(fleet: &Fleet, worker: &Worker) -> Result<Holdings> {
+    let mut holdings = Holdings { unmerged: unmerged(fleet, worker)?, ..Holdings::default() };
+    if let Ok(checkout) = worker.checkout() {
+        holdings.uncommitted = Draft::of(&checkout)?.uncommitted()?;
+        holdings.unfinished = checkout.unfinished();
+        // A policy that cannot be read spares no folder, so more is kept.
+        let mut passed_over = fleet.settings().unwrap_or_default().native;
+        passed_over.extend(checkout.inherited()?.copies().map(|(root, _)| root.to_owned()));
+        let mut found = Nested::default();
+        nested::survey(&checkout.path, "".as_ref(), &passed_over.into_iter().collect(), &mut found)?;
+        (holdings.ignored, holdings.repositories) = (found.ignored, found.repositories);
+    } else if worker.worktree.admin.join("index").exists() {
+        holdings.uncommitted = worker.git().args(["diff", "--cached", "--name-only", "-z"]).paths()?;
+    }
+    holdings
+        .repositories
+        .extend(nested::unpushed_modules(&worker.worktree.admin).context("cannot read its submodules")?);
+    holdings.repositories.sort();
+    holdings.repositories.dedup();
+    holdings.stashes = anchors::stashes(fleet, worker)?;
+    for file in ["MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash"] {
+        holdings.stashes.extend(noted_commit(worker, file)?);
+    }
+    holdings.strays = strays(fleet, worker)?;
+    Ok(holdings)
 }
 
-impl<'a> Inventory<'a> {
-    pub fn new(fleet: &'a Fleet<'a>) -> Self {
-        Self { fleet, anchors: Anchors::new(fleet), bases: Bases::new(fleet) }
+fn unmerged(fleet: &Fleet, worker: &Worker) -> Result<usize> {
+    let Some(head) = commit_of(worker.git(), "HEAD")? else { return Ok(0) };
+    let (record, branch) = (worker.record()?, worker.branch());
+    let beyond = || fleet.git().args(["rev-list", "--count", &head, "--not"]);
+    if bases::trunk(fleet)?.is_none() && record.base.is_none() {
+        return git::count(beyond().args(["--tags", "--remotes"]));
     }
+    let standing = bases::standing(fleet, worker, None)?;
+    let anywhere = ["--branches", "--tags", "--remotes"].into_iter().filter(|_| branch.is_none());
+    let upstream = Upstream::of(fleet, &standing.base)?.map(|it| it.tips(worker)).unwrap_or_default();
+    let merged = standing.merged().chain(&upstream).chain(&record.published_start);
+    let count = git::count(beyond().args(merged).args(anywhere))?;
+    let Some(checkout) = worker.checkout().ok().filter(|_| count > 0 && branch.is_some()) else { return Ok(count) };
+    // After a squash or a rebase made elsewhere, the base has its changes but not its commits. Its branch then stays.
+    for tip in [&standing.base_tip].into_iter().chain(&upstream) {
+        if let Ok(Combined::Clean(tree)) = checkout.merged_tree(tip, &head)
+            && git::differences(fleet.git(), tip, &tree, &[])?.is_empty()
+            && !git::differences(fleet.git(), &bases::fork_past(fleet, &standing, &upstream)?, &head, &[])?.is_empty()
+        {
+            return Ok(0);
+        }
+    }
+    Ok(count.min(standing.ahead))
+}
 
-    pub(super) fn holdings(&self, worker: &Worker) -> Result<Holdings> {
-        let mut holdings = Holdings { unmerged: self.unmerged(worker)?, ..Holdings::default() };
-        if let Ok(checkout) = worker.checkout() {
-            holdings.uncommitted = Draft::of(&checkout)?.uncommitted()?;
-            holdings.unfinished = checkout.unfinished();
-            // A policy that cannot be read spares no folder, so more is kept.
-            let mut passed_over = self.fleet.settings().unwrap_or_default().native;
-            passed_over.extend(checkout.inherited()?.copies().map(|(root, _)| root.to_owned()));
-            let mut found = Nested::default();
-            nested::survey(&checkout.path, "".as_ref(), &passed_over.into_iter().collect(), &mut found)?;
-            (holdings.ignored, holdings.repositories) = (found.ignored, found.repositories);
-        } else if worker.worktree.admin.join("index").exists() {
-            holdings.uncommitted = worker.git().args(["diff", "--cached", "--name-only", "-z"]).paths()?;
-        }
-        holdings
-            .repositories
-            .extend(nested::unpushed_modules(&worker.worktree.admin).context("cannot read its submodules")?);
-        holdings.repositories.sort();
-        holdings.repositories.dedup();
-        holdings.stashes = self.anchors.stashes(worker)?;
-        for file in ["MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash"] {
-            holdings.stashes.extend(noted_commit(worker, file)?);
-        }
-        holdings.strays = self.strays(worker)?;
-        Ok(holdings)
+fn strays(fleet: &Fleet, worker: &Worker) -> Result<Vec<ObjectId>> {
+    let mut found = worker.git().args(["for-each-ref", "--format=%(objectname)", "refs/worktree"]).ids()?;
+    for file in ["rebase-merge/orig-head", "rebase-apply/orig-head", "MERGE_HEAD"] {
+        found.extend(noted_commit(worker, file)?);
     }
-
-    fn unmerged(&self, worker: &Worker) -> Result<usize> {
-        let Some(head) = commit_of(worker.git(), "HEAD")? else { return Ok(0) };
-        let (record, branch) = (worker.record()?, worker.branch());
-        let beyond = || self.fleet.git().args(["rev-list", "--count", &head, "--not"]);
-        if self.bases.trunk()?.is_none() && record.base.is_none() {
-            return git::count(beyond().args(["--tags", "--remotes"]));
+    let reflog = worker.git().args(["log", "--walk-reflogs", "--no-show-signature", "--format=%gs", "HEAD", "--"]);
+    found.extend(left_behind(&git::lines(reflog).unwrap_or_default()));
+    found.sort();
+    found.dedup();
+    let mut reaching = Vec::from_iter(commit_of(worker.git(), "HEAD")?);
+    reaching.extend(anchors::private_refs(fleet, worker)?);
+    let mut strays = Vec::new();
+    for commit in found {
+        let only_here = fleet.git().args(["rev-list", "-1", &commit, "--not", "--branches", "--tags", "--remotes"]);
+        if commit_of(fleet.git(), &commit)?.is_some() && !only_here.args(&reaching).run()?.is_empty() {
+            strays.push(commit);
         }
-        let standing = self.bases.standing(worker, None)?;
-        let anywhere = ["--branches", "--tags", "--remotes"].into_iter().filter(|_| branch.is_none());
-        let upstream = Upstream::of(self.fleet, &standing.base)?.map(|it| it.tips(worker)).unwrap_or_default();
-        let merged = standing.merged().chain(&upstream).chain(&record.published_start);
-        let count = git::count(beyond().args(merged).args(anywhere))?;
-        let Some(checkout) = worker.checkout().ok().filter(|_| count > 0 && branch.is_some()) else { return Ok(count) };
-        // After a squash or a rebase made elsewhere, the base has its changes but not its commits. Its branch then stays.
-        for tip in [&standing.base_tip].into_iter().chain(&upstream) {
-            if let Ok(Combined::Clean(tree)) = checkout.merged_tree(tip, &head)
-                && git::differences(self.fleet.git(), tip, &tree, &[])?.is_empty()
-                && !git::differences(self.fleet.git(), &self.bases.fork_past(&standing, &upstream)?, &head, &[])?
-                    .is_empty()
-            {
-                return Ok(0);
-            }
-        }
-        Ok(count.min(standing.ahead))
     }
-
-    fn strays(&self, worker: &Worker) -> Result<Vec<ObjectId>> {
-        let mut found = worker.git().args(["for-each-ref", "--format=%(objectname)", "refs/worktree"]).ids()?;
-        for file in ["rebase-merge/orig-head", "rebase-apply/orig-head", "MERGE_HEAD"] {
-            found.extend(noted_commit(worker, file)?);
-        }
-        let reflog = worker.git().args(["log", "--walk-reflogs", "--no-show-signature", "--format=%gs", "HEAD", "--"]);
-        found.extend(left_behind(&git::lines(reflog).unwrap_or_default()));
-        found.sort();
-        found.dedup();
-        let mut reaching = Vec::from_iter(commit_of(worker.git(), "HEAD")?);
-        reaching.extend(self.anchors.private_refs(worker)?);
-        let mut strays = Vec::new();
-        for commit in found {
-            let only_here =
-                self.fleet.git().args(["rev-list", "-1", &commit, "--not", "--branches", "--tags", "--remotes"]);
-            if commit_of(self.fleet.git(), &commit)?.is_some() && !only_here.args(&reaching).run()?.is_empty() {
-                strays.push(commit);
-            }
-        }
-        Ok(strays)
-    }
+    Ok(strays)
 }
 
 fn noted_commit(worker: &Worker, file: &str) -> Result<Option<ObjectId>> {

@@ -1,13 +1,13 @@
 //! Removes a worker. Work stops that, or is saved first; what git does not have goes into its history.
 
 pub mod clean;
-mod holdings;
+pub mod holdings;
 mod idle;
 mod keep;
 pub mod list;
 mod nested;
-mod remove;
-mod save;
+pub mod remove;
+pub mod save;
 mod trash;
 
-pub use remove::{Removal, Removed, Remover};
+pub use remove::{Removal, Removed};

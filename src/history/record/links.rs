@@ -2,6 +2,7 @@
 
 use crate::history::site::History;
 use crate::history::state::{Area, Key};
+use crate::sys::walk::Next;
 use rustc_hash::FxHashMap;
 use rustix::fs::FileType;
 use smallvec::SmallVec;
@@ -27,17 +28,17 @@ impl Links {
 }
 
 fn walk(history: &History) -> Names {
-    let (mut names, mut folders) = (Names::default(), vec![Key::new(Area::Worktree, "".as_ref())]);
-    while let Some(folder) = folders.pop() {
-        for entry in history.path(&folder).list().unwrap_or_default() {
-            let key = folder.join(&entry.name);
-            match entry.kind {
-                FileType::RegularFile => names.entry(entry.inode).or_default().push(key),
-                FileType::Directory if history.generated.kind_of(key.path(), None).is_none() => folders.push(key),
-                _ => {}
-            }
+    let mut names = Names::default();
+    history.path(&Key::new(Area::Worktree, "".as_ref())).walk(|visited| {
+        if visited.entry.kind == FileType::RegularFile {
+            names.entry(visited.entry.inode).or_default().push(Key::new(Area::Worktree, visited.rel));
         }
-    }
+        if visited.is_dir() && history.generated.kind_of(visited.rel, None).is_none() {
+            Next::Enter
+        } else {
+            Next::Skip
+        }
+    });
     names.retain(|_, names| names.len() > 1);
     names
 }

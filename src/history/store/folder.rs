@@ -38,7 +38,7 @@ impl Store {
         Self::at(&dir)
     }
 
-    pub(in crate::history) fn at(dir: &Path) -> io::Result<Self> {
+    pub fn at(dir: &Path) -> io::Result<Self> {
         let contents = dir.join("contents");
         if !contents.is_dir() {
             [dir, &dir.join("drafts"), &contents].into_iter().try_for_each(files::make_private_dir)?;

@@ -8,14 +8,13 @@ use crate::view::overlay::caching;
 use crate::view::route::Located;
 use rustix::fs::RenameFlags;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-pub struct Aliases {
-    roots: Arc<Roots>,
-    nodes: Arc<InodeTable>,
-    resolver: Arc<Resolver>,
-    watches: Arc<Watches>,
-    invalidator: Arc<Invalidator>,
+pub struct Aliases<'a> {
+    pub(in crate::view) roots: &'a Roots,
+    pub(in crate::view) nodes: &'a InodeTable,
+    pub(in crate::view) resolver: &'a Resolver,
+    pub(in crate::view) watches: Watches<'a>,
+    pub(in crate::view) invalidator: &'a Invalidator,
 }
 
 /// A way to a file: from the root of a mount, by a path beneath it.
@@ -25,14 +24,7 @@ struct Way {
     rel: PathBuf,
 }
 
-impl Aliases {
-    pub fn new(
-        roots: Arc<Roots>, nodes: Arc<InodeTable>, resolver: Arc<Resolver>, watches: Arc<Watches>,
-        invalidator: Arc<Invalidator>,
-    ) -> Self {
-        Self { roots, nodes, resolver, watches, invalidator }
-    }
-
+impl Aliases<'_> {
     fn ways_to(&self, path: &Path) -> Vec<Way> {
         let roots = self.roots.all();
         let way = |root: &super::roots::Root| {

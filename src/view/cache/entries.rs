@@ -10,7 +10,7 @@ use crate::view::route::Located;
 use rustix::fs::FileType;
 use std::ffi::OsStr;
 use std::io;
-use std::sync::Arc;
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 /// For what is watched, and for what is not but is steady.
@@ -38,13 +38,13 @@ pub enum Lookup {
     Absent(Duration),
 }
 
-pub struct Entries {
-    nodes: Arc<InodeTable>,
-    resolver: Arc<Resolver>,
-    watches: Arc<Watches>,
+pub struct Entries<'a> {
+    pub(in crate::view) nodes: &'a InodeTable,
+    pub(in crate::view) resolver: &'a Resolver,
+    pub(in crate::view) watches: Watches<'a>,
     /// The disk that the worktree lies on, and how long the kernel may keep what is watched there.
-    device: u64,
-    lifetime: Duration,
+    pub(in crate::view) device: u64,
+    pub(in crate::view) lifetime: Duration,
 }
 
 /// inotify hears nothing of what other machines do, so only a disk that is known to be this machine's alone will do.
@@ -60,14 +60,13 @@ fn is_local(kind: u32) -> bool {
     matches!(kind, EXT | XFS | BTRFS | F2FS | ZFS | BCACHEFS | TMPFS | OVERLAY)
 }
 
-impl Entries {
-    pub fn new(nodes: Arc<InodeTable>, resolver: Arc<Resolver>, watches: Arc<Watches>) -> io::Result<Self> {
-        let worktree = resolver.overlay().areas().worktree();
-        let is_watched = rustix::fs::statfs(worktree.path()).is_ok_and(|disk| is_local(disk.f_type as u32));
-        let (device, lifetime) = (worktree.stat()?.identity.device, if is_watched { WATCHED } else { STEADY });
-        Ok(Self { nodes, resolver, watches, device, lifetime })
-    }
+/// How long the kernel may keep what is watched on the worktree's disk.
+pub(super) fn lifetime_on(worktree: &Path) -> Duration {
+    let is_watched = rustix::fs::statfs(worktree).is_ok_and(|disk| is_local(disk.f_type as u32));
+    if is_watched { WATCHED } else { STEADY }
+}
 
+impl Entries<'_> {
     pub fn lookup(&self, parent: NodeId, name: &OsStr) -> io::Result<Lookup> {
         let at = self.resolver.locate_in(parent, name)?;
         if at.stat.is_some() {

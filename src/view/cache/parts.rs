@@ -1,50 +1,69 @@
-//! Puts the parts of the cache together.
+//! Owns the cache's state, and lends it to the parts that have none of their own.
 
+use super::entries::lifetime_on;
 use super::{
     Aliases, Budget, Entries, Handles, InodeTable, Inotify, Invalidator, Kernel, Prefetcher, Resolver, Roots, Watches,
 };
 use crate::view::tree::Tree;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub struct KernelCache {
-    pub roots: Arc<Roots>,
+    pub roots: Roots,
     pub nodes: Arc<InodeTable>,
     pub handles: Arc<Handles>,
     pub budget: Budget,
     pub resolver: Arc<Resolver>,
     pub invalidator: Arc<Invalidator>,
-    pub prefetcher: Arc<Prefetcher>,
-    pub inotify: Arc<Inotify>,
-    pub watches: Arc<Watches>,
-    pub entries: Arc<Entries>,
-    pub aliases: Arc<Aliases>,
+    pub prefetcher: Prefetcher,
+    pub inotify: Inotify,
+    device: u64,
+    lifetime: Duration,
 }
 
 impl KernelCache {
     pub fn new(tree: &Tree, kernel: Arc<dyn Kernel>) -> io::Result<Self> {
-        let (roots, nodes, inotify) = (Arc::<Roots>::default(), Arc::<InodeTable>::default(), Arc::new(Inotify::new()));
+        let worktree = tree.areas().worktree();
+        let nodes = Arc::<InodeTable>::default();
         let handles = Arc::new(Handles::new(nodes.clone()));
         let resolver = Arc::new(Resolver::new(tree.overlay(), tree.copy_up(), nodes.clone(), handles.clone()));
         let invalidator = Arc::new(Invalidator::new(kernel.clone(), nodes.clone(), resolver.clone()));
-        let prefetcher = Arc::new(Prefetcher::new(kernel, nodes.clone(), invalidator.clone()));
-        let watches = Arc::new(Watches::new(inotify.clone(), nodes.clone(), resolver.clone(), invalidator.clone()));
-        let entries = Arc::new(Entries::new(nodes.clone(), resolver.clone(), watches.clone())?);
-        let aliases =
-            Aliases::new(roots.clone(), nodes.clone(), resolver.clone(), watches.clone(), invalidator.clone());
-        let (budget, aliases) = (Budget::default(), Arc::new(aliases));
         Ok(Self {
-            roots,
+            roots: Roots::default(),
+            budget: Budget::default(),
+            prefetcher: Prefetcher::new(kernel, nodes.clone(), invalidator.clone()),
+            inotify: Inotify::new(),
+            device: worktree.stat()?.identity.device,
+            lifetime: lifetime_on(&worktree.path()),
             nodes,
             handles,
-            budget,
             resolver,
             invalidator,
-            prefetcher,
-            inotify,
-            watches,
-            entries,
-            aliases,
         })
+    }
+
+    pub fn watches(&self) -> Watches<'_> {
+        Watches { inotify: &self.inotify, nodes: &self.nodes, resolver: &self.resolver, invalidator: &self.invalidator }
+    }
+
+    pub fn entries(&self) -> Entries<'_> {
+        Entries {
+            nodes: &self.nodes,
+            resolver: &self.resolver,
+            watches: self.watches(),
+            device: self.device,
+            lifetime: self.lifetime,
+        }
+    }
+
+    pub fn aliases(&self) -> Aliases<'_> {
+        Aliases {
+            roots: &self.roots,
+            nodes: &self.nodes,
+            resolver: &self.resolver,
+            watches: self.watches(),
+            invalidator: &self.invalidator,
+        }
     }
 }

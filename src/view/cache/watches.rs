@@ -8,7 +8,6 @@ use rustix::fs::OFlags;
 use rustix::fs::inotify::WatchFlags;
 use smallvec::SmallVec;
 use std::io;
-use std::sync::Arc;
 
 /// Whether the kernel may keep a path for as long as the guard hears of its changes.
 pub(super) fn is_cacheable(side: Side, zone: Zone) -> bool {
@@ -18,20 +17,14 @@ pub(super) fn is_cacheable(side: Side, zone: Zone) -> bool {
     }
 }
 
-pub struct Watches {
-    inotify: Arc<Inotify>,
-    nodes: Arc<InodeTable>,
-    resolver: Arc<Resolver>,
-    invalidator: Arc<Invalidator>,
+pub struct Watches<'a> {
+    pub(in crate::view) inotify: &'a Inotify,
+    pub(in crate::view) nodes: &'a InodeTable,
+    pub(in crate::view) resolver: &'a Resolver,
+    pub(in crate::view) invalidator: &'a Invalidator,
 }
 
-impl Watches {
-    pub fn new(
-        inotify: Arc<Inotify>, nodes: Arc<InodeTable>, resolver: Arc<Resolver>, invalidator: Arc<Invalidator>,
-    ) -> Self {
-        Self { inotify, nodes, resolver, invalidator }
-    }
-
+impl Watches<'_> {
     /// Watches what a folder now stands for. Returns whether that is anything else than before.
     pub fn watch(&self, node: NodeId, at: &Located) -> bool {
         let may_cache = self.nodes.side(node).is_ok_and(|side| is_cacheable(side, at.route.zone));

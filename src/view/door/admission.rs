@@ -12,7 +12,7 @@ use crate::repo::RefName;
 use crate::repo::lockfile::lock_of;
 use crate::sys::process::Process;
 use crate::sys::{Errno, fail};
-use crate::view::git::{self, Pushes};
+use crate::view::git::{self, GitParts};
 use crate::view::overlay::Overlay;
 use crate::view::route::{Located, Route};
 use crate::view::upkeep::Upkeep;
@@ -30,16 +30,16 @@ pub struct Door {
     pub(super) recorder: Arc<Recorder>,
     overlay: Arc<Overlay>,
     upkeep: Option<Arc<Upkeep>>,
-    pub(super) pushes: Arc<Pushes>,
+    pub(super) git: Arc<GitParts>,
     /// By thread.
     processes: Cache<u32, Arc<Process>>,
 }
 
 impl Door {
     pub fn new(
-        judge: Arc<Judge>, recorder: Recorder, overlay: Arc<Overlay>, upkeep: Option<Arc<Upkeep>>, pushes: Arc<Pushes>,
+        judge: Arc<Judge>, recorder: Recorder, overlay: Arc<Overlay>, upkeep: Option<Arc<Upkeep>>, git: Arc<GitParts>,
     ) -> Self {
-        Self { judge, recorder: Arc::new(recorder), overlay, upkeep, pushes, processes: Cache::new(MOST_PROCESSES) }
+        Self { judge, recorder: Arc::new(recorder), overlay, upkeep, git, processes: Cache::new(MOST_PROCESSES) }
     }
 
     pub fn admit<'a>(&'a self, caller: Caller, op: Op, at: &'a mut Located, change: Change) -> io::Result<Permit<'a>> {

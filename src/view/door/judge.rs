@@ -3,27 +3,23 @@
 use crate::concurrency::Cache;
 use crate::policy::{Change, Facts, GitPart, OnEscape, Settings, Verdict, Zone, decide};
 use crate::repo::reftable::{LIST, Stack};
-use crate::repo::{Patterns, RefName, Repo, format};
+use crate::repo::{Patterns, RefName, format};
 use crate::sys::files;
-use crate::view::git::{self, GitParts, Locks, MadeWorktrees, PackedView, PrivateRefs, Sweepers};
+use crate::view::git::{self, GitParts};
 use crate::view::inherited::Inherited;
 use crate::view::overlay::{MainCheckout, Overlay};
 use crate::view::route::Located;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+const REMEMBERED_MAKERS: usize = 20_000;
+
 pub struct Judge {
-    repo: Repo,
-    guards_main: bool,
     on_escape: OnEscape,
     blocklist: Patterns,
     overlay: Arc<Overlay>,
+    git: Arc<GitParts>,
     main: Option<(Arc<MainCheckout>, Arc<Inherited>)>,
-    made: Arc<MadeWorktrees>,
-    sweepers: Arc<Sweepers>,
-    refs: Arc<PrivateRefs>,
-    locks: Arc<Locks>,
-    packed: Arc<PackedView>,
     /// The process that made each file, where that decides who may remove it.
     makers: Cache<PathBuf, u32>,
 }
@@ -40,23 +36,11 @@ pub struct Attempt<'a> {
 
 impl Judge {
     pub fn new(
-        repo: &Repo, settings: &Settings, overlay: Arc<Overlay>, main: Option<(Arc<MainCheckout>, Arc<Inherited>)>,
-        git: &GitParts,
+        settings: &Settings, overlay: Arc<Overlay>, main: Option<(Arc<MainCheckout>, Arc<Inherited>)>,
+        git: Arc<GitParts>,
     ) -> Self {
-        Self {
-            repo: repo.clone(),
-            guards_main: git.is_main,
-            on_escape: settings.on_escape,
-            blocklist: Patterns::new(&settings.block),
-            overlay,
-            main,
-            made: git.made.clone(),
-            sweepers: git.sweepers.clone(),
-            refs: git.refs.clone(),
-            locks: git.locks.clone(),
-            packed: git.packed.clone(),
-            makers: Cache::new(20_000),
-        }
+        let blocklist = Patterns::new(&settings.block);
+        Self { on_escape: settings.on_escape, blocklist, overlay, git, main, makers: Cache::new(REMEMBERED_MAKERS) }
     }
 
     pub fn verdict(&self, attempt: Attempt) -> Verdict {
@@ -113,7 +97,7 @@ impl Facts for Case<'_> {
     }
 
     fn guards_main(&self) -> bool {
-        self.judge.guards_main
+        self.judge.git.is_main
     }
 
     fn exists(&self) -> bool {
@@ -163,7 +147,7 @@ impl Facts for Case<'_> {
 
     fn in_own_worktree(&self) -> bool {
         let (path, landing) = (&self.attempt.at.path, self.attempt.at.route.upper.path());
-        self.judge.made.all().iter().any(|made| path.starts_with(&made.seen) || landing.starts_with(&made.real))
+        self.judge.git.made.all().iter().any(|made| path.starts_with(&made.seen) || landing.starts_with(&made.real))
     }
 
     fn in_absent_submodule(&self) -> bool {
@@ -172,7 +156,7 @@ impl Facts for Case<'_> {
     }
 
     fn is_swept(&self) -> bool {
-        self.judge.sweepers.would_lose(self.attempt.pid, &self.attempt.at.route)
+        self.judge.git.sweepers.would_lose(self.attempt.pid, &self.attempt.at.route)
     }
 
     fn made_by_this_process(&self) -> bool {
@@ -180,7 +164,7 @@ impl Facts for Case<'_> {
     }
 
     fn made_by_this_worker(&self) -> bool {
-        self.judge.maker(self.attempt.at).is_some() || self.judge.locks.holds(&self.attempt.at.route.upper)
+        self.judge.maker(self.attempt.at).is_some() || self.judge.git.locks.holds(&self.attempt.at.route.upper)
     }
 
     fn ref_name(&self) -> RefName {
@@ -192,13 +176,13 @@ impl Facts for Case<'_> {
         match route.git_part() {
             Some(GitPart::MainsRefs) if name.is_remote() => true,
             // The route was chosen by this very question, and the answer must be about where the write would land.
-            Some(GitPart::RemoteRef) => route.upper.path() == files::join(&self.judge.repo.common, &route.rel),
-            _ => self.judge.refs.is_own(name),
+            Some(GitPart::RemoteRef) => route.upper.path() == files::join(&self.judge.git.repo.common, &route.rel),
+            _ => self.judge.git.refs.is_own(name),
         }
     }
 
     fn dropped_refs(&self) -> Option<Vec<RefName>> {
-        let dropped = self.judge.packed.dropped_by(self.attempt.incoming?.shown());
+        let dropped = self.judge.git.packed.dropped_by(self.attempt.incoming?.shown());
         dropped.inspect_err(|error| tracing::warn!("cannot read the new packed-refs: {error}")).ok()?
     }
 
@@ -207,7 +191,7 @@ impl Facts for Case<'_> {
         if !self.attempt.at.route.rel.starts_with("reftable") {
             return Some(Vec::new());
         }
-        let common = &self.judge.repo.common;
+        let common = &self.judge.git.repo.common;
         let list = self.attempt.incoming?.shown().read().ok()?;
         let (now, next) = (Stack::read(common).ok()?, Stack::listed(common, &list).ok()?);
         let names = now.names_starting(b"refs/").into_iter().chain(next.names_starting(b"refs/"));
@@ -216,20 +200,20 @@ impl Facts for Case<'_> {
 
     fn is_listed_table(&self) -> bool {
         let name = files::bytes(self.attempt.at.path.file_name().unwrap_or_default());
-        let list = files::read_limited(&self.judge.repo.common.join(LIST), 1 << 20);
+        let list = files::read_limited(&self.judge.git.repo.common.join(LIST), 1 << 20);
         list.map_or(true, |list| list.split(|&byte| byte == b'\n').any(|line| line == name))
     }
 
     fn holds_ref_lock(&self) -> bool {
-        let (name, locks) = (self.ref_name(), &self.judge.locks);
+        let (name, locks) = (self.ref_name(), &self.judge.git.locks);
         locks.holds_ref(&name) || locks.holds_private(name.as_path())
     }
 
     fn repository_is_shallow(&self) -> bool {
-        format::is_shallow(&self.judge.repo)
+        format::is_shallow(&self.judge.git.repo)
     }
 
     fn repository_is_partial(&self) -> bool {
-        format::is_partial(&self.judge.repo)
+        format::is_partial(&self.judge.git.repo)
     }
 }

@@ -12,8 +12,10 @@ use std::io;
 impl Door {
     /// Called before a file is opened for reading. Returns what a `git push` is to read in the place of its config.
     pub fn config_for_push(&self, caller: Caller, at: &Located) -> io::Result<Option<ReadPath>> {
-        let Some(order) = self.pushes.reader_of(caller.thread, at) else { return Ok(None) };
-        let Some(name) = self.pushes.endangered_by(&order) else { return self.pushes.with_hooks(at.shown()).map(Some) };
+        let Some(order) = self.git.pushes.reader_of(caller.thread, at) else { return Ok(None) };
+        let Some(name) = self.git.pushes.endangered_by(&order) else {
+            return self.git.pushes.with_hooks(at.shown()).map(Some);
+        };
         let remote = without_credentials(order.remote.as_deref().unwrap_or("origin"));
         let pushed = audit::Pushed { remote, old: None, new: None };
         self.recorder.log_push(caller.thread, &name, Verdict::blocked(Rule::PUSH_UNCHECKED), pushed, false);
@@ -29,11 +31,11 @@ impl Door {
             if *stage == Stage::Sent {
                 self.recorder.log_push(pid, &name, Verdict::allowed(Rule::PUSH), pushed, false);
                 if update.old.is_none()
-                    && let Err(error) = self.pushes.note_made(remote, &name)
+                    && let Err(error) = self.git.pushes.note_made(remote, &name)
                 {
                     tracing::warn!("cannot note that the worker has made {name} at {remote}: {error}");
                 }
-            } else if update.drops_commits && !self.pushes.may_rewind(remote, &name) {
+            } else if update.drops_commits && !self.git.pushes.may_rewind(remote, &name) {
                 let is_routine = *stage == Stage::Harmless;
                 self.recorder.log_push(pid, &name, Verdict::blocked(Rule::PUSH_OTHER_BRANCH), pushed, is_routine);
                 refused.push(update.name.clone());

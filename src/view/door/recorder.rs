@@ -7,7 +7,7 @@ use crate::history::record::Author;
 use crate::policy::{Change, Decision, Verdict, Zone};
 use crate::repo::RefName;
 use crate::sys::{Errno, fail};
-use crate::view::git::Bookkeeper;
+use crate::view::git::GitParts;
 use crate::view::route::Located;
 use crate::view::upkeep::Upkeep;
 use std::io;
@@ -57,7 +57,7 @@ impl Ruling {
 pub struct Recorder {
     worker: String,
     log: Arc<Writer>,
-    git: Arc<Bookkeeper>,
+    git: Arc<GitParts>,
     judge: Arc<Judge>,
     pub(super) historian: Option<Historian>,
     upkeep: Option<Arc<Upkeep>>,
@@ -65,7 +65,7 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(
-        worker: String, log: Arc<Writer>, git: Arc<Bookkeeper>, judge: Arc<Judge>, historian: Option<Historian>,
+        worker: String, log: Arc<Writer>, git: Arc<GitParts>, judge: Arc<Judge>, historian: Option<Historian>,
         upkeep: Option<Arc<Upkeep>>,
     ) -> Self {
         Self { worker, log, git, judge, historian, upkeep }
@@ -103,11 +103,11 @@ impl Recorder {
 
     /// A failure stops the change.
     pub(super) fn before(&self, at: &Located, change: Change) -> io::Result<()> {
-        self.git.before(&at.route, change)
+        self.git.bookkeeper().before(&at.route, change)
     }
 
     pub(super) fn before_rename(&self, from: &Located, to: &Located) -> io::Result<()> {
-        self.git.before_rename(&from.route, &to.route)
+        self.git.bookkeeper().before_rename(&from.route, &to.route)
     }
 
     pub(super) fn after(&self, ruling: &Ruling, at: &Located, change: Change) {
@@ -120,7 +120,7 @@ impl Recorder {
             self.log.note_removal();
         }
         if matches!(change, Change::Create | Change::Remove | Change::MakeDir) {
-            self.git.after(ruling.thread, &at.route, change);
+            self.git.bookkeeper().after(ruling.thread, &at.route, change);
         }
     }
 
@@ -131,18 +131,18 @@ impl Recorder {
         }
         self.log(ruling);
         // Git renames a lock onto the file that it guards, so that file's records come before the lock's release.
-        self.git.after(ruling.thread, &to.route, Change::MoveIn);
-        self.git.after(ruling.thread, &from.route, Change::MoveOut);
+        self.git.bookkeeper().after(ruling.thread, &to.route, Change::MoveIn);
+        self.git.bookkeeper().after(ruling.thread, &from.route, Change::MoveOut);
         self.note_written(to);
     }
 
     pub(super) fn lock_used(&self, lock: &Located) {
-        self.git.after(0, &lock.route, Change::Remove);
+        self.git.bookkeeper().after(0, &lock.route, Change::Remove);
     }
 
     /// Called when a file that was written is closed.
     pub(super) fn closed(&self, ruling: &Ruling, at: &Located) {
-        self.git.after(ruling.thread, &at.route, Change::Edit);
+        self.git.bookkeeper().after(ruling.thread, &at.route, Change::Edit);
         self.note_written(at);
     }
 
@@ -156,7 +156,7 @@ impl Recorder {
 
     /// It is logged under the path that the ref would have as a file here.
     pub(super) fn log_push(&self, pid: u32, name: &RefName, verdict: Verdict, pushed: Pushed, routine: bool) {
-        let path = self.git.common().join(name.as_path());
+        let path = self.git.repo.common.join(name.as_path());
         let event = Event::new(&self.worker, Op::Push, verdict.decision, verdict.rule.name, &path);
         self.log.record(&Event { pid, process: "git".into(), routine, push: Some(Box::new(pushed)), ..event });
     }

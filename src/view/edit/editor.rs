@@ -13,7 +13,6 @@ use rustix::fs::{FileType, OFlags};
 use std::fs::File;
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
 
 /// What to make, other than an open file.
 #[derive(Clone, Copy)]
@@ -29,23 +28,16 @@ pub enum Removal {
     Rmdir,
 }
 
-pub struct Editor {
-    door: Arc<Door>,
-    overlay: Arc<Overlay>,
-    copy_up: Arc<CopyUp>,
-    whiteouts: Arc<Whiteouts>,
-    hard_links: Arc<HardLinks>,
-    git_locks: Arc<Locks>,
+pub struct Editor<'a> {
+    pub(in crate::view) door: &'a Door,
+    pub(in crate::view) overlay: &'a Overlay,
+    pub(in crate::view) copy_up: &'a CopyUp,
+    pub(in crate::view) whiteouts: Whiteouts<'a>,
+    pub(in crate::view) hard_links: &'a HardLinks,
+    pub(in crate::view) git_locks: &'a Locks,
 }
 
-impl Editor {
-    pub fn new(
-        door: Arc<Door>, overlay: Arc<Overlay>, copy_up: Arc<CopyUp>, whiteouts: Arc<Whiteouts>,
-        hard_links: Arc<HardLinks>, git_locks: Arc<Locks>,
-    ) -> Self {
-        Self { door, overlay, copy_up, whiteouts, hard_links, git_locks }
-    }
-
+impl Editor<'_> {
     pub fn create(
         &self, caller: Caller, at: &mut Located, flags: OFlags, mode: u32,
     ) -> io::Result<(File, WritePermit)> {

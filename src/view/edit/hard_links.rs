@@ -7,11 +7,11 @@ use super::CopyUp;
 use crate::concurrency::Memo;
 use crate::policy::GitPart;
 use crate::sys::ReadPath;
+use crate::sys::walk::Next;
 use crate::view::door::Access;
 use crate::view::layer::Layer;
 use crate::view::overlay::AreaMap;
 use crate::view::route::Located;
-use rustix::fs::FileType;
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
@@ -85,14 +85,14 @@ impl HardLinks {
 
     /// A folder that cannot be read makes the count too low, which costs a needless copy at worst.
     fn collect(&self, dir: &ReadPath, inodes: &mut Vec<u64>) {
-        for entry in dir.list().unwrap_or_default() {
-            if entry.kind != FileType::Directory {
-                inodes.push(entry.inode);
-            } else if let inner = dir.join(entry.name)
-                && !self.areas.current().iter().any(|(top, ..)| *top == inner.path())
-            {
-                self.collect(&inner, inodes);
+        let areas = self.areas.current();
+        dir.walk(|visited| {
+            if !visited.is_dir() {
+                inodes.push(visited.entry.inode);
+                return Next::Skip;
             }
-        }
+            let folder = dir.join(visited.rel).path();
+            if areas.iter().any(|(top, ..)| *top == folder) { Next::Skip } else { Next::Enter }
+        });
     }
 }

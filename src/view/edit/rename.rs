@@ -4,41 +4,24 @@ use super::{CopyUp, Editor, HardLinks, Removal, Whiteouts};
 use crate::policy::GitPart;
 use crate::sys::{Errno, copy, fail};
 use crate::view::door::{Access, Caller, Door};
-use crate::view::git::{GitParts, PackedView, Transactions};
+use crate::view::git::{PackedView, Transactions};
 use crate::view::overlay::Overlay;
 use crate::view::route::Located;
 use rustix::fs::RenameFlags;
 use std::io;
-use std::sync::Arc;
 
-pub struct Renamer {
-    door: Arc<Door>,
-    overlay: Arc<Overlay>,
-    editor: Arc<Editor>,
-    copy_up: Arc<CopyUp>,
-    whiteouts: Arc<Whiteouts>,
-    hard_links: Arc<HardLinks>,
-    packed: Arc<PackedView>,
-    transactions: Arc<Transactions>,
+pub struct Renamer<'a> {
+    pub(in crate::view) door: &'a Door,
+    pub(in crate::view) overlay: &'a Overlay,
+    pub(in crate::view) editor: Editor<'a>,
+    pub(in crate::view) copy_up: &'a CopyUp,
+    pub(in crate::view) whiteouts: Whiteouts<'a>,
+    pub(in crate::view) hard_links: &'a HardLinks,
+    pub(in crate::view) packed: &'a PackedView,
+    pub(in crate::view) transactions: Transactions<'a>,
 }
 
-impl Renamer {
-    pub fn new(
-        door: Arc<Door>, overlay: Arc<Overlay>, editor: Arc<Editor>, copy_up: Arc<CopyUp>, whiteouts: Arc<Whiteouts>,
-        hard_links: Arc<HardLinks>, git: &GitParts,
-    ) -> Self {
-        Self {
-            door,
-            overlay,
-            editor,
-            copy_up,
-            whiteouts,
-            hard_links,
-            packed: git.packed.clone(),
-            transactions: git.transactions.clone(),
-        }
-    }
-
+impl Renamer<'_> {
     pub fn rename(&self, caller: Caller, from: &mut Located, to: &mut Located, flags: RenameFlags) -> io::Result<()> {
         self.check(from, to, flags)?;
         let is_exchange = flags.contains(RenameFlags::EXCHANGE);

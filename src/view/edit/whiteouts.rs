@@ -9,23 +9,16 @@ use crate::view::inherited::Inherited;
 use crate::view::layer::Layer;
 use crate::view::route::{Located, LowerRule};
 use std::io;
-use std::sync::Arc;
 
-pub struct Whiteouts {
-    layer: Arc<Layer>,
-    copy_up: Arc<CopyUp>,
-    packed: Arc<PackedView>,
+pub struct Whiteouts<'a> {
+    pub(in crate::view) layer: &'a Layer,
+    pub(in crate::view) copy_up: &'a CopyUp,
+    pub(in crate::view) packed: &'a PackedView,
     /// The main checkout's top. `None` in a bare layout.
-    main: Option<(ReadPath, Arc<Inherited>)>,
+    pub(in crate::view) main: Option<(&'a ReadPath, &'a Inherited)>,
 }
 
-impl Whiteouts {
-    pub fn new(
-        layer: Arc<Layer>, copy_up: Arc<CopyUp>, packed: Arc<PackedView>, main: Option<(ReadPath, Arc<Inherited>)>,
-    ) -> Self {
-        Self { layer, copy_up, packed, main }
-    }
-
+impl Whiteouts<'_> {
     /// Makes a path vanish from the view. `remove_upper` removes or moves what the upper layer has.
     ///
     /// The whiteout comes first, so that a crash in between shows the worker's file and never an older one.
@@ -98,9 +91,10 @@ impl Whiteouts {
     /// Called before a file is made or emptied. For an inherited one, by the worktree's path, main's copy then shows
     /// at main's path again, which is what `sed … MAIN/.env >.env` is about to read.
     pub fn show_mains_copy(&self, _: &Access, at: &Located) -> io::Result<Option<&Inherited>> {
-        let is_inherited = |inherited: &&Arc<Inherited>| inherited.record().find(&at.route.rel).is_some();
-        let inherited = self.main.as_ref().map(|(_, inherited)| inherited).filter(|_| at.route.zone.is_in_worktree());
-        let Some(inherited) = inherited.filter(is_inherited) else { return Ok(None) };
-        self.layer.hidden_at_main.remove(files::bytes(&at.route.rel)).map(|()| Some(&**inherited))
+        let Some((_, inherited)) = self.main else { return Ok(None) };
+        if !at.route.zone.is_in_worktree() || inherited.record().find(&at.route.rel).is_none() {
+            return Ok(None);
+        }
+        self.layer.hidden_at_main.remove(files::bytes(&at.route.rel)).map(|()| Some(inherited))
     }
 }

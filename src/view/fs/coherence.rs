@@ -3,7 +3,7 @@
 
 use super::wal_index::WalIndex;
 use crate::sys::{Stat, sqlite};
-use crate::view::cache::{Handles, InodeTable, Invalidator, Item, KernelCache, NodeId, Part, Prefetcher, Resolver};
+use crate::view::cache::{Item, KernelCache, NodeId, Part};
 use dashmap::DashMap;
 use rustc_hash::FxBuildHasher;
 use std::fs::File;
@@ -18,23 +18,12 @@ const LARGEST_INDEX: u64 = 256 << 20;
 pub struct Coherence {
     /// Those that are open.
     indexes: DashMap<NodeId, Arc<WalIndex>, FxBuildHasher>,
-    nodes: Arc<InodeTable>,
-    handles: Arc<Handles>,
-    resolver: Arc<Resolver>,
-    invalidator: Arc<Invalidator>,
-    prefetcher: Arc<Prefetcher>,
+    cache: Arc<KernelCache>,
 }
 
 impl Coherence {
-    pub fn new(cache: &KernelCache) -> Self {
-        Self {
-            indexes: DashMap::default(),
-            nodes: cache.nodes.clone(),
-            handles: cache.handles.clone(),
-            resolver: cache.resolver.clone(),
-            invalidator: cache.invalidator.clone(),
-            prefetcher: cache.prefetcher.clone(),
-        }
+    pub fn new(cache: Arc<KernelCache>) -> Self {
+        Self { indexes: DashMap::default(), cache }
     }
 
     /// Called once the file has its handle.
@@ -53,12 +42,12 @@ impl Coherence {
     }
 
     fn exists(&self, path: &Path) -> bool {
-        self.resolver.overlay().locate(path).is_ok_and(|at| at.stat.is_some())
+        self.cache.resolver.overlay().locate(path).is_ok_and(|at| at.stat.is_some())
     }
 
     /// Called once a handle has gone.
     pub fn note_released(&self, node: NodeId) {
-        self.indexes.remove_if(&node, |_, _| self.nodes.is(node, |node| node.handles.is_empty()));
+        self.indexes.remove_if(&node, |_, _| self.cache.nodes.is(node, |node| node.handles.is_empty()));
     }
 
     /// `None` for any other file, and for an offset that no index has.
@@ -72,9 +61,9 @@ impl Coherence {
 
     /// Whether `refresh` has anything to do.
     pub fn may_be_stale(&self, handle: u64) -> bool {
-        let Ok(open) = self.handles.get(handle) else { return false };
+        let Ok(open) = self.cache.handles.get(handle) else { return false };
         let is_as_cached = |stat: Stat| {
-            self.nodes.is(open.node, |node| match stat.size {
+            self.cache.nodes.is(open.node, |node| match stat.size {
                 0 => node.attr_stamp == 0 || node.attr_stamp == stat.attribute_stamp(),
                 _ => node.page_stamp == stat.stamp(),
             })
@@ -84,17 +73,17 @@ impl Coherence {
 
     /// The kernel may write pages back meanwhile, so this is not for a thread that serves requests.
     pub fn refresh(&self, handle: u64) -> io::Result<()> {
-        let open = self.handles.get(handle)?;
+        let open = self.cache.handles.get(handle)?;
         let (node, file) = (open.node, open.file());
         let Some(index) = self.index(node) else {
             let stat = Stat::of(&*file)?;
             let stamp = if stat.is_settled() { stat.stamp() } else { 0 };
             if starts_as_database(&file) {
-                self.prefetcher.reload(node, &file)?;
+                self.cache.prefetcher.reload(node, &file)?;
             } else {
                 self.drop_pages(node);
             }
-            self.nodes.update(node, |node| node.page_stamp = stamp);
+            self.cache.nodes.update(node, |node| node.page_stamp = stamp);
             return Ok(());
         };
         let _turn = index.turn();
@@ -102,9 +91,9 @@ impl Coherence {
         index.publish()?;
         if let Some(header) = index.newer_header(&file)? {
             if let Some(database) = self.database_beside(node)
-                && let Some(file) = self.handles.any_file(database, None)
+                && let Some(file) = self.cache.handles.any_file(database, None)
             {
-                self.prefetcher.reload(database, &file)?;
+                self.cache.prefetcher.reload(database, &file)?;
             }
             index.show(header);
             self.drop_pages(node);
@@ -113,12 +102,12 @@ impl Coherence {
     }
 
     fn drop_pages(&self, node: NodeId) {
-        self.invalidator.drop_now(&Item::Node(node, Part::Content));
+        self.cache.invalidator.drop_now(&Item::Node(node, Part::Content));
     }
 
     fn database_beside(&self, index: NodeId) -> Option<NodeId> {
-        let (path, dir) = (self.nodes.path(index, 0)?, self.nodes.with(index, |node| node.parent())??);
-        self.nodes.child(dir, database_of_index(&path)?.file_name()?)
+        let (path, dir) = (self.cache.nodes.path(index, 0)?, self.cache.nodes.with(index, |node| node.parent())??);
+        self.cache.nodes.child(dir, database_of_index(&path)?.file_name()?)
     }
 }
 

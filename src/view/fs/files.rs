@@ -4,15 +4,14 @@ use super::coherence::Coherence;
 use super::locks::FileLocks;
 use crate::sys::{Errno, Stat, fail, files, is, kernel, sqlite};
 use crate::view::cache::{
-    Aliases, Budget, Entries, Entry, Handle, Handles, Heard, InodeTable, Intent, Invalidator, KernelCache, Mode,
-    NodeId, Prefetcher, Resolver, Side, Slot, Stale, Turn, for_disk,
+    Aliases, Budget, Entries, Entry, Handle, Handles, Heard, InodeTable, Intent, Invalidator, Mode, NodeId, Prefetcher,
+    Resolver, Side, Slot, Stale, Turn, for_disk,
 };
 use crate::view::door::{Caller, Door};
 use crate::view::edit::Editor;
 use crate::view::git::Readers;
 use crate::view::outside::echo::Sieve;
 use crate::view::route::Located;
-use crate::view::tree::Tree;
 use rustix::fs::OFlags;
 use std::ffi::OsStr;
 use std::fs::File;
@@ -40,45 +39,24 @@ impl Opened {
     pub const PRETENDED: Self = Self { handle: 0, keep_cache: true, flush: false, direct: false };
 }
 
-pub struct Files {
-    door: Arc<Door>,
-    editor: Arc<Editor>,
-    readers: Arc<Readers>,
-    nodes: Arc<InodeTable>,
-    handles: Arc<Handles>,
-    budget: Budget,
-    resolver: Arc<Resolver>,
-    entries: Arc<Entries>,
-    aliases: Arc<Aliases>,
-    invalidator: Arc<Invalidator>,
-    prefetcher: Arc<Prefetcher>,
-    sieve: Arc<Sieve>,
-    locks: Arc<FileLocks>,
-    coherence: Arc<Coherence>,
+pub struct Files<'a> {
+    pub(in crate::view) door: &'a Door,
+    pub(in crate::view) editor: Editor<'a>,
+    pub(in crate::view) readers: &'a Readers,
+    pub(in crate::view) nodes: &'a InodeTable,
+    pub(in crate::view) handles: &'a Handles,
+    pub(in crate::view) budget: &'a Budget,
+    pub(in crate::view) resolver: &'a Resolver,
+    pub(in crate::view) entries: Entries<'a>,
+    pub(in crate::view) aliases: Aliases<'a>,
+    pub(in crate::view) invalidator: &'a Invalidator,
+    pub(in crate::view) prefetcher: &'a Prefetcher,
+    pub(in crate::view) sieve: &'a Sieve,
+    pub(in crate::view) locks: &'a FileLocks,
+    pub(in crate::view) coherence: &'a Coherence,
 }
 
-impl Files {
-    pub fn new(
-        tree: &Tree, cache: &KernelCache, sieve: Arc<Sieve>, locks: Arc<FileLocks>, coherence: Arc<Coherence>,
-    ) -> Self {
-        Self {
-            door: tree.door(),
-            editor: tree.editor(),
-            readers: tree.readers(),
-            nodes: cache.nodes.clone(),
-            handles: cache.handles.clone(),
-            budget: cache.budget.clone(),
-            resolver: cache.resolver.clone(),
-            entries: cache.entries.clone(),
-            aliases: cache.aliases.clone(),
-            invalidator: cache.invalidator.clone(),
-            prefetcher: cache.prefetcher.clone(),
-            sieve,
-            locks,
-            coherence,
-        }
-    }
-
+impl Files<'_> {
     pub fn open(&self, caller: Caller, node: NodeId, flags: OFlags, stale: &mut Stale) -> io::Result<Opened> {
         let (slot, _claim) = (self.budget.take()?, self.resolver.claim(node));
         let writes = flags.intersects(OFlags::ACCMODE | OFlags::TRUNC);

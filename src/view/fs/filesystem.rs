@@ -1,4 +1,4 @@
-//! Puts the operations together over one tree and one cache.
+//! Owns the tree, the cache and the state of the operations, and lends those to each request.
 
 use super::coherence::Coherence;
 use super::files::Files;
@@ -24,13 +24,10 @@ use std::time::Duration;
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct FileSystem {
-    pub(in crate::view) folders: Folders,
     pub(in crate::view) listings: Listings,
-    pub(in crate::view) files: Files,
-    pub(in crate::view) metadata: Metadata,
-    pub(in crate::view) locks: Arc<FileLocks>,
-    pub(in crate::view) coherence: Arc<Coherence>,
-    pub(in crate::view) cache: KernelCache,
+    pub(in crate::view) locks: FileLocks,
+    pub(in crate::view) coherence: Coherence,
+    pub(in crate::view) cache: Arc<KernelCache>,
     pub(in crate::view) watcher: Watcher,
     pub(in crate::view) sieve: Arc<Sieve>,
     pub(in crate::view) pretender: Arc<Pretender>,
@@ -42,22 +39,65 @@ impl FileSystem {
     pub(in crate::view) fn new(
         tree: Tree, kernel: Arc<dyn Kernel>, on_worktrees: impl Fn() + Send + Sync + 'static,
     ) -> io::Result<Self> {
-        let cache = KernelCache::new(&tree, kernel)?;
-        let (sieve, locks) = (Arc::new(Sieve::new(&cache)), Arc::new(FileLocks::new(&cache)));
-        let coherence = Arc::new(Coherence::new(&cache));
+        let cache = Arc::new(KernelCache::new(&tree, kernel)?);
+        let sieve = Arc::new(Sieve::new(cache.clone()));
         Ok(Self {
-            folders: Folders::new(&tree, &cache, sieve.clone()),
-            listings: Listings::new(&tree, &cache),
-            files: Files::new(&tree, &cache, sieve.clone(), locks.clone(), coherence.clone()),
-            metadata: Metadata::new(&tree, &cache, sieve.clone()),
-            watcher: Watcher::new(&cache, sieve.clone(), Box::new(on_worktrees)),
-            pretender: Arc::new(Pretender::new(&cache)),
-            locks,
-            coherence,
+            listings: Listings::new(&tree, cache.clone()),
+            watcher: Watcher::new(cache.clone(), sieve.clone(), Box::new(on_worktrees)),
+            pretender: Arc::new(Pretender::new(cache.clone())),
+            locks: FileLocks::new(cache.clone()),
+            coherence: Coherence::new(cache.clone()),
             sieve,
             cache,
             tree,
         })
+    }
+
+    pub(in crate::view) fn files(&self) -> Files<'_> {
+        Files {
+            door: self.tree.door(),
+            editor: self.tree.editor(),
+            readers: &self.tree.git().readers,
+            nodes: &self.cache.nodes,
+            handles: &self.cache.handles,
+            budget: &self.cache.budget,
+            resolver: &self.cache.resolver,
+            entries: self.cache.entries(),
+            aliases: self.cache.aliases(),
+            invalidator: &self.cache.invalidator,
+            prefetcher: &self.cache.prefetcher,
+            sieve: &self.sieve,
+            locks: &self.locks,
+            coherence: &self.coherence,
+        }
+    }
+
+    pub(in crate::view) fn folders(&self) -> Folders<'_> {
+        Folders {
+            editor: self.tree.editor(),
+            renamer: self.tree.renamer(),
+            nodes: &self.cache.nodes,
+            handles: &self.cache.handles,
+            resolver: &self.cache.resolver,
+            entries: self.cache.entries(),
+            aliases: self.cache.aliases(),
+            watches: self.cache.watches(),
+            invalidator: &self.cache.invalidator,
+            sieve: &self.sieve,
+        }
+    }
+
+    pub(in crate::view) fn metadata(&self) -> Metadata<'_> {
+        Metadata {
+            editor: self.tree.editor(),
+            nodes: &self.cache.nodes,
+            handles: &self.cache.handles,
+            resolver: &self.cache.resolver,
+            entries: self.cache.entries(),
+            aliases: self.cache.aliases(),
+            invalidator: &self.cache.invalidator,
+            sieve: &self.sieve,
+        }
     }
 
     pub fn tree(&self) -> &Tree {
@@ -68,7 +108,7 @@ impl FileSystem {
     pub(in crate::view) fn add_root(&self, path: &Path, side: Side) -> io::Result<NodeId> {
         let at = self.cache.resolver.overlay().locate(path)?;
         let node = self.cache.nodes.add_root(path, side, &at.stat.filter(Stat::is_dir).ok_or(Errno::NOENT)?);
-        self.cache.watches.watch(node, &at);
+        self.cache.watches().watch(node, &at);
         self.cache.roots.add(path.to_owned(), node, side);
         Ok(node)
     }
@@ -81,7 +121,7 @@ impl FileSystem {
     /// Takes up the worktrees that have been added or removed.
     pub fn rescan(&self) -> Result<()> {
         let mut stale = Stale::default();
-        self.tree.rescan()?.iter().for_each(|top| self.cache.aliases.note_new_rules(top, &mut stale));
+        self.tree.rescan()?.iter().for_each(|top| self.cache.aliases().note_new_rules(top, &mut stale));
         self.cache.invalidator.drop_soon(stale);
         Ok(())
     }

@@ -2,52 +2,34 @@
 
 use crate::sys::{Errno, fail};
 use crate::view::cache::{
-    Aliases, Entries, Entry, Handles, InodeTable, Intent, Invalidator, KernelCache, Lookup, NodeId, Resolver, Side,
-    Stale, Watches,
+    Aliases, Entries, Entry, Handles, InodeTable, Intent, Invalidator, Lookup, NodeId, Resolver, Side, Stale, Watches,
 };
 use crate::view::door::Caller;
 use crate::view::edit::{Editor, NewEntry, Removal, Renamer};
 use crate::view::outside::echo::Sieve;
 use crate::view::overlay::caching;
 use crate::view::route::Located;
-use crate::view::tree::Tree;
 use rustix::fs::{FileType, OFlags, RenameFlags};
 use std::ffi::OsStr;
 use std::io;
-use std::sync::Arc;
 
 /// A folder, and a name in it.
 type Child<'a> = (NodeId, &'a OsStr);
 
-pub struct Folders {
-    editor: Arc<Editor>,
-    renamer: Arc<Renamer>,
-    nodes: Arc<InodeTable>,
-    handles: Arc<Handles>,
-    resolver: Arc<Resolver>,
-    entries: Arc<Entries>,
-    aliases: Arc<Aliases>,
-    watches: Arc<Watches>,
-    invalidator: Arc<Invalidator>,
-    sieve: Arc<Sieve>,
+pub struct Folders<'a> {
+    pub(in crate::view) editor: Editor<'a>,
+    pub(in crate::view) renamer: Renamer<'a>,
+    pub(in crate::view) nodes: &'a InodeTable,
+    pub(in crate::view) handles: &'a Handles,
+    pub(in crate::view) resolver: &'a Resolver,
+    pub(in crate::view) entries: Entries<'a>,
+    pub(in crate::view) aliases: Aliases<'a>,
+    pub(in crate::view) watches: Watches<'a>,
+    pub(in crate::view) invalidator: &'a Invalidator,
+    pub(in crate::view) sieve: &'a Sieve,
 }
 
-impl Folders {
-    pub fn new(tree: &Tree, cache: &KernelCache, sieve: Arc<Sieve>) -> Self {
-        Self {
-            editor: tree.editor(),
-            renamer: tree.renamer(),
-            nodes: cache.nodes.clone(),
-            handles: cache.handles.clone(),
-            resolver: cache.resolver.clone(),
-            entries: cache.entries.clone(),
-            aliases: cache.aliases.clone(),
-            watches: cache.watches.clone(),
-            invalidator: cache.invalidator.clone(),
-            sieve,
-        }
-    }
-
+impl Folders<'_> {
     pub fn lookup(&self, (dir, name): Child) -> io::Result<Lookup> {
         let _claim = self.resolver.claim_name(Intent::Use, dir, name);
         self.entries.lookup(dir, name)

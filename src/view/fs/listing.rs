@@ -2,7 +2,7 @@
 
 use crate::concurrency::Cache;
 use crate::sys::files;
-use crate::view::cache::{Entries, Entry, InodeTable, Invalidator, KernelCache, Node, NodeId, Resolver};
+use crate::view::cache::{Entry, KernelCache, Node, NodeId};
 use crate::view::door::Caller;
 use crate::view::git::Readers;
 use crate::view::route::Located;
@@ -29,39 +29,31 @@ pub trait Page {
 pub struct Listings {
     under_way: Cache<NodeId, Listing>,
     readers: Arc<Readers>,
-    nodes: Arc<InodeTable>,
-    resolver: Arc<Resolver>,
-    entries: Arc<Entries>,
-    invalidator: Arc<Invalidator>,
+    cache: Arc<KernelCache>,
 }
 
 impl Listings {
-    pub fn new(tree: &Tree, cache: &KernelCache) -> Self {
-        Self {
-            under_way: Cache::new(MOST_KEPT),
-            readers: tree.readers(),
-            nodes: cache.nodes.clone(),
-            resolver: cache.resolver.clone(),
-            entries: cache.entries.clone(),
-            invalidator: cache.invalidator.clone(),
-        }
+    pub fn new(tree: &Tree, cache: Arc<KernelCache>) -> Self {
+        Self { under_way: Cache::new(MOST_KEPT), readers: tree.git().readers.clone(), cache }
     }
 
     /// Fills a page with the entries after that position. An empty page is the end.
     pub fn list(&self, caller: Caller, dir: NodeId, after: u64, page: &mut impl Page) -> io::Result<()> {
-        let _claim = self.resolver.claim(dir);
-        let at = self.resolver.locate(dir)?;
+        let _claim = self.cache.resolver.claim(dir);
+        let at = self.cache.resolver.locate(dir)?;
         let listing = self.under_way.get(&dir).filter(|_| after > 0).map_or_else(|| self.read(caller, dir, &at), Ok)?;
         let mut is_empty = after >= DOTS;
         if !is_empty {
             self.add_dots(dir, &at, after, page)?;
         }
-        let locate = self.resolver.overlay().locator(&at);
+        let locate = self.cache.resolver.overlay().locator(&at);
         for (position, name) in &listing[listing.partition_point(|(position, _)| *position <= after)..] {
             if !page.has_room(name) {
                 return Ok(());
             }
-            match locate(name).and_then(|child| child.stat.map(|_| self.entries.enter(dir, name, child)).transpose()) {
+            match locate(name)
+                .and_then(|child| child.stat.map(|_| self.cache.entries().enter(dir, name, child)).transpose())
+            {
                 Ok(Some(entry)) => page.add(*position, name, &entry),
                 Ok(None) => continue,
                 // The entries so far have been counted as lookups, so the kernel must get them. It then asks again.
@@ -72,9 +64,9 @@ impl Listings {
         }
         if is_empty {
             self.under_way.remove(&dir);
-            if self.nodes.is(dir, |dir| !dir.is_watched()) {
+            if self.cache.nodes.is(dir, |dir| !dir.is_watched()) {
                 // The kernel caches every listing. With its pages gone, it finds that cache broken and asks again.
-                self.invalidator.drop_listing(dir);
+                self.cache.invalidator.drop_listing(dir);
             }
         }
         Ok(())
@@ -83,7 +75,7 @@ impl Listings {
     fn read(&self, caller: Caller, dir: NodeId, at: &Located) -> io::Result<Listing> {
         self.readers.note_listing(caller.thread, &at.route)?;
         let with_position = |name: OsString| ((files::stable_hash(files::bytes(&name)) >> 2) + DOTS + 1, name);
-        let mut names: Vec<_> = self.resolver.overlay().names(at)?.into_iter().map(with_position).collect();
+        let mut names: Vec<_> = self.cache.resolver.overlay().names(at)?.into_iter().map(with_position).collect();
         names.sort_unstable();
         let listing = Listing::from(names);
         self.under_way.insert(dir, listing.clone());
@@ -92,8 +84,8 @@ impl Listings {
 
     /// The kernel does not count these two as lookups.
     fn add_dots(&self, dir: NodeId, at: &Located, after: u64, page: &mut impl Page) -> io::Result<()> {
-        let attr = self.entries.attr(dir, at)?;
-        let parent = self.nodes.with(dir, Node::parent).flatten().unwrap_or(attr.inode);
+        let attr = self.cache.entries().attr(dir, at)?;
+        let parent = self.cache.nodes.with(dir, Node::parent).flatten().unwrap_or(attr.inode);
         for (position, name, node) in
             [(1, ".", attr.inode), (DOTS, "..", parent)].into_iter().filter(|dot| dot.0 > after)
         {

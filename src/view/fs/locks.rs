@@ -2,7 +2,7 @@
 
 use crate::sys::raw::RangeLock;
 use crate::sys::{Errno, Identity, Stat, fail, files, is};
-use crate::view::cache::{Budget, Handle, Handles, InodeTable, KernelCache, Node, NodeId, Slot};
+use crate::view::cache::{Handle, KernelCache, Node, NodeId, Slot};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::fs::FlockOperation;
@@ -59,16 +59,12 @@ pub struct FileLocks {
     locked_nodes: Mutex<FxHashSet<NodeId>>,
     /// The requests that wait for a lock, and whether each has been interrupted.
     waiting: Mutex<FxHashMap<u64, bool>>,
-    nodes: Arc<InodeTable>,
-    handles: Arc<Handles>,
-    budget: Budget,
+    cache: Arc<KernelCache>,
 }
 
 impl FileLocks {
-    pub fn new(cache: &KernelCache) -> Self {
-        let (holders, locked_nodes, waiting) = Default::default();
-        let (nodes, handles, budget) = (cache.nodes.clone(), cache.handles.clone(), cache.budget.clone());
-        Self { holders, locked_nodes, waiting, nodes, handles, budget }
+    pub fn new(cache: Arc<KernelCache>) -> Self {
+        Self { holders: Mutex::default(), locked_nodes: Mutex::default(), waiting: Mutex::default(), cache }
     }
 
     pub fn has_any(&self, node: NodeId) -> bool {
@@ -96,7 +92,7 @@ impl FileLocks {
 
     /// Fails with `EAGAIN` where someone else is in the way.
     pub fn try_lock(&self, handle: u64, wanted: Wanted) -> io::Result<()> {
-        let open = self.handles.get(handle)?;
+        let open = self.cache.handles.get(handle)?;
         let operation = match wanted {
             Wanted::Range { owner, lock } => return self.lock_range(handle, &open, owner, lock),
             Wanted::Whole(libc::F_RDLCK) => FlockOperation::NonBlockingLockShared,
@@ -118,7 +114,7 @@ impl FileLocks {
                 .or_else(|error| if is(&error, Errno::BADF) { fail(Errno::NOLCK) } else { Err(error) });
         }
         if lock.kind != libc::F_UNLCK {
-            let (slot, file) = (self.budget.take().or(fail(Errno::NOLCK))?, self.reopen(open)?);
+            let (slot, file) = (self.cache.budget.take().or(fail(Errno::NOLCK))?, self.reopen(open)?);
             lock.set(&file)?;
             holders.push(Holder { owner, pid: lock.pid as u32, identity, file, _slot: slot, node: open.node, handle });
             self.locked_nodes.lock().insert(open.node);
@@ -128,7 +124,7 @@ impl FileLocks {
 
     /// For writing too where the file is the worker's, since the same process may want a write lock later.
     fn reopen(&self, open: &Handle) -> io::Result<File> {
-        let (file, may_write) = (open.file(), open.is_writable() || self.nodes.is(open.node, Node::is_workers));
+        let (file, may_write) = (open.file(), open.is_writable() || self.cache.nodes.is(open.node, Node::is_workers));
         let path = files::fd_path(&*file);
         let both = File::options().read(true).write(may_write).open(&path);
         both.or_else(|error| if open.is_writable() { Err(error) } else { File::open(&path) })
@@ -166,7 +162,7 @@ impl FileLocks {
 
     /// As `F_GETLK`.
     pub fn obstacle(&self, handle: u64, owner: u64, lock: RangeLock) -> io::Result<RangeLock> {
-        let file = self.handles.get(handle)?.file();
+        let file = self.cache.handles.get(handle)?.file();
         let (identity, holders) = (Stat::of(&*file)?.identity, self.holders.lock());
         let here = holders.iter().filter(|holder| holder.identity == identity);
         let mut found =

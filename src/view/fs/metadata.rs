@@ -4,45 +4,30 @@ use crate::audit::Op;
 use crate::policy::Change;
 use crate::sys::Stat;
 use crate::view::cache::{
-    Aliases, Attr, Entries, Handles, Heard, InodeTable, Invalidator, KernelCache, Node, NodeId, Resolver, Stale,
-    nameless,
+    Aliases, Attr, Entries, Handles, Heard, InodeTable, Invalidator, Node, NodeId, Resolver, Stale, nameless,
 };
 use crate::view::door::Caller;
 use crate::view::edit::{Attributes, Editor};
 use crate::view::outside::echo::Sieve;
 use crate::view::overlay::caching;
-use crate::view::tree::Tree;
 use rustix::fs::{FileType, OFlags};
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-pub struct Metadata {
-    editor: Arc<Editor>,
-    nodes: Arc<InodeTable>,
-    handles: Arc<Handles>,
-    resolver: Arc<Resolver>,
-    entries: Arc<Entries>,
-    aliases: Arc<Aliases>,
-    invalidator: Arc<Invalidator>,
-    sieve: Arc<Sieve>,
+pub struct Metadata<'a> {
+    pub(in crate::view) editor: Editor<'a>,
+    pub(in crate::view) nodes: &'a InodeTable,
+    pub(in crate::view) handles: &'a Handles,
+    pub(in crate::view) resolver: &'a Resolver,
+    pub(in crate::view) entries: Entries<'a>,
+    pub(in crate::view) aliases: Aliases<'a>,
+    pub(in crate::view) invalidator: &'a Invalidator,
+    pub(in crate::view) sieve: &'a Sieve,
 }
 
-impl Metadata {
-    pub fn new(tree: &Tree, cache: &KernelCache, sieve: Arc<Sieve>) -> Self {
-        Self {
-            editor: tree.editor(),
-            nodes: cache.nodes.clone(),
-            handles: cache.handles.clone(),
-            resolver: cache.resolver.clone(),
-            entries: cache.entries.clone(),
-            aliases: cache.aliases.clone(),
-            invalidator: cache.invalidator.clone(),
-            sieve,
-        }
-    }
-
+impl Metadata<'_> {
     pub fn get(&self, node: NodeId, handle: Option<u64>) -> io::Result<Attr> {
         let _claim = self.resolver.claim(node);
         let nameless = match self.resolver.locate(node) {

@@ -86,14 +86,14 @@ impl Adapter {
     fn make(&self, request: &Request, umask: u32, parent: INodeNo, name: &OsStr, entry: NewEntry, reply: ReplyEntry) {
         self.change(parent, reply, |fs, stale| match self.is_echo(request) {
             true => fs.pretender.make(self.node(parent), name),
-            false => fs.folders.make(Caller { umask, ..caller(request) }, (self.node(parent), name), entry, stale),
+            false => fs.folders().make(Caller { umask, ..caller(request) }, (self.node(parent), name), entry, stale),
         });
     }
 
     fn remove(&self, request: &Request, parent: INodeNo, name: &OsStr, removal: Removal, reply: ReplyEmpty) {
         self.change(parent, reply, |fs, stale| match self.is_echo(request) {
             true => fs.pretender.remove(),
-            false => fs.folders.remove(caller(request), (self.node(parent), name), removal, stale),
+            false => fs.folders().remove(caller(request), (self.node(parent), name), removal, stale),
         });
     }
 
@@ -141,7 +141,7 @@ impl Adapter {
         &self, request: &Request, ino: INodeNo, reply: ReplyEmpty, edit: impl FnOnce(&Path) -> rustix::io::Result<()>,
     ) {
         self.change(ino, reply, |fs, stale| {
-            fs.metadata
+            fs.metadata()
                 .edit(caller(request), self.node(ino), (Op::Xattr, Change::Edit), stale, |file| {
                     Ok(edit(&fd_path(file))?)
                 })
@@ -155,7 +155,7 @@ impl Adapter {
     ) {
         self.answer(reply, |fs| {
             let mut buffer = vec![0; size as usize];
-            Ok((read(&fd_path(&*fs.metadata.real_file(self.node(ino))?), &mut buffer)?, buffer))
+            Ok((read(&fd_path(&*fs.metadata().real_file(self.node(ino))?), &mut buffer)?, buffer))
         });
     }
 }
@@ -188,7 +188,7 @@ impl Filesystem for Adapter {
             return reply.accept(pretended);
         }
         if !self.is_bare_root(parent) {
-            return self.answer(reply, |fs| fs.folders.lookup((self.node(parent), name)));
+            return self.answer(reply, |fs| fs.folders().lookup((self.node(parent), name)));
         }
         match self.fs.cache.roots.all().iter().find(|root| name == root.node.to_string().as_str()) {
             Some(root) => reply.entry_with_ttls(
@@ -202,18 +202,18 @@ impl Filesystem for Adapter {
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
-        self.pace.serve(|| self.fs.cache.entries.forget(ino.0, lookups));
+        self.pace.serve(|| self.fs.cache.entries().forget(ino.0, lookups));
     }
 
     fn batch_forget(&self, _: &Request, nodes: &[Forget]) {
-        self.pace.serve(|| nodes.iter().for_each(|node| self.fs.cache.entries.forget(node.ino().0, node.nlookup())));
+        self.pace.serve(|| nodes.iter().for_each(|node| self.fs.cache.entries().forget(node.ino().0, node.nlookup())));
     }
 
     fn getattr(&self, _: &Request, ino: INodeNo, handle: Option<FileHandle>, reply: ReplyAttr) {
         if self.is_bare_root(ino) {
             return reply.attr(&Duration::from_secs(60), &plain_folder(ino.0));
         }
-        self.answer(reply, |fs| fs.metadata.get(self.node(ino), handle.map(|handle| handle.0)));
+        self.answer(reply, |fs| fs.metadata().get(self.node(ino), handle.map(|handle| handle.0)));
     }
 
     fn setattr(
@@ -233,24 +233,24 @@ impl Filesystem for Adapter {
         let (node, handle) = (self.node(ino), handle.map(|handle| handle.0));
         self.change(ino, reply, |fs, stale| {
             if self.is_echo(request) {
-                return fs.metadata.get(node, None);
+                return fs.metadata().get(node, None);
             }
             // `ftruncate` has the permit that its descriptor got, and the disk sets the times itself.
             if let Some((handle, size)) = handle.zip(size) {
-                fs.files.write(handle, size, stale, |file| file.set_len(size))?;
+                fs.files().write(handle, size, stale, |file| file.set_len(size))?;
                 (wanted.size, wanted.mtime) = (None, None);
             }
-            let attr = fs.metadata.set(caller(request), node, handle, &wanted, stale)?;
-            if clear_set_id && size.is_some() && fs.metadata.is_set_id(node) {
-                fs.metadata.clear_set_id(node, &*fs.metadata.real_file(node)?)?;
-                return fs.metadata.get(node, handle);
+            let attr = fs.metadata().set(caller(request), node, handle, &wanted, stale)?;
+            if clear_set_id && size.is_some() && fs.metadata().is_set_id(node) {
+                fs.metadata().clear_set_id(node, &*fs.metadata().real_file(node)?)?;
+                return fs.metadata().get(node, handle);
             }
             Ok(attr)
         });
     }
 
     fn readlink(&self, _: &Request, ino: INodeNo, reply: ReplyData) {
-        self.answer(reply, |fs| Ok(bytes(&fs.metadata.read_link(ino.0)?).to_vec()));
+        self.answer(reply, |fs| Ok(bytes(&fs.metadata().read_link(ino.0)?).to_vec()));
     }
 
     fn mknod(
@@ -288,12 +288,12 @@ impl Filesystem for Adapter {
             (self.node(to_parent), to_name),
             disk::RenameFlags::from_bits_retain(flags.bits()),
         );
-        self.change(parent, reply, |fs, stale| fs.folders.rename(caller(request), from, to, flags, stale));
+        self.change(parent, reply, |fs, stale| fs.folders().rename(caller(request), from, to, flags, stale));
     }
 
     fn link(&self, request: &Request, ino: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         self.change(parent, reply, |fs, stale| {
-            fs.folders.link(caller(request), ino.0, (self.node(parent), name), stale)
+            fs.folders().link(caller(request), ino.0, (self.node(parent), name), stale)
         });
     }
 
@@ -302,9 +302,9 @@ impl Filesystem for Adapter {
             if self.is_echo(request) {
                 return Ok(Opened::PRETENDED);
             }
-            let opened = fs.files.open(caller(request), ino.0, open_flags(flags.0), stale)?;
+            let opened = fs.files().open(caller(request), ino.0, open_flags(flags.0), stale)?;
             if clear_set_id {
-                let _ = fs.metadata.clear_set_id(ino.0, &*fs.files.file(opened.handle)?);
+                let _ = fs.metadata().clear_set_id(ino.0, &*fs.files().file(opened.handle)?);
             }
             Ok(opened)
         });
@@ -315,7 +315,7 @@ impl Filesystem for Adapter {
         reply: ReplyCreate,
     ) {
         self.change(parent, reply, |fs, stale| {
-            fs.files.create(
+            fs.files().create(
                 Caller { umask, ..caller(request) },
                 (self.node(parent), name),
                 open_flags(flags),
@@ -330,7 +330,7 @@ impl Filesystem for Adapter {
         reply: ReplyCreate,
     ) {
         self.answer(reply, |fs| {
-            fs.files.create_unnamed(
+            fs.files().create_unnamed(
                 Caller { umask, ..caller(request) },
                 self.node(parent),
                 open_flags(flags),
@@ -347,7 +347,7 @@ impl Filesystem for Adapter {
         self.pace.serve(|| {
             BUFFER.with_borrow_mut(|buffer| {
                 buffer.resize(buffer.len().max(size as usize), 0);
-                match caught(|| self.fs.files.read(handle.0, offset, &mut buffer[..size as usize])) {
+                match caught(|| self.fs.files().read(handle.0, offset, &mut buffer[..size as usize])) {
                     Ok(filled) => reply.data(&buffer[..filled]),
                     Err(error) => reply.error(errno(&error)),
                 }
@@ -363,9 +363,9 @@ impl Filesystem for Adapter {
         let is_mapped = how.contains(WriteFlags::FUSE_WRITE_CACHE);
         let append = open_flags(flags.0).contains(OFlags::APPEND) && !is_mapped;
         self.change(ino, reply, |fs, stale| {
-            fs.files.write(handle.0, if append { u64::MAX } else { offset }, stale, |file| {
-                if how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID) && fs.metadata.is_set_id(ino.0) {
-                    fs.metadata.clear_set_id(ino.0, file)?;
+            fs.files().write(handle.0, if append { u64::MAX } else { offset }, stale, |file| {
+                if how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID) && fs.metadata().is_set_id(ino.0) {
+                    fs.metadata().clear_set_id(ino.0, file)?;
                 }
                 if append {
                     let flags = rustix::io::ReadWriteFlags::APPEND;
@@ -387,7 +387,7 @@ impl Filesystem for Adapter {
     ) {
         let mode = disk::FallocateFlags::from_bits_retain(mode as u32);
         self.change(ino, reply, |fs, stale| {
-            fs.files.write(handle.0, offset, stale, |file| Ok(disk::fallocate(file, mode, offset, length)?))
+            fs.files().write(handle.0, offset, stale, |file| Ok(disk::fallocate(file, mode, offset, length)?))
         });
     }
 
@@ -396,8 +396,8 @@ impl Filesystem for Adapter {
         mut offset: u64, length: u64, _: CopyFileRangeFlags, reply: ReplyWrite,
     ) {
         self.change(ino, reply, |fs, stale| {
-            let (source, length) = (fs.files.file(from.0)?, length.min(1 << 30) as usize);
-            fs.files.write(to.0, offset, stale, |file| {
+            let (source, length) = (fs.files().file(from.0)?, length.min(1 << 30) as usize);
+            fs.files().write(to.0, offset, stale, |file| {
                 Ok(disk::copy_file_range(&*source, Some(&mut from_offset), file, Some(&mut offset), length)?)
             })
         });
@@ -409,14 +409,14 @@ impl Filesystem for Adapter {
         } else {
             disk::SeekFrom::Hole(offset as u64)
         };
-        match caught(|| Ok(disk::seek(&*self.fs.files.file(handle.0)?, from)?)) {
+        match caught(|| Ok(disk::seek(&*self.fs.files().file(handle.0)?, from)?)) {
             Ok(offset) => reply.offset(offset as i64),
             Err(error) => reply.error(errno(&error)),
         }
     }
 
     fn flush(&self, _: &Request, _: INodeNo, handle: FileHandle, owner: LockOwner, reply: ReplyEmpty) {
-        self.answer(reply, |fs| fs.files.flush(handle.0, owner.0));
+        self.answer(reply, |fs| fs.files().flush(handle.0, owner.0));
     }
 
     fn release(
@@ -424,14 +424,14 @@ impl Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         self.answer(reply, |fs| {
-            fs.files.release(handle.0);
+            fs.files().release(handle.0);
             Ok(())
         });
     }
 
     fn fsync(&self, _: &Request, _: INodeNo, handle: FileHandle, data_only: bool, reply: ReplyEmpty) {
         self.answer(reply, |fs| {
-            let file = fs.files.file(handle.0)?;
+            let file = fs.files().file(handle.0)?;
             if data_only { file.sync_data() } else { file.sync_all() }
         });
     }
@@ -455,7 +455,7 @@ impl Filesystem for Adapter {
     }
 
     fn fsyncdir(&self, _: &Request, ino: INodeNo, _: FileHandle, _: bool, reply: ReplyEmpty) {
-        self.answer(reply, |fs| fs.folders.sync(self.node(ino)));
+        self.answer(reply, |fs| fs.folders().sync(self.node(ino)));
     }
 
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {

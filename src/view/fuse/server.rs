@@ -68,7 +68,7 @@ impl Server {
     /// `socket` leads to the helper that repeats outside changes for watchers.
     pub fn start_echo(&self, socket: UnixStream) -> io::Result<()> {
         let work = move |fs: &FileSystem| {
-            let repeater = Repeater::connect(socket, &fs.cache, fs.sieve.clone(), fs.pretender.clone());
+            let repeater = Repeater::connect(socket, fs.cache.clone(), fs.sieve.clone(), fs.pretender.clone());
             let _ = repeater.and_then(|repeater| repeater.repeat_forever());
         };
         self.spawn("echo", work).map(drop)

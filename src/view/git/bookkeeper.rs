@@ -22,52 +22,25 @@ use crate::view::layer::Layer;
 use crate::view::route::Route;
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
 
-pub struct Bookkeeper {
-    repo: Repo,
-    worktree: Worktree,
-    layer: Arc<Layer>,
-    anchors: Arc<Anchors>,
-    branches: Arc<Branches>,
-    refs: Arc<PrivateRefs>,
-    locks: Arc<Locks>,
-    readers: Arc<Readers>,
-    packed: Arc<PackedView>,
-    config: Arc<ConfigFile>,
-    exclude: Arc<ExcludeFile>,
-    folded: Arc<FoldedRefs>,
-    store: Arc<PrivateStore>,
-    made: Arc<MadeWorktrees>,
+pub struct Bookkeeper<'a> {
+    pub(in crate::view) repo: &'a Repo,
+    pub(in crate::view) worktree: &'a Worktree,
+    pub(in crate::view) layer: &'a Layer,
+    pub(in crate::view) anchors: &'a Anchors,
+    pub(in crate::view) branches: &'a Branches,
+    pub(in crate::view) refs: &'a PrivateRefs,
+    pub(in crate::view) locks: &'a Locks,
+    pub(in crate::view) readers: &'a Readers,
+    pub(in crate::view) packed: &'a PackedView,
+    pub(in crate::view) config: &'a ConfigFile,
+    pub(in crate::view) exclude: &'a ExcludeFile,
+    pub(in crate::view) folded: &'a FoldedRefs,
+    pub(in crate::view) store: &'a PrivateStore,
+    pub(in crate::view) made: &'a MadeWorktrees,
 }
 
-type Records = (Arc<Anchors>, Arc<Branches>, Arc<PrivateRefs>, Arc<Locks>, Arc<Readers>);
-
-impl Bookkeeper {
-    pub fn new(
-        repo: &Repo, worktree: &Worktree, layer: Arc<Layer>, (anchors, branches, refs, locks, readers): Records,
-        (packed, config, exclude): (Arc<PackedView>, Arc<ConfigFile>, Arc<ExcludeFile>),
-        (folded, store, made): (Arc<FoldedRefs>, Arc<PrivateStore>, Arc<MadeWorktrees>),
-    ) -> Self {
-        let (repo, worktree) = (repo.clone(), worktree.clone());
-        Self {
-            repo,
-            worktree,
-            layer,
-            anchors,
-            branches,
-            refs,
-            locks,
-            readers,
-            packed,
-            config,
-            exclude,
-            folded,
-            store,
-            made,
-        }
-    }
-
+impl Bookkeeper<'_> {
     /// Makes what every route counts on, and clears up after a guard that was killed.
     pub fn start(&self) -> io::Result<()> {
         self.locks.recover();
@@ -76,7 +49,7 @@ impl Bookkeeper {
         self.make_frames()?;
         let generated = &self.layer.generated;
         generated.join("empty").make_dirs(0o755)?;
-        pinned::generate(&self.repo, &self.worktree, generated)?;
+        pinned::generate(self.repo, self.worktree, generated)?;
         self.resume()
     }
 
@@ -196,10 +169,6 @@ impl Bookkeeper {
             GitPart::Config => self.config.publish(),
             _ => Ok(()),
         });
-    }
-
-    pub fn common(&self) -> &Path {
-        &self.repo.common
     }
 
     fn is_main(&self) -> bool {

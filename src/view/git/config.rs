@@ -37,7 +37,7 @@ pub struct ConfigFile {
 
 impl ConfigFile {
     pub fn new(
-        repo: &Repo, worktree: &Worktree, (dot_git, known): (DotGit, Outside), layer: &Layer, branches: Arc<Branches>,
+        repo: &Repo, worktree: &Worktree, dot_git: DotGit, known: Outside, layer: &Layer, branches: Arc<Branches>,
         locks: Arc<Locks>,
     ) -> Self {
         let (repo, worktree, generated) = (repo.clone(), worktree.clone(), Generated::new(layer, "config"));

@@ -26,15 +26,14 @@ mod restorer;
 mod router;
 mod values;
 
-pub use bookkeeper::{Bookkeeper, is_bookkeeping};
+pub use bookkeeper::is_bookkeeping;
 pub use branches::Branches;
-pub use intent::{Sweepers, adds_unasked, only_looks};
+pub use intent::{adds_unasked, only_looks};
 pub use locks::{Locks, clear_locks};
-pub use made::{MADE_BY, MadeWorktrees};
+pub use made::MADE_BY;
 pub use packed::PackedView;
 pub use parts::{GitParts, added_remotes, is_workers_own};
 pub use pinned::Shape;
-pub use private_refs::PrivateRefs;
 pub use pushes::Pushes;
 pub use readers::Readers;
 pub use reftable::Transactions;

@@ -1,4 +1,4 @@
-//! Puts the parts of `.git` together.
+//! Owns the state behind the worker's `.git`, and lends it to the parts that have none of their own.
 
 use super::anchors::Anchors;
 use super::bookkeeper::Bookkeeper;
@@ -12,6 +12,7 @@ use super::locks::Locks;
 use super::made::MadeWorktrees;
 use super::mains_values::MainsValues;
 use super::packed::PackedView;
+use super::pinned::WorktreeList;
 use super::private_refs::PrivateRefs;
 use super::publisher::Publisher;
 use super::pushes::Pushes;
@@ -34,9 +35,9 @@ use std::sync::Arc;
 pub struct GitParts {
     /// The guard is the main checkout's own.
     pub is_main: bool,
-    pub pushes: Arc<Pushes>,
+    pub repo: Repo,
+    pub pushes: Pushes,
     pub router: Arc<GitRouter>,
-    pub bookkeeper: Arc<Bookkeeper>,
     pub branches: Arc<Branches>,
     pub refs: Arc<PrivateRefs>,
     pub locks: Arc<Locks>,
@@ -44,9 +45,16 @@ pub struct GitParts {
     pub readers: Arc<Readers>,
     pub sweepers: Arc<Sweepers>,
     pub made: Arc<MadeWorktrees>,
-    pub transactions: Arc<Transactions>,
     pub values: GitValues,
-    pub restorer: Restorer,
+    worktree: Worktree,
+    layer: Arc<Layer>,
+    anchors: Arc<Anchors>,
+    publisher: Arc<Publisher>,
+    config: Arc<ConfigFile>,
+    exclude: Arc<ExcludeFile>,
+    folded: Arc<FoldedRefs>,
+    store: Arc<PrivateStore>,
+    stack: Arc<ShownStack>,
 }
 
 impl GitParts {
@@ -81,47 +89,37 @@ impl GitParts {
 
         let store = Arc::new(PrivateStore::new(layer.clone(), refs.clone()));
         let stack = Arc::new(ShownStack::new(layer.clone(), shared_refs.clone(), store.clone()));
-        let transactions = Arc::new(Transactions::new(
-            layer.clone(),
-            stack.clone(),
-            store.clone(),
-            publisher,
-            refs.clone(),
-            branches.clone(),
-        ));
-
-        let config =
-            ConfigFile::new(repo, worktree, (settings.dot_git, outside), layer, branches.clone(), locks.clone());
+        let config = ConfigFile::new(repo, worktree, settings.dot_git, outside, layer, branches.clone(), locks.clone());
         let config = Arc::new(config);
         let values = GitValues::new(repo, worktree, layer.clone(), shared_refs.clone());
-        let restorer = Restorer {
-            repo: repo.clone(),
-            worktree: worktree.clone(),
-            layer: layer.clone(),
-            branches: branches.clone(),
-            refs: refs.clone(),
-            anchors: anchors.clone(),
-            config: config.clone(),
-            mains: is_main.then(|| MainsValues::new(locks.clone())),
-        };
-        let generated = (packed.clone(), config, Arc::new(ExcludeFile::new(repo, layer, inherited, made.clone())));
+        let exclude = Arc::new(ExcludeFile::new(repo, layer, inherited, made.clone()));
         let sweepers = Arc::<Sweepers>::default();
         let readers =
             Arc::new(Readers::new(packed.clone(), refs.clone(), folded.clone(), sweepers.clone(), stack.clone()));
-        let (roots, shown) = (
-            (shared.read_only(), own),
-            (refs.clone(), folded.clone(), (shared_refs.is_reftable() && !is_main).then_some(stack)),
-        );
-        let router = Arc::new(GitRouter::new(repo, worktree, roots, layer, shown, made.clone(), generated.clone()));
-        let records = (anchors, branches.clone(), refs.clone(), locks.clone(), readers.clone());
-        let bookkeeper =
-            Arc::new(Bookkeeper::new(repo, worktree, layer.clone(), records, generated, (folded, store, made.clone())));
-        let pushes = Arc::new(Pushes::new(worktree, layer.clone(), shared_refs, branches.clone(), locks.clone()));
-        Ok(Self {
+        let generated = layer.generated.read_only();
+        let router = GitRouter {
+            pinned_list: WorktreeList::new(repo, shared.read_only(), generated.clone()),
+            worktree: worktree.clone(),
             is_main,
-            pushes,
-            router,
-            bookkeeper,
+            made: made.clone(),
+            folded: folded.clone(),
+            stack: (shared_refs.is_reftable() && !is_main).then(|| stack.clone()),
+            shared: shared.read_only(),
+            own,
+            private: layer.git.read_only(),
+            generated,
+            refs: refs.clone(),
+            packed: packed.clone(),
+            config: config.clone(),
+            exclude: exclude.clone(),
+        };
+        Ok(Self {
+            pushes: Pushes::new(worktree, layer.clone(), shared_refs, branches.clone(), locks.clone()),
+            repo: repo.clone(),
+            worktree: worktree.clone(),
+            layer: layer.clone(),
+            router: Arc::new(router),
+            is_main,
             branches,
             refs,
             locks,
@@ -129,10 +127,58 @@ impl GitParts {
             readers,
             sweepers,
             made,
-            transactions,
             values,
-            restorer,
+            anchors,
+            publisher,
+            config,
+            exclude,
+            folded,
+            store,
+            stack,
         })
+    }
+
+    pub fn bookkeeper(&self) -> Bookkeeper<'_> {
+        Bookkeeper {
+            repo: &self.repo,
+            worktree: &self.worktree,
+            layer: &self.layer,
+            anchors: &self.anchors,
+            branches: &self.branches,
+            refs: &self.refs,
+            locks: &self.locks,
+            readers: &self.readers,
+            packed: &self.packed,
+            config: &self.config,
+            exclude: &self.exclude,
+            folded: &self.folded,
+            store: &self.store,
+            made: &self.made,
+        }
+    }
+
+    pub fn transactions(&self) -> Transactions<'_> {
+        Transactions {
+            layer: &self.layer,
+            shown: &self.stack,
+            private: &self.store,
+            publisher: &self.publisher,
+            refs: &self.refs,
+            branches: &self.branches,
+        }
+    }
+
+    pub fn restorer(&self) -> Restorer<'_> {
+        Restorer {
+            repo: &self.repo,
+            worktree: &self.worktree,
+            layer: &self.layer,
+            branches: &self.branches,
+            refs: &self.refs,
+            anchors: &self.anchors,
+            config: &self.config,
+            mains: self.is_main.then(|| MainsValues::new(self.locks.clone())),
+        }
     }
 }
 

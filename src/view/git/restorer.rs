@@ -16,20 +16,19 @@ use crate::sys::{RootedPath, Stat, files, optional};
 use crate::view::layer::Layer;
 use std::io;
 use std::path::Path;
-use std::sync::Arc;
 
 const REASON: &str = "treeguard undo";
 
-pub struct Restorer {
-    pub(super) repo: Repo,
-    pub(super) worktree: Worktree,
-    pub(super) layer: Arc<Layer>,
-    pub(super) branches: Arc<Branches>,
-    pub(super) refs: Arc<PrivateRefs>,
-    pub(super) anchors: Arc<Anchors>,
-    pub(super) config: Arc<ConfigFile>,
+pub struct Restorer<'a> {
+    pub(in crate::view) repo: &'a Repo,
+    pub(in crate::view) worktree: &'a Worktree,
+    pub(in crate::view) layer: &'a Layer,
+    pub(in crate::view) branches: &'a Branches,
+    pub(in crate::view) refs: &'a PrivateRefs,
+    pub(in crate::view) anchors: &'a Anchors,
+    pub(in crate::view) config: &'a ConfigFile,
     /// Only for the main checkout.
-    pub(super) mains: Option<MainsValues>,
+    pub(in crate::view) mains: Option<MainsValues>,
 }
 
 fn parts(state: &State) -> &[Text] {
@@ -44,7 +43,7 @@ fn refs_in(values: &[(Key, State)]) -> impl Iterator<Item = (RefName, &State)> {
     values.iter().filter(|(key, _)| key.area() == Area::Ref).map(|(key, state)| (RefName::new(key.1.bytes()), state))
 }
 
-impl Restorer {
+impl Restorer<'_> {
     pub fn check(&self, values: &[(Key, State)]) -> Result<()> {
         for (name, state) in refs_in(values) {
             let entered =

@@ -10,9 +10,8 @@ use super::private_refs::PrivateRefs;
 use super::reftable::ShownStack;
 use crate::policy::git_table::{self, Disk, DotGitPath, MAIN_ENTRY};
 use crate::policy::{GitPart, Zone};
-use crate::repo::{RefName, Repo, Worktree};
+use crate::repo::{RefName, Worktree};
 use crate::sys::{ReadPath, files};
-use crate::view::layer::Layer;
 use crate::view::route::{Located, LowerRule, Route};
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -20,51 +19,25 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub struct GitRouter {
-    worktree: Worktree,
-    is_main: bool,
-    made: Arc<MadeWorktrees>,
-    folded: Arc<FoldedRefs>,
+    pub(super) worktree: Worktree,
+    pub(super) is_main: bool,
+    pub(super) made: Arc<MadeWorktrees>,
+    pub(super) folded: Arc<FoldedRefs>,
     /// `None` unless the repository uses reftable.
-    stack: Option<Arc<ShownStack>>,
+    pub(super) stack: Option<Arc<ShownStack>>,
     /// The git folder that all checkouts share, the worktree's own, and the private layer's.
-    shared: ReadPath,
-    own: ReadPath,
-    private: ReadPath,
-    generated: ReadPath,
-    refs: Arc<PrivateRefs>,
-    packed: Arc<PackedView>,
-    config: Arc<ConfigFile>,
-    exclude: Arc<ExcludeFile>,
-    pinned_list: WorktreeList,
+    pub(super) shared: ReadPath,
+    pub(super) own: ReadPath,
+    pub(super) private: ReadPath,
+    pub(super) generated: ReadPath,
+    pub(super) refs: Arc<PrivateRefs>,
+    pub(super) packed: Arc<PackedView>,
+    pub(super) config: Arc<ConfigFile>,
+    pub(super) exclude: Arc<ExcludeFile>,
+    pub(super) pinned_list: WorktreeList,
 }
 
 impl GitRouter {
-    pub fn new(
-        repo: &Repo, worktree: &Worktree, (shared, own): (ReadPath, ReadPath), layer: &Layer,
-        (refs, folded, stack): (Arc<PrivateRefs>, Arc<FoldedRefs>, Option<Arc<ShownStack>>), made: Arc<MadeWorktrees>,
-        (packed, config, exclude): (Arc<PackedView>, Arc<ConfigFile>, Arc<ExcludeFile>),
-    ) -> Self {
-        let pinned_list = WorktreeList::new(repo, shared.clone(), layer.generated.read_only());
-        let worktree = worktree.clone();
-        let (private, generated) = (layer.git.read_only(), layer.generated.read_only());
-        Self {
-            is_main: worktree.is_main(),
-            worktree,
-            made,
-            folded,
-            stack,
-            shared,
-            own,
-            private,
-            generated,
-            refs,
-            packed,
-            config,
-            exclude,
-            pinned_list,
-        }
-    }
-
     /// What the shared git folder's own path is to this guard.
     pub fn shared_path(&self) -> DotGitPath {
         if self.is_main { DotGitPath::Main } else { DotGitPath::Shared }

@@ -29,8 +29,6 @@ impl WriterLock {
             }
             std::thread::sleep(Duration::from_millis(1));
         }
-        // No guard of an earlier release can be using the records now.
-        crate::history::upgrade::of_worktree(worktree)?;
         Ok(Self { _file: file })
     }
 }

@@ -3,7 +3,6 @@
 mod journal;
 mod lock;
 mod store;
-pub mod upgrade;
 
 pub use journal::Journal;
 pub use lock::WriterLock;

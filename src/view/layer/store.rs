@@ -25,7 +25,6 @@ pub enum PrivateArea {
 pub struct Layer {
     /// Names this layer's anchors. A worktree that is removed and added again gets another.
     pub id: String,
-    format: u32,
     /// Copies of files that the worktree reaches through a symlink to main, by their path in the checkout.
     pub files: RootedPath,
     /// Copies from private folders, by their absolute path.
@@ -52,16 +51,6 @@ impl Layer {
 
     /// Opens the layer for its one writer, and makes it if there is none.
     pub fn open(worktree: &Worktree, _: &WriterLock) -> Result<Self> {
-        Self::open_unlocked(worktree)
-    }
-
-    /// A guard of the first release holds the lock, but leaves it to commands to drop files from its layer.
-    pub fn open_beside_old_guard(worktree: &Worktree) -> Result<Self> {
-        let layer = Self::open_unlocked(worktree)?;
-        if layer.is_old() { Ok(layer) } else { Err(Error::new("the worker's private files are in use by its guard")) }
-    }
-
-    fn open_unlocked(worktree: &Worktree) -> Result<Self> {
         let dir = Self::dir(worktree);
         let make = || {
             if !dir.join("format").exists() {
@@ -93,7 +82,6 @@ impl Layer {
         let journal = |name: &str| open(root.join(name).path().with_extension("journal")).context(&step);
         Ok(Self {
             id,
-            format,
             files: root.join("files"),
             outside: root.join("outside"),
             git: root.join("git"),
@@ -105,11 +93,6 @@ impl Layer {
             remotes: journal("remotes")?,
             locks: journal("locks")?,
         })
-    }
-
-    /// Whether it still holds the changes to all inherited files.
-    pub fn is_old(&self) -> bool {
-        self.format < FORMAT
     }
 
     pub fn outside_copy(&self, absolute: &Path) -> RootedPath {

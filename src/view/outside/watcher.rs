@@ -3,10 +3,7 @@
 
 use super::echo::{News, Sieve};
 use super::events::{Batch, Events, NAMES};
-use crate::view::cache::{
-    Handles, InodeTable, Inotify, Intent, Invalidator, Item, KernelCache, NONE, Name, Node, NodeId, Part, Resolver,
-    Roots, Stale, Watches,
-};
+use crate::view::cache::{Intent, Item, KernelCache, NONE, Name, Node, NodeId, Part, Stale};
 use crate::view::route::Located;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
@@ -22,46 +19,29 @@ const PAUSE: Duration = Duration::from_millis(4);
 const REPEAT_AFTER: Duration = Duration::from_millis(150);
 
 pub struct Watcher {
-    inotify: Arc<Inotify>,
-    roots: Arc<Roots>,
-    nodes: Arc<InodeTable>,
-    handles: Arc<Handles>,
-    resolver: Arc<Resolver>,
-    watches: Arc<Watches>,
-    invalidator: Arc<Invalidator>,
     sieve: Arc<Sieve>,
     /// Told when worktrees may have been added, moved or removed.
     on_worktrees: Box<dyn Fn() + Send + Sync>,
     /// When events were last read. It is held while they are acted on.
     heard_until: Mutex<SystemTime>,
+    cache: Arc<KernelCache>,
 }
 
 impl Watcher {
-    pub fn new(cache: &KernelCache, sieve: Arc<Sieve>, on_worktrees: Box<dyn Fn() + Send + Sync>) -> Self {
-        Self {
-            inotify: cache.inotify.clone(),
-            roots: cache.roots.clone(),
-            nodes: cache.nodes.clone(),
-            handles: cache.handles.clone(),
-            resolver: cache.resolver.clone(),
-            watches: cache.watches.clone(),
-            invalidator: cache.invalidator.clone(),
-            sieve,
-            on_worktrees,
-            heard_until: Mutex::new(SystemTime::now()),
-        }
+    pub fn new(cache: Arc<KernelCache>, sieve: Arc<Sieve>, on_worktrees: Box<dyn Fn() + Send + Sync>) -> Self {
+        Self { cache, sieve, on_worktrees, heard_until: Mutex::new(SystemTime::now()) }
     }
 
     /// The work of one thread.
     pub fn watch_forever(&self) {
-        let Some(inotify) = self.inotify.fd() else { return };
+        let Some(inotify) = self.cache.inotify.fd() else { return };
         let (mut repeat, mut later, mut due) = (FxHashSet::default(), FxHashSet::default(), Instant::now());
         loop {
             let until_due = || Timespec::try_from(due.saturating_duration_since(Instant::now())).unwrap_or_default();
             let _ = poll(&mut [PollFd::new(inotify, PollFlags::IN)], (!repeat.is_empty()).then(until_due).as_ref());
             later.extend(self.catch_up());
             if repeat.is_empty() || Instant::now() >= due {
-                repeat.iter().for_each(|item| self.invalidator.drop_now(item));
+                repeat.iter().for_each(|item| self.cache.invalidator.drop_now(item));
                 (repeat, due) = (std::mem::take(&mut later), Instant::now() + REPEAT_AFTER);
             }
             std::thread::sleep(PAUSE);
@@ -73,14 +53,14 @@ impl Watcher {
         let (mut heard_until, mut dropped) = (self.heard_until.lock(), Vec::new());
         loop {
             let since = std::mem::replace(&mut *heard_until, SystemTime::now());
-            let batch = Batch::read(&self.inotify);
+            let batch = Batch::read(&self.cache.inotify);
             if batch.worktrees_changed || batch.overflowed {
                 (self.on_worktrees)();
             }
             if batch.overflowed {
                 dropped.extend(self.drop_everything());
                 self.sieve.pass_on(Vec::new());
-                self.roots.worktree().iter().for_each(|root| self.sieve.survey_soon(root.node, since));
+                self.cache.roots.worktree().iter().for_each(|root| self.sieve.survey_soon(root.node, since));
             } else {
                 dropped.extend(self.act_on(&batch));
             }
@@ -93,9 +73,9 @@ impl Watcher {
     /// For when it is not known what has changed.
     pub fn drop_everything(&self) -> FxHashSet<Item> {
         // A request that saw the disk before the change must have noted what it saw, or that would be passed over.
-        self.resolver.locks().drain();
+        self.cache.resolver.locks().drain();
         let mut stale = Stale::default();
-        self.roots.all().iter().for_each(|root| self.watches.renew_all(root.node, &mut stale));
+        self.cache.roots.all().iter().for_each(|root| self.cache.watches().renew_all(root.node, &mut stale));
         self.drop_each(stale)
     }
 
@@ -103,7 +83,7 @@ impl Watcher {
         let (mut stale, mut news) = (Stale::default(), Vec::new());
         batch.moved_dirs.iter().for_each(|[from, to]| self.follow_move(from, to, &mut stale));
         for ((dir, name), &events) in &batch.events {
-            let _claim = self.resolver.claim_name(Intent::Review, *dir, name);
+            let _claim = self.cache.resolver.claim_name(Intent::Review, *dir, name);
             news.extend(self.compare(*dir, name, events, &mut stale));
         }
         let dropped = self.drop_each(stale);
@@ -114,21 +94,27 @@ impl Watcher {
 
     fn drop_each(&self, stale: Stale) -> FxHashSet<Item> {
         let items: FxHashSet<_> = stale.into_items().collect();
-        items.iter().for_each(|item| self.invalidator.drop_now(item));
+        items.iter().for_each(|item| self.cache.invalidator.drop_now(item));
         items
     }
 
     /// A process that stands in a folder stays in it when it is renamed outside.
     fn follow_move(&self, from: &(NodeId, Name), to: &(NodeId, Name), stale: &mut Stale) {
         let (from, to) = ((from.0, &*from.1), (to.0, &*to.1));
-        let _claim = self.resolver.claim_rename(from, to);
-        let Some(node) = self.nodes.child(from.0, from.1) else { return };
-        let (Ok(now), Some(old)) = (self.resolver.locate_in(to.0, to.1), self.nodes.path(node, 0)) else { return };
-        let is_that_folder = self.nodes.is(node, |node| now.stat.is_some_and(|stat| stat.identity == node.identity));
-        let is_same_side = self.nodes.side(from.0).ok() == self.nodes.side(to.0).ok();
-        if is_that_folder && is_same_side && !now.path.starts_with(old) && self.nodes.child(to.0, to.1).is_none() {
-            self.nodes.rename_unseen(from, to, RenameFlags::empty());
-            [from, to].into_iter().for_each(|(dir, name)| self.invalidator.note_entry(dir, name, Some(node), stale));
+        let _claim = self.cache.resolver.claim_rename(from, to);
+        let Some(node) = self.cache.nodes.child(from.0, from.1) else { return };
+        let (Ok(now), Some(old)) = (self.cache.resolver.locate_in(to.0, to.1), self.cache.nodes.path(node, 0)) else {
+            return;
+        };
+        let is_that_folder =
+            self.cache.nodes.is(node, |node| now.stat.is_some_and(|stat| stat.identity == node.identity));
+        let is_same_side = self.cache.nodes.side(from.0).ok() == self.cache.nodes.side(to.0).ok();
+        if is_that_folder && is_same_side && !now.path.starts_with(old) && self.cache.nodes.child(to.0, to.1).is_none()
+        {
+            self.cache.nodes.rename_unseen(from, to, RenameFlags::empty());
+            [from, to]
+                .into_iter()
+                .for_each(|(dir, name)| self.cache.invalidator.note_entry(dir, name, Some(node), stale));
         }
     }
 
@@ -138,40 +124,41 @@ impl Watcher {
             self.compare_folder(dir, events.flags, stale);
             return None;
         }
-        let node = self.nodes.entry(dir, name).filter(|&node| node != NONE);
+        let node = self.cache.nodes.entry(dir, name).filter(|&node| node != NONE);
         // The commonest events of all are the worker's own writes, after which the kernel holds no attributes.
-        let is_own_write = |node| self.nodes.is(node, |node| node.attr_stamp == 0) && self.is_written_inside(node);
+        let is_own_write =
+            |node| self.cache.nodes.is(node, |node| node.attr_stamp == 0) && self.is_written_inside(node);
         if !events.flags.intersects(NAMES | ReadFlags::ATTRIB) && node.is_some_and(is_own_write) {
             return None;
         }
-        let Ok(at) = self.resolver.locate_in(dir, name) else {
-            self.invalidator.note_entry(dir, name, node, stale);
+        let Ok(at) = self.cache.resolver.locate_in(dir, name) else {
+            self.cache.invalidator.note_entry(dir, name, node, stale);
             return None;
         };
         let name_changed = events.flags.intersects(NAMES);
         if name_changed {
-            self.invalidator.note_node(dir, Part::Content, stale);
+            self.cache.invalidator.note_node(dir, Part::Content, stale);
         }
         match (node, at.stat) {
-            (Some(node), _) if self.nodes.is(node, |node| self.resolver.stands_for(node, &at)) => {
+            (Some(node), _) if self.cache.nodes.is(node, |node| self.cache.resolver.stands_for(node, &at)) => {
                 // A folder keeps its node when another takes its place, and all that is known in it is then stale.
-                if name_changed && at.is_dir() && self.watches.watch(node, &at) {
-                    self.watches.renew_all(node, stale);
+                if name_changed && at.is_dir() && self.cache.watches().watch(node, &at) {
+                    self.cache.watches().renew_all(node, stale);
                     self.sieve.survey_soon(node, SystemTime::UNIX_EPOCH);
                 }
                 self.compare_attributes(node, &at, events.flags, stale);
             }
             (Some(node), _) => {
-                self.invalidator.note_entry(dir, name, Some(node), stale);
-                self.invalidator.note_node(node, Part::Attributes, stale);
-                self.nodes.unlink(dir, name);
+                self.cache.invalidator.note_entry(dir, name, Some(node), stale);
+                self.cache.invalidator.note_node(node, Part::Attributes, stale);
+                self.cache.nodes.unlink(dir, name);
             }
             (None, Some(stat)) => {
                 if name_changed {
-                    self.invalidator.note_entry(dir, name, None, stale);
+                    self.cache.invalidator.note_entry(dir, name, None, stale);
                 }
                 // It may be known by another hard link.
-                let by_other_name = self.nodes.by_identity(stat.identity);
+                let by_other_name = self.cache.nodes.by_identity(stat.identity);
                 by_other_name.into_iter().for_each(|node| self.compare_attributes(node, &at, events.flags, stale));
             }
             (None, None) => {}
@@ -183,29 +170,29 @@ impl Watcher {
     fn compare_folder(&self, dir: NodeId, flags: ReadFlags, stale: &mut Stale) {
         // Where the folder above it is not watched, this is the only news that it has gone.
         if flags.intersects(ReadFlags::MOVE_SELF | ReadFlags::IGNORED)
-            && let Some((parent, name)) = self.nodes.with(dir, |dir| dir.names.first().cloned()).flatten()
-            && self.nodes.is(parent, |parent| !parent.is_watched())
+            && let Some((parent, name)) = self.cache.nodes.with(dir, |dir| dir.names.first().cloned()).flatten()
+            && self.cache.nodes.is(parent, |parent| !parent.is_watched())
         {
             self.compare(parent, &name, Events { flags: NAMES, is_fresh: false }, stale);
         }
-        self.invalidator.note_node(dir, Part::Attributes, stale);
+        self.cache.invalidator.note_node(dir, Part::Attributes, stale);
     }
 
     fn compare_attributes(&self, node: NodeId, at: &Located, flags: ReadFlags, stale: &mut Stale) {
-        let (Some(stat), Some(told)) = (at.stat, self.nodes.with(node, |node| node.attr_stamp)) else { return };
+        let (Some(stat), Some(told)) = (at.stat, self.cache.nodes.with(node, |node| node.attr_stamp)) else { return };
         // Each `open` checks the content, so only a file that is held open, or mapped, must have that dropped.
         let is_edited_under_a_reader = flags.intersects(ReadFlags::MODIFY | ReadFlags::CLOSE_WRITE)
-            && at.in_upper == self.nodes.is(node, Node::is_workers)
-            && self.handles.of(node).next().is_some()
+            && at.in_upper == self.cache.nodes.is(node, Node::is_workers)
+            && self.cache.handles.of(node).next().is_some()
             && !self.is_written_inside(node);
         if is_edited_under_a_reader {
-            self.invalidator.note_node(node, Part::Content, stale);
+            self.cache.invalidator.note_node(node, Part::Content, stale);
         } else if told != stat.attribute_stamp() && (told != 0 || flags.contains(ReadFlags::ATTRIB)) {
-            self.invalidator.note_node(node, Part::Attributes, stale);
+            self.cache.invalidator.note_node(node, Part::Attributes, stale);
         }
     }
 
     fn is_written_inside(&self, node: NodeId) -> bool {
-        self.handles.of(node).any(|handle| handle.is_writable())
+        self.cache.handles.of(node).any(|handle| handle.is_writable())
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::repo::base::Base;
 use crate::repo::config::Config;
+use crate::repo::generated::CACHE_TAG;
 use crate::repo::ignored::Ignored;
 use crate::repo::{Repo, Worktree};
 use crate::sys::{ReadPath, files};
@@ -40,6 +41,6 @@ impl MainCheckout {
 
     /// Whether it lies in a folder that says of itself that it holds build output.
     pub fn is_in_cache(&self, rel: &Path) -> bool {
-        files::prefixes(rel).any(|dir| self.root.join(dir).join("CACHEDIR.TAG").exists())
+        files::prefixes(rel).any(|dir| self.root.join(dir).join(CACHE_TAG).exists())
     }
 }

@@ -104,10 +104,6 @@ impl Router {
 
     /// The name, at or above `rel`, that in the worktree is only a symlink to main's. It has no copy to take a write.
     fn linked_root<'a>(&self, main: &ReadPath, rel: &'a Path) -> Option<&'a Path> {
-        // In a layer of the first format, every changed inherited file lies where such a file's copy does.
-        if self.layer.is_old() && (self.layer.files.join(rel).exists() || self.layer.removed.covers(rel)) {
-            return Some(rel).filter(|rel| !files::bytes(rel).is_empty());
-        }
         let ours = self.areas.worktree();
         let meets_a_link = ours.join(rel).stat().map_or_else(|error| is(&error, Errno::LOOP), |it| it.is_symlink());
         // Reading a link sets its time of access, so one whose name main lacks is left alone.

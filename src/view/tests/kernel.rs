@@ -61,7 +61,7 @@ impl FakeKernel {
         TOP_NAMES.iter().for_each(|name| tree.discard(PrivateArea::Inherited, name.as_ref()).unwrap());
         self.fs.reload();
         for root in self.roots {
-            self.take_attr(root, &self.fs.metadata.get(root, None).unwrap(), 0);
+            self.take_attr(root, &self.fs.metadata().get(root, None).unwrap(), 0);
         }
     }
 
@@ -89,7 +89,7 @@ impl FakeKernel {
         self.held.take().into_values().for_each(|open| self.close(open));
         let inodes = std::mem::take(&mut *self.caches.lock()).inodes;
         let counted = inodes.into_iter().filter(|(_, inode)| inode.lookups > 0);
-        counted.for_each(|(node, inode)| self.fs.cache.entries.forget(node, inode.lookups));
+        counted.for_each(|(node, inode)| self.fs.cache.entries().forget(node, inode.lookups));
         self.fs.cache.nodes.len() - self.roots.len()
     }
 
@@ -151,14 +151,14 @@ impl FakeKernel {
 
     fn stat(&self, node: NodeId, handle: Option<u64>) -> io::Result<Stat> {
         let cached = self.caches.lock().inodes.get(&node).filter(|it| it.stat_is_good).map(|it| it.stat);
-        cached.map_or_else(|| Ok(self.take_attr(node, &self.fs.metadata.get(node, handle)?, 0)), Ok)
+        cached.map_or_else(|| Ok(self.take_attr(node, &self.fs.metadata().get(node, handle)?, 0)), Ok)
     }
 
     fn lookup(&self, (dir, name): Child) -> io::Result<Option<NodeId>> {
         if let Some(&known) = self.caches.lock().names.get(&(dir, name.into())) {
             return Ok(known);
         }
-        Ok(match self.fs.folders.lookup((dir, name))? {
+        Ok(match self.fs.folders().lookup((dir, name))? {
             Lookup::Found(entry) => Some(self.take_entry((dir, name), &entry)),
             Lookup::Absent(lifetime) => {
                 self.remember((dir, name), None, lifetime);
@@ -192,7 +192,7 @@ impl FakeKernel {
     fn open(&self, node: NodeId, flags: OFlags) -> io::Result<Open> {
         ensure(self.kind(node) != FileType::Directory, Errno::ISDIR)?;
         ensure(self.kind(node) != FileType::Symlink, Errno::LOOP)?;
-        let opened = self.request(node, |stale| self.fs.files.open(self.caller, node, flags, stale))?;
+        let opened = self.request(node, |stale| self.fs.files().open(self.caller, node, flags, stale))?;
         if flags.contains(OFlags::TRUNC) {
             self.changed(node, Part::Content);
         } else if !opened.keep_cache {
@@ -207,7 +207,7 @@ impl FakeKernel {
             return self.open(node, flags);
         }
         let (entry, opened) =
-            self.request(child.0, |stale| self.fs.files.create(self.caller, child, flags, 0o644, stale))?;
+            self.request(child.0, |stale| self.fs.files().create(self.caller, child, flags, 0o644, stale))?;
         self.changed(child.0, Part::Content);
         Ok((self.take_entry(child, &entry), opened.handle))
     }
@@ -218,7 +218,7 @@ impl FakeKernel {
             return Ok(Item::File { text, mode });
         }
         let mut buffer = [0; 4096];
-        let length = self.fs.files.read(handle, 0, &mut buffer)?;
+        let length = self.fs.files().read(handle, 0, &mut buffer)?;
         let text = String::from_utf8_lossy(&buffer[..length]).into_owned();
         self.caches.lock().inodes.get_mut(&node).unwrap().content = Some(text.clone());
         Ok(Item::File { text, mode })
@@ -226,20 +226,20 @@ impl FakeKernel {
 
     fn write(&self, (node, handle): Open, text: &str, at: u64) -> io::Result<()> {
         self.request(node, |stale| {
-            self.fs.files.write(handle, at, stale, |file| file.write_all_at(text.as_bytes(), at))
+            self.fs.files().write(handle, at, stale, |file| file.write_all_at(text.as_bytes(), at))
         })?;
         self.changed(node, Part::Content);
         Ok(())
     }
 
     fn set(&self, node: NodeId, handle: Option<u64>, wanted: Attributes) -> io::Result<()> {
-        let attr = self.request(node, |stale| self.fs.metadata.set(self.caller, node, handle, &wanted, stale))?;
+        let attr = self.request(node, |stale| self.fs.metadata().set(self.caller, node, handle, &wanted, stale))?;
         self.take_attr(node, &attr, 0);
         Ok(())
     }
 
     fn close(&self, (_, handle): Open) {
-        self.fs.files.release(handle);
+        self.fs.files().release(handle);
     }
 
     fn closing<T>(&self, open: Open, work: impl FnOnce(Open) -> io::Result<T>) -> io::Result<T> {
@@ -252,7 +252,7 @@ impl FakeKernel {
         let node = self.lookup(child)?.ok_or(Errno::NOENT)?;
         let (is_dir, wants_dir) = (self.kind(node) == FileType::Directory, removal == Removal::Rmdir);
         ensure(is_dir == wants_dir, if is_dir { Errno::ISDIR } else { Errno::NOTDIR })?;
-        self.request(child.0, |stale| self.fs.folders.remove(self.caller, child, removal, stale))?;
+        self.request(child.0, |stale| self.fs.folders().remove(self.caller, child, removal, stale))?;
         self.remember(child, None, Duration::ZERO);
         self.changed(node, Part::Attributes);
         self.changed(child.0, Part::Content);
@@ -272,7 +272,7 @@ impl FakeKernel {
         if let Some(target) = target.filter(|&target| !swaps && is_dir(target) != is_dir(source)) {
             return fail(if is_dir(target) { Errno::ISDIR } else { Errno::NOTDIR });
         }
-        self.request(from.0, |stale| self.fs.folders.rename(self.caller, from, to, flags, stale))?;
+        self.request(from.0, |stale| self.fs.folders().rename(self.caller, from, to, flags, stale))?;
         let (mut caches, keys) = (self.caches.lock(), [from, to].map(|(dir, name)| (dir, name.to_owned())));
         // A name keeps its lifetime where it goes.
         let [moved, replaced] = keys.each_ref().map(|key| caches.names.remove(key));
@@ -286,16 +286,16 @@ impl FakeKernel {
     fn try_call(&self, way: Way, path: &Path, call: &Call) -> io::Result<()> {
         let (child, node) = (|| self.parent(way, path), || self.find(way, path));
         let make =
-            |entry| child().and_then(|at| self.add(at, |stale| self.fs.folders.make(self.caller, at, entry, stale)));
+            |entry| child().and_then(|at| self.add(at, |stale| self.fs.folders().make(self.caller, at, entry, stale)));
         match call {
             Call::Write(text) => self.closing(self.create(child()?)?, |open| self.write(open, text, 0)),
             // The real file is opened to append too, so the offset does not count.
             Call::Append(text) => self.closing(self.open(node()?, OFlags::WRONLY | OFlags::APPEND)?, |open| {
-                self.write(open, text, self.fs.files.file(open.1)?.metadata()?.len())
+                self.write(open, text, self.fs.files().file(open.1)?.metadata()?.len())
             }),
             Call::Truncate(size) => self.closing(self.open(node()?, OFlags::WRONLY)?, |(node, handle)| {
                 self.request(node, |stale| {
-                    self.fs.files.write(handle, *size as u64, stale, |file| file.set_len(*size as u64))
+                    self.fs.files().write(handle, *size as u64, stale, |file| file.set_len(*size as u64))
                 })?;
                 self.set(node, Some(handle), Attributes::default())
             }),
@@ -309,7 +309,7 @@ impl FakeKernel {
                 let (node, to) = (node()?, self.parent(way, to)?);
                 self.add(to, |stale| {
                     ensure(self.kind(node) != FileType::Directory, Errno::PERM)?;
-                    self.fs.folders.link(self.caller, node, to, stale)
+                    self.fs.folders().link(self.caller, node, to, stale)
                 })
             }
             Call::Unlink => self.remove(child()?, Removal::Unlink),
@@ -370,7 +370,7 @@ impl Checkout for Mount<'_> {
             let stat = kernel.stat(node, None)?;
             Ok(match stat.kind {
                 FileType::Directory => Item::Dir { mode: stat.mode & 0o7777 },
-                FileType::Symlink => Item::Symlink(kernel.fs.metadata.read_link(node)?.display().to_string()),
+                FileType::Symlink => Item::Symlink(kernel.fs.metadata().read_link(node)?.display().to_string()),
                 _ => {
                     let read = kernel.closing(kernel.open(node, OFlags::RDONLY)?, |open| kernel.read(open))?;
                     read.agreeing_with(stat.size, stat.mode)

@@ -176,7 +176,7 @@ impl Guard {
             pid: std::process::id(),
             mounted: duty.stays,
             occupied: duty.members.any(),
-            alarms: tree.log().alarms(),
+            protocol: crate::workspace::protocol::PROTOCOL,
             lost_events: tree.log().lost(),
             on_escape: settings.on_escape,
             dot_git: settings.dot_git,
@@ -187,7 +187,7 @@ impl Guard {
             warnings: self.start.warnings.clone(),
             device: self.start.device,
             policy: self.start.policy.clone(),
-            escapes: Some(tree.log().escapes()),
+            escapes: tree.log().escapes(),
             removed: tree.log().removed(),
         }
     }

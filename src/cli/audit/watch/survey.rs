@@ -4,8 +4,8 @@ use crate::cli::output;
 use crate::cli::terminal::Terminal;
 use crate::error::Result;
 use crate::fleet::Fleet;
+use crate::fleet::status;
 use crate::fleet::status::Status;
-use crate::fleet::status::Surveyor;
 use crate::repo::Repo;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::mpsc::{self, Receiver};
@@ -28,7 +28,7 @@ pub fn keep_taking(repo: Repo) -> Receiver<Result<Survey>> {
     thread::spawn(move || {
         let fleet = Fleet::new(repo, &Terminal);
         let mut start = Instant::now();
-        while sender.send(Surveyor::new(&fleet).status().map(Survey::of)).is_ok() {
+        while sender.send(status::status(&fleet).map(Survey::of)).is_ok() {
             thread::sleep(SHORTEST_PAUSE.max(start.elapsed() * PAUSE_FACTOR));
             start = Instant::now();
         }

@@ -6,7 +6,6 @@ use crate::repo::{ObjectId, RefName};
 use crate::sys::{RootedPath, files, optional};
 use crate::view::git::private_refs::PrivateRefs;
 use crate::view::layer::Layer;
-use rustix::fs::FileType;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
@@ -50,11 +49,10 @@ impl PrivateStore {
     }
 
     fn load(&self, dir: &Path, all: &mut AllPrivate) -> io::Result<()> {
-        for entry in self.layer.git.join(dir).list()? {
-            let (rel, name) = (dir.join(&entry.name), RefName::of_file(&dir.join(&entry.name)));
-            if entry.kind == FileType::Directory {
-                self.load(&rel, all)?;
-            } else if !files::bytes(&entry.name).starts_with(b".")
+        for within in self.layer.git.join(dir).all_files()? {
+            let rel = dir.join(&within);
+            let name = RefName::of_file(&rel);
+            if !files::bytes(within.file_name().unwrap_or_default()).starts_with(b".")
                 && let Some(text) = optional(self.layer.git.join(&rel).read())?
             {
                 let log = optional(self.log_of(&name).read())?.unwrap_or_default();

@@ -27,23 +27,16 @@ pub struct Transaction {
     pub changes: BTreeMap<RefName, (Op, Verdict)>,
 }
 
-pub struct Transactions {
-    layer: Arc<Layer>,
-    shown: Arc<ShownStack>,
-    private: Arc<PrivateStore>,
-    publisher: Arc<Publisher>,
-    refs: Arc<PrivateRefs>,
-    branches: Arc<Branches>,
+pub struct Transactions<'a> {
+    pub(in crate::view) layer: &'a Layer,
+    pub(in crate::view) shown: &'a ShownStack,
+    pub(in crate::view) private: &'a PrivateStore,
+    pub(in crate::view) publisher: &'a Publisher,
+    pub(in crate::view) refs: &'a PrivateRefs,
+    pub(in crate::view) branches: &'a Branches,
 }
 
-impl Transactions {
-    pub fn new(
-        layer: Arc<Layer>, shown: Arc<ShownStack>, private: Arc<PrivateStore>, publisher: Arc<Publisher>,
-        refs: Arc<PrivateRefs>, branches: Arc<Branches>,
-    ) -> Self {
-        Self { layer, shown, private, publisher, refs, branches }
-    }
-
+impl Transactions<'_> {
     /// Fails unless the list only adds sound tables to a stack that the worker was shown.
     pub fn read(&self, list: &ReadPath) -> io::Result<Transaction> {
         let text = list.read()?;

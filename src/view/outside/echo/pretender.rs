@@ -2,9 +2,7 @@
 
 use super::helper::Call;
 use crate::sys::{Errno, Identity, Stat, fail};
-use crate::view::cache::{
-    Attr, Entries, Entry, Handles, InodeTable, Intent, KernelCache, Lookup, Name, NodeId, Resolver, Side, nameless,
-};
+use crate::view::cache::{Attr, Entry, Intent, KernelCache, Lookup, Name, NodeId, Side, nameless};
 use parking_lot::Mutex;
 use rustix::fs::FileType;
 use std::ffi::OsStr;
@@ -27,16 +25,12 @@ pub struct Pretender {
     thread: AtomicU32,
     /// With whether the kernel has taken a pretended file for that name, so that it will remove that and no real one.
     act: Mutex<Option<(Act, bool)>>,
-    nodes: Arc<InodeTable>,
-    handles: Arc<Handles>,
-    resolver: Arc<Resolver>,
-    entries: Arc<Entries>,
+    cache: Arc<KernelCache>,
 }
 
 impl Pretender {
-    pub fn new(cache: &KernelCache) -> Self {
-        let (nodes, handles, resolver) = (cache.nodes.clone(), cache.handles.clone(), cache.resolver.clone());
-        Self { thread: 0.into(), act: Mutex::default(), nodes, handles, resolver, entries: cache.entries.clone() }
+    pub fn new(cache: Arc<KernelCache>) -> Self {
+        Self { thread: 0.into(), act: Mutex::default(), cache }
     }
 
     /// While `call` runs, the requests of that thread are only pretended.
@@ -63,13 +57,14 @@ impl Pretender {
             _ => return None,
         };
         let node = match act.orphan {
-            Some(node) => self.nodes.count_lookup(node).then_some(node)?,
-            None if self.resolver.locate_in(parent, name).ok()?.stat.is_some() => return None,
-            None => self.nodes.add_unnamed(Side::Other, &nameless(Identity::default(), kind, 0o700)),
+            Some(node) => self.cache.nodes.count_lookup(node).then_some(node)?,
+            None if self.cache.resolver.locate_in(parent, name).ok()?.stat.is_some() => return None,
+            None => self.cache.nodes.add_unnamed(Side::Other, &nameless(Identity::default(), kind, 0o700)),
         };
-        let stat = self.nodes.with(node, |node| nameless(node.identity, node.kind, node.mode.into()))?;
+        let stat = self.cache.nodes.with(node, |node| nameless(node.identity, node.kind, node.mode.into()))?;
         // With another size, the kernel would cut the pages of whoever has it open.
-        let size = self.handles.any_file(node, None).and_then(|file| Stat::of(&*file).ok()).map_or(0, |open| open.size);
+        let size =
+            self.cache.handles.any_file(node, None).and_then(|file| Stat::of(&*file).ok()).map_or(0, |open| open.size);
         *is_staged = true;
         let attr = Attr { inode: node, stat: Stat { links: 1, size, ..stat }, lifetime: Duration::ZERO };
         Some(Lookup::Found(Entry { node, attr, lifetime: Duration::ZERO }))
@@ -77,13 +72,13 @@ impl Pretender {
 
     /// The file is there already, so this is a lookup.
     pub fn make(&self, parent: NodeId, name: &OsStr) -> io::Result<Entry> {
-        let _claim = self.resolver.claim_name(Intent::Use, parent, name);
-        let at = self.resolver.locate_in(parent, name)?;
+        let _claim = self.cache.resolver.claim_name(Intent::Use, parent, name);
+        let at = self.cache.resolver.locate_in(parent, name)?;
         let wanted = Call::Make(at.existing()?.kind.as_raw_mode());
         if !self.act.lock().as_ref().is_some_and(|(act, _)| act.call == wanted) {
             return fail(Errno::EXIST);
         }
-        self.entries.enter(parent, name, at)
+        self.cache.entries().enter(parent, name, at)
     }
 
     pub fn remove(&self) -> io::Result<()> {

@@ -5,9 +5,7 @@ use super::pretender::{Act, Pretender};
 use super::queue::Task;
 use super::sieve::Sieve;
 use crate::sys::{Stat, files, message, process};
-use crate::view::cache::{
-    Heard, InodeTable, Invalidator, Item, KernelCache, NONE, Name, Node, NodeId, Resolver, Roots,
-};
+use crate::view::cache::{Heard, Item, KernelCache, NONE, Name, Node, NodeId};
 use rustix::fs::inotify::ReadFlags;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
@@ -27,20 +25,16 @@ pub struct Repeater {
     thread: u32,
     sieve: Arc<Sieve>,
     pretender: Arc<Pretender>,
-    roots: Arc<Roots>,
-    nodes: Arc<InodeTable>,
-    resolver: Arc<Resolver>,
-    invalidator: Arc<Invalidator>,
+    cache: Arc<KernelCache>,
 }
 
 impl Repeater {
     /// `socket` leads to `helper::serve`.
     pub fn connect(
-        socket: UnixStream, cache: &KernelCache, sieve: Arc<Sieve>, pretender: Arc<Pretender>,
+        socket: UnixStream, cache: Arc<KernelCache>, sieve: Arc<Sieve>, pretender: Arc<Pretender>,
     ) -> io::Result<Self> {
         let (thread, _) = message::receive(&socket)?;
-        let (roots, nodes, resolver) = (cache.roots.clone(), cache.nodes.clone(), cache.resolver.clone());
-        Ok(Self { socket, thread, sieve, pretender, roots, nodes, resolver, invalidator: cache.invalidator.clone() })
+        Ok(Self { socket, thread, sieve, pretender, cache })
     }
 
     /// The work of one thread. It fails only when the helper has gone, and the workspace with it.
@@ -56,13 +50,13 @@ impl Repeater {
 
     /// Goes by what is there now, since that is what a watcher will find.
     fn repeat(&self, dir: NodeId, name: &Name, events: ReadFlags) -> io::Result<()> {
-        let found = self.resolver.locate_in(dir, name).ok().filter(|at| at.route.zone.is_in_worktree());
+        let found = self.cache.resolver.locate_in(dir, name).ok().filter(|at| at.route.zone.is_in_worktree());
         let Some((now, path)) = found.and_then(|at| Some((at.stat, self.way_to(&at.path)?))) else { return Ok(()) };
         let call = |call| self.call(&path, Act { parent: dir, name: name.clone(), call, orphan: None });
         let Some(stat) = now else {
             // The kernel refuses by itself while it remembers that the name is absent, and may learn that again.
             for _ in (0..3).filter(|_| events.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM)) {
-                self.invalidator.drop_now(&Item::Entry(dir, name.clone()));
+                self.cache.invalidator.drop_now(&Item::Entry(dir, name.clone()));
                 if call(Call::Remove { is_dir: events.contains(ReadFlags::ISDIR) })? {
                     break;
                 }
@@ -86,10 +80,10 @@ impl Repeater {
 
     /// To be made again, a name must be absent for a moment, and whoever holds it would see it as deleted.
     fn is_in_use(&self, dir: NodeId, name: &Name) -> bool {
-        let Some(node) = self.nodes.child(dir, name) else { return false };
-        match self.nodes.is(node, |node| node.dir.is_some()) {
-            true => self.nodes.path(node, 0).is_some_and(|path| process::standing_in(&path).next().is_some()),
-            false => self.nodes.is(node, |node| !node.handles.is_empty()),
+        let Some(node) = self.cache.nodes.child(dir, name) else { return false };
+        match self.cache.nodes.is(node, |node| node.dir.is_some()) {
+            true => self.cache.nodes.path(node, 0).is_some_and(|path| process::standing_in(&path).next().is_some()),
+            false => self.cache.nodes.is(node, |node| !node.handles.is_empty()),
         }
     }
 
@@ -101,22 +95,22 @@ impl Repeater {
                 Call::Remove { is_dir: node.dir.is_some() }
             })
         };
-        let Some(call) = self.nodes.update(node, take).flatten() else { return Ok(()) };
+        let Some(call) = self.cache.nodes.update(node, take).flatten() else { return Ok(()) };
         self.call(GONE.as_ref(), Act { parent: FUSE_ROOT, name: OsStr::new(GONE).into(), call, orphan: Some(node) })
             .map(drop)
     }
 
     /// Finds by their times the changes whose events were lost.
     fn survey(&self, dir: NodeId, since: SystemTime) -> io::Result<()> {
-        let Some(at) = self.resolver.locate(dir).ok().filter(|at| at.route.zone.is_in_worktree()) else {
+        let Some(at) = self.cache.resolver.locate(dir).ok().filter(|at| at.route.zone.is_in_worktree()) else {
             return Ok(());
         };
-        let known = self.nodes.entries(dir).into_iter().filter(|(_, node)| *node != NONE).map(|(name, _)| name);
+        let known = self.cache.nodes.entries(dir).into_iter().filter(|(_, node)| *node != NONE).map(|(name, _)| name);
         let listed = at.route.upper.list().unwrap_or_default().into_iter().map(|entry| Name::from(entry.name));
         for name in BTreeSet::from_iter(known.chain(listed)) {
             self.lost_events(dir, &name, since).into_iter().try_for_each(|events| self.repeat(dir, &name, events))?;
         }
-        self.sieve.queue().add_orphans(self.nodes.take_orphans());
+        self.sieve.queue().add_orphans(self.cache.nodes.take_orphans());
         // The kernel may not have known the names that went. A watcher that hears of the folder looks at it again.
         let Some(path) = self.way_to(&at.path).filter(|_| at.stat.is_some_and(|stat| stat.ctime >= since)) else {
             return Ok(());
@@ -125,11 +119,12 @@ impl Repeater {
     }
 
     fn lost_events(&self, dir: NodeId, name: &Name, since: SystemTime) -> Option<ReadFlags> {
-        let (now, mut node) = (self.resolver.locate_in(dir, name).ok()?, self.nodes.child(dir, name));
-        let was_dir = node.is_some_and(|node| self.nodes.is(node, |node| node.dir.is_some()));
-        let replaced = node.take_if(|node| !self.nodes.is(*node, |node| self.resolver.stands_for(node, &now)));
+        let (now, mut node) = (self.cache.resolver.locate_in(dir, name).ok()?, self.cache.nodes.child(dir, name));
+        let was_dir = node.is_some_and(|node| self.cache.nodes.is(node, |node| node.dir.is_some()));
+        let replaced =
+            node.take_if(|node| !self.cache.nodes.is(*node, |node| self.cache.resolver.stands_for(node, &now)));
         if replaced.is_some() {
-            self.invalidator.drop_now(&Item::Entry(dir, name.clone()));
+            self.cache.invalidator.drop_now(&Item::Entry(dir, name.clone()));
         }
         let is_changed = |stat: &Stat| stat.ctime >= since && !self.sieve.has_heard_of(node, stat);
         match now.stat {
@@ -143,7 +138,7 @@ impl Repeater {
 
     /// The path from the filesystem's own root, where each mounted folder is named by its node.
     fn way_to(&self, path: &Path) -> Option<PathBuf> {
-        let root = self.roots.worktree()?;
+        let root = self.cache.roots.worktree()?;
         Some(files::join(root.node.to_string().as_ref(), files::within(path, &root.path)?))
     }
 

@@ -4,7 +4,7 @@
 use super::queue::Queue;
 use crate::concurrency::Cache;
 use crate::sys::Stat;
-use crate::view::cache::{Heard, InodeTable, Intent, KernelCache, Name, NodeId, Resolver, Side};
+use crate::view::cache::{Heard, Intent, KernelCache, Name, NodeId, Side};
 use crate::view::outside::events::{CONTENT, Events, NAMES};
 use crate::view::route::Located;
 use rustc_hash::FxBuildHasher;
@@ -17,12 +17,13 @@ use std::time::SystemTime;
 /// In the place of a file: watchers are about to hear of one that the worker did not put there.
 const UNKNOWN_FILE: u64 = u64::MAX;
 
+const REMEMBERED_NAMES: usize = 16_384;
+
 pub struct Sieve {
     /// By a hash of a folder and a name: which file watchers last heard of there.
     names: Cache<u64, u64>,
     queue: Queue,
-    nodes: Arc<InodeTable>,
-    resolver: Arc<Resolver>,
+    cache: Arc<KernelCache>,
 }
 
 /// An event that is news, unless a change of the worker's was under way.
@@ -51,9 +52,8 @@ fn identity_hash(stat: Option<&Stat>) -> u64 {
 }
 
 impl Sieve {
-    pub fn new(cache: &KernelCache) -> Self {
-        let (nodes, resolver) = (cache.nodes.clone(), cache.resolver.clone());
-        Self { names: Cache::new(16_384), queue: Queue::default(), nodes, resolver }
+    pub fn new(cache: Arc<KernelCache>) -> Self {
+        Self { names: Cache::new(REMEMBERED_NAMES), queue: Queue::default(), cache }
     }
 
     pub(super) fn queue(&self) -> &Queue {
@@ -68,28 +68,30 @@ impl Sieve {
     }
 
     pub fn note_own_state(&self, node: NodeId, heard: Heard) {
-        self.nodes.update(node, |node| node.heard = heard);
+        self.cache.nodes.update(node, |node| node.heard = heard);
     }
 
     /// Call it before the table loses a name that the worker has removed or replaced.
     pub fn note_own_removal(&self, dir: NodeId, name: &OsStr) {
-        if let Some(node) = self.nodes.child(dir, name).filter(|&node| self.nodes.name_count(node) == 1) {
+        if let Some(node) = self.cache.nodes.child(dir, name).filter(|&node| self.cache.nodes.name_count(node) == 1) {
             self.note_own_state(node, Heard::GONE);
         }
     }
 
     pub(super) fn has_heard_of(&self, node: Option<NodeId>, stat: &Stat) -> bool {
-        node.is_some_and(|node| self.nodes.is(node, |node| [Heard::WRITING, Heard::of(stat)].contains(&node.heard)))
+        node.is_some_and(|node| {
+            self.cache.nodes.is(node, |node| [Heard::WRITING, Heard::of(stat)].contains(&node.heard))
+        })
     }
 
     fn notes(&self, dir: NodeId, name: &OsStr) -> Notes {
-        let state = self.nodes.child(dir, name).and_then(|node| self.nodes.with(node, |node| node.heard));
+        let state = self.cache.nodes.child(dir, name).and_then(|node| self.cache.nodes.with(node, |node| node.heard));
         Notes { file: self.names.get(&key(dir, name)), state: state.filter(|&heard| heard != Heard::default()) }
     }
 
     /// Call it once the table agrees with `at`.
     pub fn sift(&self, dir: NodeId, name: &Name, events: Events, at: &Located) -> Option<News> {
-        if self.nodes.side(dir).ok()? != Side::Worktree || !at.route.zone.is_in_worktree() {
+        if self.cache.nodes.side(dir).ok()? != Side::Worktree || !at.route.zone.is_in_worktree() {
             return None;
         }
         let (heard, file, mut flags) = (self.notes(dir, name), identity_hash(at.stat.as_ref()), events.flags);
@@ -97,7 +99,7 @@ impl Sieve {
         if heard.file == Some(file) || came_and_went {
             flags -= NAMES;
         }
-        if at.stat.is_none_or(|stat| self.has_heard_of(self.nodes.child(dir, name), &stat)) {
+        if at.stat.is_none_or(|stat| self.has_heard_of(self.cache.nodes.child(dir, name), &stat)) {
             flags -= CONTENT;
         }
         (!(flags - ReadFlags::ISDIR).is_empty()).then(|| News { dir, name: name.clone(), flags, heard, file })
@@ -105,10 +107,11 @@ impl Sieve {
 
     /// Queues what is still news on a second look.
     pub fn pass_on(&self, news: Vec<News>) {
-        self.queue.add_orphans(self.nodes.take_orphans());
+        self.queue.add_orphans(self.cache.nodes.take_orphans());
         for news in news.into_iter().filter_map(|first| self.confirm(&first)) {
             // The file may return to a state that watchers heard of before this one, and that would be news too.
-            self.nodes
+            self.cache
+                .nodes
                 .child(news.dir, &news.name)
                 .into_iter()
                 .for_each(|node| self.note_own_state(node, Heard::default()));
@@ -123,15 +126,15 @@ impl Sieve {
     /// It is news only if the notes stay the same from before a look until every such call has ended.
     fn confirm(&self, first: &News) -> Option<News> {
         let (dir, name, events) = (first.dir, &first.name, Events { flags: first.flags, is_fresh: false });
-        let second = self.sift(dir, name, events, &self.resolver.locate_in(dir, name).ok()?)?;
-        drop(self.resolver.claim_name(Intent::Review, dir, name));
+        let second = self.sift(dir, name, events, &self.cache.resolver.locate_in(dir, name).ok()?)?;
+        drop(self.cache.resolver.claim_name(Intent::Review, dir, name));
         (second.heard == first.heard && self.notes(dir, name) == first.heard).then_some(second)
     }
 
     /// For a folder whose events since then were lost, and those beneath it.
     pub fn survey_soon(&self, top: NodeId, heard_until: SystemTime) {
-        self.nodes.walk(top, |dir| {
-            if self.nodes.is(dir, |node| node.side == Side::Worktree && node.is_watched()) {
+        self.cache.nodes.walk(top, |dir| {
+            if self.cache.nodes.is(dir, |node| node.side == Side::Worktree && node.is_watched()) {
                 self.queue.add_folder(dir, heard_until);
             }
         });

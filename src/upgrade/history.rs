@@ -1,15 +1,12 @@
-//! Converts what earlier releases stored: `steps`, `saved` versions, and what `remove` had `kept`.
+//! Converts a worker's steps, its saved versions, and what `remove` had kept of it.
 //!
 //! Each is deleted only once the new store has all of it, so a conversion that is killed is done again.
 
-mod kept;
-mod saved;
-mod steps;
-
-use super::removed::Removal;
-use super::store::{FOLDER, Store, UPGRADED};
+use super::{kept, saved, steps};
 use crate::audit::checkouts;
 use crate::error::{Error, Result};
+use crate::history::removed::Removal;
+use crate::history::store::{FOLDER, Store, UPGRADED};
 use crate::repo::{Repo, Worktree};
 use crate::sys::{files, optional};
 use std::path::{Path, PathBuf};

@@ -2,7 +2,6 @@
 //!
 //! The layer stays whole until the new format is written, so an upgrade that is cut short can be done again.
 
-use super::{FORMAT, Journal, Layer, WriterLock};
 use crate::error::{Context, Result};
 use crate::history::record::{OwnStep, Threat};
 use crate::history::{Area, History, Key, Kind};
@@ -10,10 +9,15 @@ use crate::inherit::{Inheritor, Reporter};
 use crate::policy::Settings;
 use crate::repo::{Repo, Worktree};
 use crate::sys::{RootedPath, files};
+use crate::view::layer::{self, FORMAT, Journal, Layer, WriterLock};
 use std::io;
 use std::path::{Path, PathBuf};
 
-pub fn upgrade(
+pub fn is_due(worktree: &Worktree) -> bool {
+    layer::read_format(&Layer::dir(worktree)).is_ok_and(|(format, _)| format < FORMAT)
+}
+
+pub fn convert(
     repo: &Repo, worktree: &Worktree, lock: &WriterLock, inheritor: &mut Inheritor, reporter: &dyn Reporter,
 ) -> Result<()> {
     let (layer, dir) = (Layer::open(worktree, lock)?, Layer::dir(worktree));
