@@ -54,7 +54,10 @@ impl Error {
 impl Display for Error {
     fn fmt(&self, to: &mut fmt::Formatter) -> fmt::Result {
         to.write_str(&self.message)?;
-        self.cause.iter().try_for_each(|cause| write!(to, ": {cause}"))
+        if let Some(cause) = &self.cause {
+            write!(to, ": {cause}")?;
+        }
+        Ok(())
     }
 }
 

@@ -66,7 +66,8 @@ pub fn run(command: &mut Command) -> Result<ExitStatus> {
     let mut rounds = 0;
     loop {
         if let Some(status) = child.try_wait().context("cannot wait for a command")? {
-            return check().map(|()| status);
+            check()?;
+            return Ok(status);
         }
         if pause().is_err() {
             match rounds {

@@ -76,7 +76,7 @@ need() {
 }
 
 need_test_programs() {
-  need fusermount3 bwrap flock git-annex git-crypt git-lfs inotifywait python3-venv setfattr sqlite3 ssh strace tmux
+  need fusermount3 bwrap flock git-annex git-crypt git-lfs inotifywait python3-venv setfattr sqlite3 ssh strace tmux zsh fish
 }
 
 need_rust() {

@@ -10,7 +10,8 @@ use std::path::Path;
 
 /// For an agent that runs inside this worktree's guard.
 pub fn answer_guarded(agent: Agent, input: &Input, repo: &Repo, worktree: &Worktree) -> Result<Option<Value>> {
-    let (profile, event) = (agent.profile(), input.hook_event_name.as_str());
+    let profile = agent.profile();
+    let event = input.hook_event_name.as_str();
     if let Some(is_waiting) = profile.waits_after(input) {
         // A full disk must not keep the agent from hearing of its escapes.
         let _ = workspace::attention::note(worktree, is_waiting);

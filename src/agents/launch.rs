@@ -30,9 +30,10 @@ impl Launch<'_> {
         let Self { repo, worktree, dir, reporter, .. } = *self;
         worktree.make_state_dir()?;
         let is_main = worktree.is_main();
-        let editable = match is_main {
-            true => editable::Found::default(),
-            false => editable::look(repo, worktree, Some(&dir.join(command.get_program())))?,
+        let editable = if is_main {
+            editable::Found::default()
+        } else {
+            editable::look(repo, worktree, Some(&dir.join(command.get_program())))?
         };
         let line = || command_line(&Vec::from_iter(self.words.iter().map(files::bytes)));
         request.command = Some(std::env::var(STEP_NAME).unwrap_or_else(|_| line()));
@@ -53,8 +54,12 @@ impl Launch<'_> {
         entry.enter(dir, command)?;
         editable.keep_in_place();
         let inside = Inside::of(dir).ok_or_else(|| Error::new("cannot find the guard's own folder"))?;
-        cures.apply(inside.folder(), command).iter().for_each(|crossing| reporter.warn(crossing));
-        super::crossing(dir, self.words).into_iter().for_each(|crossing| reporter.warn(crossing));
+        for crossing in &cures.apply(inside.folder(), command) {
+            reporter.warn(crossing);
+        }
+        if let Some(crossing) = super::crossing(dir, self.words) {
+            reporter.warn(crossing);
+        }
         if is_main {
             errand::note_changes(command);
         }
@@ -62,7 +67,9 @@ impl Launch<'_> {
     }
 
     fn warn(&self, entry: &Entry, inherited: &Record) -> Result<()> {
-        entry.info.warnings.iter().for_each(|warning| self.reporter.warn(warning));
+        for warning in &entry.info.warnings {
+            self.reporter.warn(warning);
+        }
         if entry.info.true_main.is_none() {
             return Ok(());
         }

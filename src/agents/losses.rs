@@ -30,7 +30,8 @@ pub struct Told {
 /// A line for each new step that destroyed work. No step from before `since` counts.
 pub fn news(repo: &Repo, worktree: &Worktree, told: &mut Told, since: Option<Timestamp>) -> Result<Vec<String>> {
     let timeline = Timeline::open(repo, worktree)?;
-    let (history, mut reader) = (timeline.history(), timeline.read(&[])?);
+    let history = timeline.history();
+    let mut reader = timeline.read(&[])?;
     let has_enough = |steps: &[Step]| {
         let is_old = |step: &Step| step.number < told.all_before || Some(step.time) < since;
         steps.iter().filter(|step| !step.is_running && is_old(step)).count() >= MOST_SIDE_BY_SIDE
@@ -43,7 +44,8 @@ pub fn news(repo: &Repo, worktree: &Worktree, told: &mut Told, since: Option<Tim
     let finder = Finder::new(history, &steps);
     let is_new = |number| !told.also.contains(&number);
     let commands = steps.iter().filter(|step| step.kind == Kind::Command && step.by_agent && !step.is_running);
-    let (inherited, mut lines) = (Record::read(worktree)?, Vec::new());
+    let inherited = Record::read(worktree)?;
+    let mut lines = Vec::new();
     for step in commands.filter(|step| is_new(step.number) && Some(step.time) >= since).rev().take(MOST_STEPS) {
         let mut lost = losses::of(&finder, step).context("cannot tell what a step destroyed")?;
         // Main still has what was inherited, so that comes last.

@@ -52,7 +52,8 @@ pub(super) fn tell(
 
 /// `None` if there is nothing that the conversation has not heard. A new one hears of nothing before `since`.
 pub fn news(repo: &Repo, worktree: &Worktree, conversation: &str, since: Option<SystemTime>) -> Result<Option<String>> {
-    let (folder, worker) = (worktree.make_state_dir()?.join("told"), workspace::last_worker(worktree));
+    let folder = worktree.make_state_dir()?.join("told");
+    let worker = workspace::last_worker(worktree);
     // The log's times are cut to the millisecond.
     let since = since.and_then(|time| Timestamp::try_from(time).ok()?.checked_sub(SignedDuration::from_millis(1)).ok());
     let catch_up = || -> io::Result<News> {
@@ -65,7 +66,8 @@ pub fn news(repo: &Repo, worktree: &Worktree, conversation: &str, since: Option<
         let known = serde_json::from_slice::<Heard>(&stored).ok();
         let since = since.filter(|_| known.is_none());
         let is_new = known.is_none();
-        let (mut heard, mut news) = (known.unwrap_or_default(), News::default());
+        let mut heard = known.unwrap_or_default();
+        let mut news = News::default();
         let mut log = Reader::alarms_from(&audit::log_dir(repo), heard.offset)?;
         log.catch_up(|event, _| {
             if event.worker == worker && Some(event.time) >= since {
@@ -94,7 +96,8 @@ pub fn news(repo: &Repo, worktree: &Worktree, conversation: &str, since: Option<
 }
 
 fn own_values(repo: &Repo, worktree: &Worktree) -> Option<String> {
-    let (settings, record) = (Settings::load(repo, &Options::default()).ok()?, Record::read(worktree).ok()?);
+    let settings = Settings::load(repo, &Options::default()).ok()?;
+    let record = Record::read(worktree).ok()?;
     let news = dotenv::describe(&dotenv::own_values(repo, worktree, &settings, &record))?;
     Some(format!("treeguard: {news}. Do not point them at the main checkout's, which is the person's."))
 }

@@ -58,7 +58,9 @@ impl SettingsFile {
 
     fn drop_if_empty(&self, name: &str) {
         if self.existing(name).is_some_and(|section| section.properties().is_empty()) {
-            self.root.object_value().and_then(|top| top.get(name)).into_iter().for_each(|found| found.remove());
+            if let Some(found) = self.root.object_value().and_then(|top| top.get(name)) {
+                found.remove();
+            }
         }
     }
 
@@ -102,7 +104,9 @@ impl SettingsFile {
         let groups = groups.ok_or_else(|| unusable(&self.path, format_args!("\"hooks.{event}\" is not a list")))?;
         if let Some(old) = groups.elements().iter().flat_map(|group| handlers(group, &ours)).next() {
             if text_of(&old, "command").as_deref() != Some(command) {
-                old.get("command").into_iter().for_each(|found| found.set_value(command.into()));
+                if let Some(found) = old.get("command") {
+                    found.set_value(command.into());
+                }
             }
             return Ok(());
         }
@@ -124,7 +128,9 @@ impl SettingsFile {
                 if !handlers.is_empty() && handlers.len() == all_handlers(&group).len() {
                     group.remove();
                 } else {
-                    handlers.into_iter().for_each(CstObject::remove);
+                    for item in handlers {
+                        CstObject::remove(item);
+                    }
                 }
             }
             if found && groups.elements().is_empty() {

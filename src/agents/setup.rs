@@ -63,7 +63,9 @@ pub(super) struct Change {
 impl Change {
     fn install(&mut self) -> Result<()> {
         let profile = self.agent.profile();
-        profile.events().into_iter().try_for_each(|event| self.add_hook(event, None))?;
+        for event in profile.events() {
+            self.add_hook(event, None)?;
+        }
         profile.install(self)?;
         self.script.take_if(|(path, text)| is_in_place(path, text));
         Ok(())

@@ -47,13 +47,16 @@ impl Shell {
 
     /// The function puts the shim in front again, since `~/.profile` and version managers later put other folders there.
     fn line(self, agent: Agent, binary: &str) -> String {
-        let (name, put_in_front) = (agent.name(), format!("{} shim --shell {}", quoted(binary), agent.name()));
+        let name = agent.name();
+        let put_in_front = format!("{} shim --shell {}", quoted(binary), agent.name());
         let code = match self {
             Self::Fish => {
-                format!("{put_in_front} | source; function {name}; {put_in_front} | source; command {name} $argv; end")
+                format!(
+                    "{put_in_front} 2>/dev/null | source; function {name}; {put_in_front} | source; command {name} $argv; end"
+                )
             }
             _ => format!(
-                r#"eval "$({put_in_front})"; function {name} {{ (eval "$({put_in_front})"; exec {name} "$@"); }}"#
+                r#"eval "$({put_in_front} 2>/dev/null)"; function {name} {{ (eval "$({put_in_front})"; command {name} "$@"); }}"#
             ),
         };
         format!("{code} {}", mark(agent))
@@ -84,7 +87,8 @@ pub fn remove(agent: Agent, dry_run: bool) -> Result<Vec<Outcome>> {
 
 /// Every other byte stays, and so do the file's mode and a symlink to it.
 fn edit(file: PathBuf, agent: Agent, line: Option<&str>, dry_run: bool) -> Result<Outcome> {
-    let (real, mark) = (files::resolve(&file), mark(agent));
+    let real = files::resolve(&file);
+    let mark = mark(agent);
     let step = format!("cannot change {}", file.display());
     let before = crate::sys::optional(std::fs::read(&real)).context(&step)?.unwrap_or_default();
     let rows = || before.split_inclusive(|&byte| byte == b'\n');
@@ -108,12 +112,14 @@ fn edit(file: PathBuf, agent: Agent, line: Option<&str>, dry_run: bool) -> Resul
 
 /// Types the agent's name in a new shell of the user's, and sees whether a shim answers.
 pub fn check(agent: Agent) -> Result<String> {
-    let (name, step) = (agent.name(), "cannot start your shell");
+    let name = agent.name();
+    let step = "cannot start your shell";
     let output = tempfile::NamedTempFile::new().context(step)?;
     let mut command = Command::new(variable("SHELL").unwrap_or("sh".into()));
     command.args(["-i", "-c", &format!("{name} --version")]).env(shim::PROBE, "1");
     command.stdin(Stdio::null()).stdout(output.reopen().context(step)?).stderr(Stdio::null());
-    let (mut shell, started) = (raw::detach(&mut command).spawn().context(step)?, Instant::now());
+    let mut shell = raw::detach(&mut command).spawn().context(step)?;
+    let started = Instant::now();
     while shell.try_wait().context(step)?.is_none() {
         if started.elapsed() > PROBE_TIMEOUT {
             shell.kill().context(step)?;

@@ -12,7 +12,8 @@ use std::path::Path;
 
 /// The person hears it at the first prompt, and the model after its first tool.
 pub fn warn(agent: Agent, input: &Input, dir: &Path) -> Option<Value> {
-    let (profile, event) = (agent.profile(), input.hook_event_name.as_str());
+    let profile = agent.profile();
+    let event = input.hook_event_name.as_str();
     if event != profile.on_prompt() && event != profile.after_tools() {
         return None;
     }
@@ -23,7 +24,8 @@ pub fn warn(agent: Agent, input: &Input, dir: &Path) -> Option<Value> {
     }
     let told = format!("told-unguarded-{}", files::hashed_name(format!("{} {event}", input.session_id)));
     std::fs::File::create_new(worker.worktree.state_dir().join(told)).ok()?;
-    let (name, again) = (&worker.name, suggest("treeguard attach").worker(&worker.name).word("--").word(agent.name()));
+    let name = &worker.name;
+    let again = suggest("treeguard attach").worker(&worker.name).word("--").word(agent.name());
     let consequence = match agent {
         Agent::Claude => "its shell commands are guarded, but its file edits cannot be undone",
         _ => "a write to the main checkout is real, and nothing is logged or can be undone",
@@ -34,9 +36,10 @@ pub fn warn(agent: Agent, input: &Input, dir: &Path) -> Option<Value> {
         agent.name(),
         suggest("treeguard setup").word(agent.name()).word("--shell"),
     );
-    let mut answer = match event == profile.after_tools() {
-        true => profile.telling(format!("{text} Tell the person, and write only in {:?}.", worker.worktree.path)),
-        false => json!({}),
+    let mut answer = if event == profile.after_tools() {
+        profile.telling(format!("{text} Tell the person, and write only in {:?}.", worker.worktree.path))
+    } else {
+        json!({})
     };
     answer["systemMessage"] = text.into();
     Some(answer)

@@ -51,7 +51,9 @@ impl Checkouts {
         let main = main.map(files::bytes);
         labels.extend(main.map(|top| (top.to_vec(), "main".into())));
         let mut uses = FxHashMap::<String, usize>::default();
-        labels.values().for_each(|label| *uses.entry(label.clone()).or_default() += 1);
+        for label in labels.values() {
+            *uses.entry(label.clone()).or_default() += 1;
+        }
         for (top, label) in &mut labels {
             if uses[label] > 1 && Some(top.as_slice()) != main {
                 *label = String::from_utf8_lossy(top).into_owned();

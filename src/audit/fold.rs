@@ -153,12 +153,14 @@ impl<Row> Folder<Row> {
             self.held.push_back(None);
         }
         install.rows.push(self.released + place);
-        let (path, target) = (event.exact_path(), event.exact_target());
+        let path = event.exact_path();
+        let target = event.exact_target();
         let folder = dependency_folder(&path).unwrap_or(&path);
         let all = Event::new(&event.worker, Op::Write, event.decision, &event.rule, folder)
             .with_target(target.as_deref().and_then(dependency_folder));
         let Event { time, pid, routine, step, .. } = *event;
-        let (process, folded) = (event.process.as_ref().into(), install.events as u64);
+        let process = event.process.as_ref().into();
+        let folded = install.events as u64;
         self.held[place] = Some((time, row(&Event { time, pid, routine, step, process, folded, ..all })));
         true
     }
@@ -216,7 +218,9 @@ impl<Row> Folder<Row> {
             self.new_files.swap(0, 1);
             self.new_files[0].clear();
         }
-        let (created, decision, raised_alarm) = (event.time, event.decision, event.raises_alarm());
+        let created = event.time;
+        let decision = event.decision;
+        let raised_alarm = event.raises_alarm();
         self.new_files[0].insert(
             key,
             NewFile { created, decision, raised_alarm, step: event.step, rows: number.into_iter().collect() },
@@ -282,7 +286,8 @@ mod tests {
     }
 
     fn folded<'a>(events: impl IntoIterator<Item = Event<'a>>) -> Vec<String> {
-        let (mut folder, mut rows) = (Folder::default(), Vec::new());
+        let mut folder = Folder::default();
+        let mut rows = Vec::new();
         for event in events {
             folder.push(&event, true, |event| format!("{} {}", event.op.name(), event.path));
             rows.extend(folder.pop(Timestamp::MIN));

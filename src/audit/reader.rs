@@ -46,7 +46,9 @@ impl Reader {
     pub fn alarms_from(dir: &Path, place: u64) -> io::Result<Self> {
         let mut reader = Self::alarms(dir);
         reader.open_new_files()?;
-        reader.sources.iter_mut().for_each(|source| source.offset = place);
+        for source in &mut reader.sources {
+            source.offset = place;
+        }
         Ok(reader)
     }
 
@@ -139,7 +141,8 @@ struct Source {
 
 impl Source {
     fn new(file: File, stat: &Stat, holds_alarms: bool) -> Self {
-        let (identity, buffer) = (stat.identity, vec![0; LONGEST_LINE].into());
+        let identity = stat.identity;
+        let buffer = vec![0; LONGEST_LINE].into();
         Self { file, identity, holds_alarms, offset: 0, buffer, unread: 0..0, line: None, skipping: false }
     }
 
@@ -258,7 +261,8 @@ mod tests {
 
     #[test]
     fn a_new_reader_goes_on_where_the_last_one_stopped() {
-        let (dir, mut place) = (tempfile::tempdir().unwrap(), 0);
+        let dir = tempfile::tempdir().unwrap();
+        let mut place = 0;
         let mut news = || {
             let mut reader = Reader::alarms_from(dir.path(), place).unwrap();
             let seen = seconds(&mut reader, false);
@@ -277,7 +281,8 @@ mod tests {
     #[test]
     fn a_bad_line_of_any_length_costs_only_itself() {
         for length in [1, LONGEST_LINE - 1, LONGEST_LINE, LONGEST_LINE + 1, 3 * LONGEST_LINE] {
-            let (dir, bad) = (tempfile::tempdir().unwrap(), "x".repeat(length));
+            let dir = tempfile::tempdir().unwrap();
+            let bad = "x".repeat(length);
             append(dir.path(), ROUTINE, &format!("{}{bad}\n\n{}{bad}", line(1), line(2)));
             let mut reader = Reader::all(dir.path());
             assert_eq!(seconds(&mut reader, true), [1, 2]);
@@ -287,7 +292,8 @@ mod tests {
 
     #[test]
     fn fuzzed_lines_are_each_read_or_counted_and_cost_no_other_its_event() {
-        let (dir, last) = (tempfile::tempdir().unwrap(), line(77));
+        let dir = tempfile::tempdir().unwrap();
+        let last = line(77);
         let odd = Event::new("w", Op::Rename, Decision::Blocked, "rule", files::path(b"/caf\xe9\n"));
         let odd = serde_json::to_vec(&Event { time: Timestamp::UNIX_EPOCH, ..odd.with_to(Some(Path::new("/to"))) });
         let tokens: [&[u8]; 10] =

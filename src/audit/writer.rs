@@ -29,7 +29,6 @@ pub struct Writer {
     routine: Mutex<Option<(File, Instant)>>,
     /// The lines of the alarms that are yet to be written.
     held: Mutex<VecDeque<Vec<u8>>>,
-    alarms: AtomicU64,
     escapes: Mutex<Escapes>,
     removed: AtomicU64,
     lost: AtomicU64,
@@ -45,7 +44,6 @@ impl Writer {
             rotate_at: ROTATE_AT,
             routine: Mutex::default(),
             held: Mutex::default(),
-            alarms: 0.into(),
             escapes: Mutex::default(),
             removed: 0.into(),
             lost: 0.into(),
@@ -55,7 +53,6 @@ impl Writer {
     /// An event that cannot be written is counted, and the write that it tells of stays contained.
     pub fn record(&self, event: &Event) {
         if event.raises_alarm() {
-            self.alarms.fetch_add(1, Relaxed);
             self.escapes.lock().add(event);
         }
         if let Err(error) = self.append(event)
@@ -116,7 +113,8 @@ impl Writer {
     }
 
     fn open_routine(&self) -> io::Result<File> {
-        let (file, path) = (self.reopen(ROUTINE)?, self.dir.join(ROUTINE));
+        let file = self.reopen(ROUTINE)?;
+        let path = self.dir.join(ROUTINE);
         let stat = Stat::of(&file)?;
         // The lock keeps two guards from rotating one after the other.
         if stat.size >= self.rotate_at && file.try_lock().is_ok() && Stat::of_path(&path)?.identity == stat.identity {

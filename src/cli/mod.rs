@@ -89,7 +89,8 @@ pub fn main() -> ExitCode {
 }
 
 fn run_push_hook() -> Result<u8> {
-    let (args, mut input) = (Vec::from_iter(std::env::args_os().skip(2)), Vec::new());
+    let args = Vec::from_iter(std::env::args_os().skip(2));
+    let mut input = Vec::new();
     let [stage, name, args @ ..] = &args[..] else { return Err(Error::new("only git runs this command")) };
     std::io::stdin().read_to_end(&mut input).context("cannot read git's list of refs")?;
     push_hooks::run(stage.as_ref(), &name.to_string_lossy(), args, &input)
@@ -97,7 +98,8 @@ fn run_push_hook() -> Result<u8> {
 
 fn dispatch(dir: Option<PathBuf>, command: Box<dyn Group>) -> Result<u8> {
     let context = Context::new(dir)?;
-    let (inside, words) = (Inside::of(&context.dir), || std::env::args_os().skip(1).collect());
+    let inside = Inside::of(&context.dir);
+    let words = || std::env::args_os().skip(1).collect();
     match (command.reach(), inside) {
         (_, Some(inside)) if inside.is_main() && command.is_an_errand(&context) => inside.send_on_errand(words()),
         (Reach::Outside, inside) if inside.is_some() || context.asked_by.is_some() => {

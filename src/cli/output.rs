@@ -60,7 +60,8 @@ pub fn json(value: &impl Serialize) -> Result<()> {
 
 /// A JSON array with an item to a line, which is quick to write however long it is.
 pub fn json_rows(rows: impl Iterator<Item = impl Serialize>) -> Result<()> {
-    let (mut out, mut is_first) = (io::BufWriter::new(io::stdout().lock()), true);
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    let mut is_first = true;
     for row in rows {
         let text = serde_json::to_string(&row).context("cannot write JSON")?;
         written(write!(out, "{}\n  {}", if std::mem::take(&mut is_first) { "[" } else { "," }, safe_json(&text)))?;
@@ -77,7 +78,9 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
 pub fn columns<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = comfy_table::Table::new();
     table.load_style(comfy_table::presets::NOTHING).set_header(header).add_rows(rows);
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    for column in table.column_iter_mut() {
+        let _ = column.set_padding((0, 2));
+    }
     table.trim_fmt()
 }
 
@@ -107,6 +110,7 @@ pub fn usage(usage: &clap::Error) {
 }
 
 fn remark(label: &str, style: Style, text: &str) {
-    let (style, lines) = (style.bold(), text.lines().map(safe).collect::<Vec<_>>());
+    let style = style.bold();
+    let lines = text.lines().map(safe).collect::<Vec<_>>();
     let _ = writeln!(anstream::stderr().lock(), "{style}{label}:{style:#} {}", lines.join("\n  "));
 }

@@ -6,9 +6,10 @@ use anstyle::{AnsiColor, Style};
 use std::io::{self, IsTerminal, Write};
 
 pub fn show(patch: &[u8]) -> Result<()> {
-    match io::stdout().is_terminal() {
-        true => String::from_utf8_lossy(patch).split_terminator('\n').try_for_each(show_line),
-        false => output::written(io::stdout().write_all(patch)),
+    if io::stdout().is_terminal() {
+        String::from_utf8_lossy(patch).split_terminator('\n').try_for_each(show_line)
+    } else {
+        output::written(io::stdout().write_all(patch))
     }
 }
 

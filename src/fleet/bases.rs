@@ -49,7 +49,9 @@ pub(super) fn standing(fleet: &Fleet, worker: &Worker, base: Option<&str>) -> Re
 pub(super) fn standing_against(
     fleet: &Fleet, worker: &Worker, branch: &str, base: String, base_tip: ObjectId,
 ) -> Result<Standing> {
-    let (record, head, mut landed) = (worker.record()?, commit_of(worker.git(), "HEAD")?, Vec::new());
+    let record = worker.record()?;
+    let head = commit_of(worker.git(), "HEAD")?;
+    let mut landed = Vec::new();
     let taken = record.stacked_on.filter(|_| record.base.as_ref() == Some(&base));
     let rewritten = if_rewritten(fleet, taken, &base_tip, "%at %ae")?;
     for entry in record.landed {

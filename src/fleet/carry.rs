@@ -43,7 +43,8 @@ impl<'a> Carry<'a> {
         if !main.git().args(["ls-files", "--unmerged"]).run()?.is_empty() {
             return Err(Error::refusal("the main checkout has conflicts").hint("resolve them first"));
         }
-        let (all, top) = (main.uncommitted()?, RootedPath::root(&main.path).context("cannot open the main checkout")?);
+        let all = main.uncommitted()?;
+        let top = RootedPath::root(&main.path).context("cannot open the main checkout")?;
         let is_a_repository = |path: &PathBuf| main.path.join(path).join(".git").exists();
         let has_a_submodule = all.iter().any(|path| is_a_repository(path) && !files::bytes(path).ends_with(b"/"));
         let stays = |path: &PathBuf| {
@@ -76,7 +77,8 @@ impl<'a> Carry<'a> {
         let staged = main.git().args(options).paths()?.chunks(2).filter_map(line).collect();
         let stamp =
             |path: &PathBuf| Some((path.clone(), top.join(path).stat().ok().filter(|it| !it.is_dir())?.stamp()));
-        let (stamps, needed) = (paths.iter().filter_map(stamp).collect(), needed_ignore_files(&main, &paths)?);
+        let stamps = paths.iter().filter_map(stamp).collect();
+        let needed = needed_ignore_files(&main, &paths)?;
         Ok(Self { fleet, main, paths, staged, needed, stamps })
     }
 
@@ -109,14 +111,17 @@ impl<'a> Carry<'a> {
     }
 
     fn copy_files(&self, worktree: &Path) -> io::Result<()> {
-        let (from, to) = (RootedPath::root(&self.main.path)?, RootedPath::root(worktree)?);
+        let from = RootedPath::root(&self.main.path)?;
+        let to = RootedPath::root(worktree)?;
         for path in self.paths.iter().rev().filter(|path| is_a_file(&to.join(path))) {
             to.join(path).unlink()?;
             prune(&to, path);
         }
         for path in self.paths.iter().filter(|path| is_a_file(&from.join(path))) {
             crate::interrupt::check()?;
-            to.join(path).parent().iter().try_for_each(|dir| dir.make_dirs(0o777))?;
+            if let Some(dir) = &to.join(path).parent() {
+                dir.make_dirs(0o777)?;
+            }
             copy::over(&from.join(path), &to.join(path))?;
         }
         Ok(rustix::fs::syncfs(std::fs::File::open(worktree)?)?)
@@ -148,7 +153,8 @@ impl<'a> Carry<'a> {
     fn clear(&self, worker: &Worker) -> Result<Vec<PathBuf>> {
         let tracked = Tracked::of(&self.main.path)?;
         let root = |path: &Path| RootedPath::root(path).context(format_args!("cannot open {}", path.display()));
-        let (main, worktree) = (&root(&self.main.path)?, root(&worker.worktree.path)?);
+        let main = &root(&self.main.path)?;
+        let worktree = root(&worker.worktree.path)?;
         let going = self.paths.iter().filter(|path| !self.needed.contains(*path));
         let is_stuck = |path: &&PathBuf| is_a_file(&main.join(path)) && self.remove(path, main, &worktree).is_err();
         let mut stuck = Vec::from_iter(going.clone().filter(is_stuck).cloned());

@@ -86,7 +86,9 @@ pub fn create(fleet: &Fleet, order: &Creation) -> Result<(Worker, Created)> {
         let _locked = locks::acquire(fleet, Lock::Worker(&worker))?;
         crate::audit::scan::record_baseline(fleet.repo())?;
         let base = bases::standing(fleet, &worker, None)?.base;
-        order.carry.iter().try_for_each(|carry| carry.copy_to(&worker))?;
+        if let Some(carry) = &order.carry {
+            carry.copy_to(&worker)?;
+        }
         if let Some(hook) = &hook
             && !hooks::run(fleet, hook, &worker, &base, Venue::Worktree)?
         {
@@ -94,7 +96,8 @@ pub fn create(fleet: &Fleet, order: &Creation) -> Result<(Worker, Created)> {
                 .hint("mend the hook, or go without it, with --no-hooks"));
         }
         interrupt::check()?;
-        let (worktree, port) = (worker.worktree.path.clone(), port::assign(&worker.worktree));
+        let worktree = worker.worktree.path.clone();
+        let port = port::assign(&worker.worktree);
         Ok(Created { worker: worker.name.clone(), worktree, branch: branch.to_owned(), base, port })
     };
     let created = finish().inspect_err(|_| take_back(fleet, &worker))?;
@@ -157,7 +160,8 @@ fn must_be_free(fleet: &Fleet, id: &str, path: &Path) -> Result<()> {
 
 /// The commit at which to make the branch, unless it exists, and the worker's first record.
 fn origin(fleet: &Fleet, order: &Creation) -> Result<(Option<ObjectId>, Record)> {
-    let (branch, mut record) = (order.name, Record::default());
+    let branch = order.name;
+    let mut record = Record::default();
     record.base = bases::trunk(fleet)?;
     if bases::tip_of(fleet, branch)?.is_some() {
         if order.from.is_some() {

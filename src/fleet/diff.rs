@@ -72,7 +72,8 @@ impl<'a> Differ<'a> {
             let file = |entry: &PathBuf| {
                 let mut fields = files::bytes(entry).splitn(3, |&byte| byte == b'\t');
                 let mut number = || str::from_utf8(fields.next()?).ok()?.parse().ok();
-                let (added, deleted) = (number(), number());
+                let added = number();
+                let deleted = number();
                 Some(ChangedFile { added, deleted, path: files::path(fields.next()?).into() })
             };
             let patch = String::from_utf8_lossy(&git_diff(&["--patch"]).run()?).into_owned();
@@ -105,7 +106,8 @@ impl<'a> Differ<'a> {
         if let Some(upstream) = Upstream::of(self.fleet, &standing.base)?.filter(|_| standing.ahead > 0)
             && bases::fork_past(self.fleet, standing, &upstream.tips(worker))? != from
         {
-            let (name, base) = (upstream.name, &standing.base);
+            let name = upstream.name;
+            let base = &standing.base;
             self.fleet
                 .user()
                 .note(&format!("this includes commits that {name} has and {base} lacks; --upstream leaves them out"));
@@ -114,7 +116,8 @@ impl<'a> Differ<'a> {
     }
 
     fn compare<T>(&self, worker: &Worker, read: impl FnOnce(String, &ObjectId, GitDiff) -> Result<T>) -> Result<T> {
-        let (checkout, standing) = (worker.checkout()?, bases::standing(self.fleet, worker, None)?);
+        let checkout = worker.checkout()?;
+        let standing = bases::standing(self.fleet, worker, None)?;
         let from = self.start(worker, &standing)?;
         let draft = Draft::of(&checkout)?.leaving_no_trace(&self.fleet.repo().common)?;
         let mut repositories = draft.uncommitted()?;

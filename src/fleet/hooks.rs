@@ -52,7 +52,8 @@ pub fn approve(fleet: &Fleet, hook: &Hook) -> Result<()> {
 
 /// Where users share the repository, each approves for themselves.
 fn approval(fleet: &Fleet, hook: &Hook) -> PathBuf {
-    let (repo, me) = (fleet.repo(), OWN_IDS.0);
+    let repo = fleet.repo();
+    let me = OWN_IDS.0;
     let usual = repo.state_dir().join(format!("approved-{}", hook.moment.name()));
     let is_anothers = repo.shared && Stat::of_path(&usual).is_ok_and(|found| found.uid != me);
     if is_anothers { usual.with_extension(me.to_string()) } else { usual }
@@ -67,7 +68,8 @@ pub(super) fn find(fleet: &Fleet, moment: Moment, run: RunHooks) -> Result<Optio
         return Ok(Some(hook));
     }
     if fleet.user().approves(&hook) {
-        return approve(fleet, &hook).map(|()| Some(hook));
+        approve(fleet, &hook)?;
+        return Ok(Some(hook));
     }
     interrupt::check()?;
     let problem = format!("the repository's {} hook is not approved: {}", moment.name(), quoted(&hook.command));

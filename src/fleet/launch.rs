@@ -76,7 +76,8 @@ pub fn start_detached(fleet: &Fleet, worker: &Worker, command: &[OsString], flag
             .hint(format!("`{}` takes you there", suggest("treeguard attach").worker(&worker.name))));
     }
     prepare(worker, command)?;
-    let (file, step) = (worker.worktree.state_dir().join("handover.json"), "cannot hand the command to tmux");
+    let file = worker.worktree.state_dir().join("handover.json");
+    let step = "cannot hand the command to tmux";
     let mut arguments =
         vec!["-C".into(), fleet.repo().home().into(), "attach".into(), worker.worktree.path.clone().into()];
     arguments.extend(flags.iter().chain(&["--in-session", "--"]).map(OsString::from).chain(command.iter().cloned()));
@@ -126,7 +127,9 @@ pub fn remove_if_spent(fleet: &Fleet, worker: &Worker, hooks: RunHooks) {
     match remove::remove(fleet, worker, Removal { force: false, hooks }) {
         Ok(removed) => {
             fleet.user().note(&format!("removed {}", worker.name));
-            removed.advice.iter().for_each(|line| fleet.user().note(line));
+            for line in &removed.advice {
+                fleet.user().note(line);
+            }
         }
         Err(error) => fleet.user().note(&format!("kept the worktree: {}", error.with_hint())),
     }

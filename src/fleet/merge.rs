@@ -162,7 +162,9 @@ fn attempt(
     fleet: &Fleet, worker: &Worker, from: &Checkout, order: &Merging, hook: Option<&Hook>,
 ) -> Result<Option<Merged>> {
     let standing = bases::standing(fleet, worker, order.into)?;
-    let (base, old, head) = (&standing.base, &standing.base_tip, bases::shared_head(fleet, worker, &standing)?);
+    let base = &standing.base;
+    let old = &standing.base_tip;
+    let head = bases::shared_head(fleet, worker, &standing)?;
     let (result, new) = outcome(fleet, worker, from, &standing, head, order)?;
     if result != MergeResult::UpToDate {
         if let Some(hook) = hook {
@@ -180,7 +182,8 @@ fn attempt(
         Record::update(&worker.worktree, |record| record.landed.push(landed))?;
     }
     if result != MergeResult::UpToDate {
-        let (reference, reason) = (RefName::branch(base), format!("treeguard merge: {}", worker.name));
+        let reference = RefName::branch(base);
+        let reason = format!("treeguard merge: {}", worker.name);
         match target(fleet, worker, base)? {
             Some(target) => advance(fleet, &target, &reference, old, &new, &reason)?,
             None => drop(
@@ -200,7 +203,8 @@ fn attempt(
         noted.unwrap_or_else(|error| fleet.user().warn(&error.to_string()));
     }
     let commits = if result == MergeResult::UpToDate { 0 } else { standing.ahead };
-    let (worker, into) = (worker.name.clone(), standing.base.clone());
+    let worker = worker.name.clone();
+    let into = standing.base.clone();
     Ok(Some(Merged { worker, into, result, commits, head: new, post_merge_failed: false }))
 }
 
@@ -272,7 +276,8 @@ fn outcome(
 fn try_out(
     fleet: &Fleet, hook: &Hook, worker: &Worker, at: &Checkout, standing: &Standing, head: &ObjectId, new: &ObjectId,
 ) -> Result<()> {
-    let (name, base) = (&worker.name, &standing.base);
+    let name = &worker.name;
+    let base = &standing.base;
     let failure = Error::refusal(format!("the pre_merge hook failed, so {name} was not merged"));
     if !Draft::of(at)?.uncommitted()?.is_empty() {
         let hint = "it ran on the commits alone, with main's dependencies; commit what they need, and merge again";

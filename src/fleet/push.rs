@@ -41,7 +41,8 @@ impl Destination {
 
     /// It replaces only commits that this branch once had.
     pub fn push(&self, fleet: &Fleet, worker: &Worker) -> Result<()> {
-        let (remote, refspec) = (&self.remote, format!("refs/heads/{0}:refs/heads/{0}", self.branch));
+        let remote = &self.remote;
+        let refspec = format!("refs/heads/{0}:refs/heads/{0}", self.branch);
         let words =
             ["git", "push", "--set-upstream", "--force-with-lease", "--force-if-includes", "--", remote, &refspec];
         if fleet.show(&mut worker.guarded(words))? {

@@ -53,7 +53,8 @@ impl Record {
     }
 
     pub fn update(worktree: &Worktree, change: impl FnOnce(&mut Self)) -> Result<()> {
-        let (dir, step) = (worktree.make_state_dir()?, "cannot write the worker's record");
+        let dir = worktree.make_state_dir()?;
+        let step = "cannot write the worker's record";
         let folder = std::fs::File::open(&dir).context(step)?;
         folder.lock().context(step)?;
         let mut record = Self::read(worktree)?;

@@ -81,7 +81,8 @@ impl<'a> Fleet<'a> {
     }
 
     fn worktrees_setting(&self) -> Result<PathBuf> {
-        let (repo, beside) = (&self.repo, self.repo.common.parent().unwrap_or(Path::new("/")));
+        let repo = &self.repo;
+        let beside = self.repo.common.parent().unwrap_or(Path::new("/"));
         let usual = match &repo.main {
             Some(main) if self.why_not_beside_main().is_some() => main.join(".worktrees"),
             Some(main) => main.with_added_extension(NAME),
@@ -145,7 +146,8 @@ impl<'a> Fleet<'a> {
 
     /// As `find`. Where no worker fits, it takes the latest of the removed ones that does.
     pub fn find_even_if_removed(&self, name: &str, dir: &Path) -> Result<Worker> {
-        let (workers, path) = (self.workers()?, files::resolve(&dir.join(name)));
+        let workers = self.workers()?;
+        let path = files::resolve(&dir.join(name));
         let ways: [&dyn Fn(&Worker) -> bool; 4] = [
             &|worker| worker.name == name,
             &|worker| worker.worktree.folder_name() == name,

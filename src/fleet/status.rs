@@ -99,7 +99,9 @@ pub fn status(fleet: &Fleet) -> Result<Vec<Status>> {
         }
     });
     if let Err(error) = count_escapes(fleet, &workers, &mut all) {
-        all.iter_mut().for_each(|status| status.problems.push(error.to_string()));
+        for status in &mut all {
+            status.problems.push(error.to_string());
+        }
     }
     find_overlaps(&mut all);
     Ok(all)
@@ -221,7 +223,9 @@ fn count_escapes(fleet: &Fleet, workers: &[Worker], all: &mut [Status]) -> Resul
         Ok(())
     };
     let read = Reader::alarms(&audit::log_dir(fleet.repo())).finish(count);
-    all.iter_mut().zip(distinct).for_each(|(status, distinct)| status.distinct_escapes = distinct.count());
+    for (status, distinct) in all.iter_mut().zip(distinct) {
+        status.distinct_escapes = distinct.count();
+    }
     read.context("cannot read the log")
 }
 
@@ -244,5 +248,7 @@ fn find_overlaps(all: &mut [Status]) {
             }
         }
     }
-    overlaps.into_iter().for_each(|(index, found)| all[index].overlaps = found);
+    for (index, found) in overlaps {
+        all[index].overlaps = found;
+    }
 }

@@ -27,7 +27,9 @@ pub struct Stopped {
 }
 
 pub fn stop(worker: &Worker) -> Result<Stopped> {
-    let (session, start, mut sent) = (worker.session()?, Instant::now(), BTreeMap::new());
+    let session = worker.session()?;
+    let start = Instant::now();
+    let mut sent = BTreeMap::new();
     while let inside = stranded::all(&worker.worktree)
         && !inside.is_empty()
     {
@@ -48,7 +50,9 @@ pub fn stop(worker: &Worker) -> Result<Stopped> {
     while worker.is_running()? && start.elapsed() < SESSION_TIMEOUT {
         interrupt::pause()?;
     }
-    session.iter().filter(|session| session.is_up()).for_each(|session| session.kill());
+    for session in session.iter().filter(|session| session.is_up()) {
+        session.kill();
+    }
     let killed = sent.iter().filter(|(_, signal)| **signal == Signal::KILL).map(|(pid, _)| *pid).collect();
     Ok(Stopped { worker: worker.name.clone(), ended: sent.into_keys().collect(), killed })
 }

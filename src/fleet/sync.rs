@@ -68,7 +68,8 @@ impl<'a> Syncer<'a> {
         };
         if head != *old {
             interrupt::check()?;
-            let (timeline, reference) = (Timeline::open(self.fleet.repo(), &worker.worktree)?, worker.reference());
+            let timeline = Timeline::open(self.fleet.repo(), &worker.worktree)?;
+            let reference = worker.reference();
             let files = differences(checkout.git(), old, &head, &["--ignore-submodules=all"])?;
             let keys = files.iter().map(|path| Key::new(Area::Worktree, path));
             timeline.record("treeguard sync", keys.chain([Key::own_index(), Key::of_ref(&reference)]), || {
@@ -97,7 +98,9 @@ impl<'a> Syncer<'a> {
 
     /// A pull request may hold less than the worktree, or more than the worker's work.
     fn mention_what_was_pushed(&self, worker: &Worker, checkout: &Checkout, standing: &Standing) {
-        let (name, base, user) = (&worker.name, &standing.base, self.fleet.user());
+        let name = &worker.name;
+        let base = &standing.base;
+        let user = self.fleet.user();
         if let Some(left) = checkout.uncommitted().ok().filter(|paths| !paths.is_empty()) {
             user.warn(&format!("the push of {name} lacks {}", describe::some(&left, "uncommitted file")));
         }
@@ -174,7 +177,8 @@ impl<'a> Syncer<'a> {
 
 /// `verb` is the git command with which to meet the conflict in the worktree.
 pub(super) fn conflict(worker: &Worker, standing: &Standing, verb: &str, paths: &[std::path::PathBuf]) -> Error {
-    let (name, base) = (&worker.name, &standing.base);
+    let name = &worker.name;
+    let base = &standing.base;
     let step = match standing.known().skip(1).last() {
         Some(landed) if verb == "rebase" => suggest("git rebase --onto").word(base).word(landed.as_str()),
         _ => suggest("git").word(verb).word(base),

@@ -29,7 +29,8 @@ pub fn must_be_installed() -> Result<()> {
 
 /// Starts `program` in a new session. Its words are treeguard's own: tmux would read a user's as its syntax.
 pub(super) fn start(repo: &Repo, worktree: &Worktree, worker: &str, program: &[OsString]) -> Result<Session> {
-    let (hash, window) = (files::stable_hash(files::bytes(&worktree.admin)) as u16, describe::slug(worker));
+    let hash = files::stable_hash(files::bytes(&worktree.admin)) as u16;
+    let window = describe::slug(worker);
     let stem = format!("{}-{window}-{hash:04x}", describe::slug(&repo.name().to_string_lossy()));
     let run = program
         .first()
@@ -41,7 +42,8 @@ pub(super) fn start(repo: &Repo, worktree: &Worktree, worker: &str, program: &[O
     let mut retries = 0..20;
     loop {
         let name = free_name(stem.trim_start_matches('-'));
-        let (mut tmux, target) = (Command::new("tmux"), format!("={name}:"));
+        let mut tmux = Command::new("tmux");
+        let target = format!("={name}:");
         tmux.args(["-u", "new-session", "-d", "-P", "-F", "#{socket_path}", "-s", &name, "-n", &window]);
         tmux.arg("-c").arg(as_text(&worktree.path)).arg("--").args(program);
         // What a further window or pane runs.

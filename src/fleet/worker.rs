@@ -45,8 +45,8 @@ impl Worker {
     }
 
     pub(super) fn checkout(&self) -> Result<Checkout> {
-        self.must_be_present()
-            .map(|()| Checkout { path: self.worktree.path.clone(), git_dir: self.worktree.admin.clone() })
+        self.must_be_present()?;
+        Ok(Checkout { path: self.worktree.path.clone(), git_dir: self.worktree.admin.clone() })
     }
 
     pub fn must_be_present(&self) -> Result<()> {

@@ -77,7 +77,8 @@ impl Budget {
 
     /// For a write that found the disk full. Returns whether anything was freed.
     pub fn give_way(self, store: &Store) -> io::Result<bool> {
-        let (mut limit, reserve) = (u64::MAX, store.disk().reserve);
+        let mut limit = u64::MAX;
+        let reserve = store.disk().reserve;
         while limit > reserve {
             if self.trim(store, limit, Pressure::Disk)? {
                 return Ok(true);
@@ -106,7 +107,8 @@ impl Budget {
             (Reverse(is_latest(version)), version.is_ignored && !is_spared, is_large, is_large && version.is_superseded)
         });
 
-        let (mut marked, mut used) = (FxHashSet::default(), Journal(store).size());
+        let mut marked = FxHashSet::default();
+        let mut used = Journal(store).size();
         let mut room = limit - used.min(limit / 4);
         for version in versions {
             let objects = objects_of(store, &version, &marked);
@@ -134,10 +136,14 @@ impl Budget {
     /// Drops the steps that are too old, and those for which the journal has no room. Returns the time of the oldest
     /// that stays. What they left becomes step 0, which only a removed worker's way back reads.
     fn expire(self, store: &Store, usage: &Usage) -> io::Result<Timestamp> {
-        let (journal, horizon) = (Journal(store), self.horizon());
-        let (size, mut newest_first) = (journal.size(), journal.newest_first()?);
+        let journal = Journal(store);
+        let horizon = self.horizon();
+        let size = journal.size();
+        let mut newest_first = journal.newest_first()?;
         let room = if size > self.bytes / 4 { self.bytes / 8 } else { size };
-        let (mut start, mut oldest, mut expired) = (size, Timestamp::now(), Vec::new());
+        let mut start = size;
+        let mut oldest = Timestamp::now();
+        let mut expired = Vec::new();
         while let Some((offset, step)) = newest_first.next_step()? {
             let fits = start == size || (step.time >= horizon && size.saturating_sub(offset) <= room);
             if fits && expired.is_empty() && step.number > 0 {
@@ -154,7 +160,8 @@ impl Budget {
 }
 
 fn lock_contents(store: &Store) -> io::Result<Option<File>> {
-    let (lock, began) = (store.contents.lock_file()?, Instant::now());
+    let lock = store.contents.lock_file()?;
+    let began = Instant::now();
     while lock.try_lock().is_err() {
         if began.elapsed() > PATIENCE {
             return Ok(None);
@@ -180,7 +187,9 @@ fn what_was_left(steps: &[Step]) -> Step {
 /// All that the journal and the drafts refer to, the newest first. With it come the numbers of the latest step that
 /// changed anything, and of the latest that a plain `undo` would take.
 fn versions(store: &Store) -> io::Result<(Vec<Version>, [u64; 2])> {
-    let (mut versions, mut latest, mut paths_seen) = (Vec::new(), [None; 2], FxHashSet::default());
+    let mut versions = Vec::new();
+    let mut latest = [None; 2];
+    let mut paths_seen = FxHashSet::default();
     let mut add = |step: Step| {
         if step.real_changes().next().is_some() {
             latest[0] = latest[0].or(Some(step.number));
@@ -199,7 +208,9 @@ fn versions(store: &Store) -> io::Result<(Vec<Version>, [u64; 2])> {
         }
     };
     for number in drafts::numbers(store)?.into_iter().rev() {
-        drafts::read(store, number)?.into_iter().for_each(|draft| add(draft.step));
+        if let Some(draft) = drafts::read(store, number)? {
+            add(draft.step);
+        }
     }
     let mut newest_first = Journal(store).newest_first()?;
     while let Some((_, step)) = newest_first.next_step()? {

@@ -127,7 +127,8 @@ pub fn head_anchor(worker_id: &str) -> String {
 
 /// Notes what is checked out, for the day when the worktree has gone.
 pub fn note_head(history: &History) -> Result<()> {
-    let (head, store) = (history.head(), &history.store);
+    let head = history.head();
+    let store = &history.store;
     let _no_other_note = store.lock("head.lock").context("cannot write the history")?;
     if head.commit.is_none() || last_head(store).as_ref() == Some(&head) {
         return Ok(());

@@ -46,9 +46,12 @@ impl History {
     pub fn open(repo: &Repo, worktree: &Worktree, settings: &Settings, values: Box<dyn Values>) -> io::Result<Self> {
         let store = Store::of(worktree)?;
         // Another worktree may lie where a removed one did. So all of a removed one's paths lead nowhere.
-        let root = |path: &Path| match worktree.is_removed() {
-            true => Ok(store.path("nowhere")),
-            false => optional(RootedPath::root(path)).map(|root| root.unwrap_or_else(|| store.path("nowhere"))),
+        let root = |path: &Path| {
+            if worktree.is_removed() {
+                Ok(store.path("nowhere"))
+            } else {
+                optional(RootedPath::root(path)).map(|root| root.unwrap_or_else(|| store.path("nowhere")))
+            }
         };
         let (own_git_dir, git_dirs) = if worktree.is_main() {
             let common = root(&worktree.admin)?;

@@ -56,7 +56,8 @@ impl Record {
 
     /// Those of these files that are inherited, and still as they were copied.
     pub fn unchanged<'a>(&self, top: &Path, paths: impl Iterator<Item = &'a PathBuf>) -> Result<BTreeSet<PathBuf>> {
-        let (mut manifests, mut unchanged) = (BTreeMap::new(), BTreeSet::new());
+        let mut manifests = BTreeMap::new();
+        let mut unchanged = BTreeSet::new();
         for (path, root) in paths.filter_map(|path| Some((path, self.find(path)?.0))) {
             let manifest = match manifests.entry(root) {
                 Entry::Occupied(known) => known.into_mut(),

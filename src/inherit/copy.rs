@@ -75,7 +75,8 @@ impl Crew<'_> {
     /// Stops at the first fault, or at an interrupt.
     fn each<T: Sync>(&mut self, tasks: &[T], work: impl Fn(&T) -> Result<(), Fault> + Sync) -> Result<(), Fault> {
         let threads = std::thread::available_parallelism().map_or(2, usize::from).min(8).min(tasks.len().div_ceil(FEW));
-        let (done, failure) = (AtomicUsize::new(0), OnceLock::new());
+        let done = AtomicUsize::new(0);
+        let failure = OnceLock::new();
         // Each thread starts far from the others, so that they seldom wait for the same folder.
         let batches: Vec<_> = tasks.chunks(FEW).map(|batch| (batch, OnceLock::new())).collect();
         let run = |thread: usize| {
@@ -113,7 +114,8 @@ impl Load {
     }
 
     fn copy(&self, item: &Item) -> io::Result<Stamp> {
-        let (from, to) = (self.source.join(&item.rel), self.aside.join(&item.rel));
+        let from = self.source.join(&item.rel);
+        let to = self.aside.join(&item.rel);
         let rel = files::join(&self.rel, &item.rel);
         if item.stat.is_symlink() {
             to.symlink(&self.link_target(&from, &rel)?)?;

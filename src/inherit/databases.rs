@@ -33,7 +33,9 @@ pub fn is_inherited(site: &Site, rel: &Path) -> bool {
 }
 
 pub fn find_in(site: &Site, top: &Path) -> Vec<PathBuf> {
-    let (mut found, mut waiting, mut seen) = (Vec::new(), VecDeque::from([(top.to_owned(), 1)]), 0);
+    let mut found = Vec::new();
+    let mut waiting = VecDeque::from([(top.to_owned(), 1)]);
+    let mut seen = 0;
     while let Some((dir, depth)) = waiting.pop_front().filter(|_| seen < MOST_ENTRIES) {
         let has = |name: &str| site.main.join(&dir).join(name).exists();
         let is_shared = site.settings.share.iter().any(|folder| dir.starts_with(folder));

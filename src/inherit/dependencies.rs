@@ -184,8 +184,11 @@ mod tests {
         let site = venv.join("lib/python3.13/site-packages");
         let put =
             |file: RootedPath| file.parent().unwrap().make_dirs(0o755).and_then(|()| file.replace(b"", 0o644)).unwrap();
-        [venv.join("pyvenv.cfg"), venv.join(".lock"), site.join("pip-1.dist-info/RECORD")].into_iter().for_each(put);
-        let (seeded, contents) = (install_stamp(&venv), contents_stamp(&venv, Path::new(".venv")));
+        for item in [venv.join("pyvenv.cfg"), venv.join(".lock"), site.join("pip-1.dist-info/RECORD")] {
+            put(item);
+        }
+        let seeded = install_stamp(&venv);
+        let contents = contents_stamp(&venv, Path::new(".venv"));
         put(site.join("__pycache__/a.pyc"));
         assert!(!is_finished(&venv) && contents_stamp(&venv, Path::new(".venv")) == contents);
         put(site.join("app-1.dist-info/METADATA"));

@@ -45,7 +45,9 @@ impl Draft {
 
     /// Removes what a start that was killed has left.
     pub fn sweep(worktree: &Worktree) {
-        places(worktree).iter().for_each(|place| drop(files::remove_tree(place)));
+        for place in &places(worktree) {
+            let _ = files::remove_tree(place);
+        }
     }
 
     pub fn is_interrupted(&self) -> bool {

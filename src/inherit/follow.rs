@@ -25,7 +25,8 @@ impl<'s, 'a> Follower<'s, 'a> {
 
     /// `is_idle` tells whether nothing runs in the worktree.
     pub(super) fn follow(&mut self, is_idle: &dyn Fn() -> bool) -> Result<()> {
-        let (mut jobs, mut installs) = (Vec::new(), Vec::new());
+        let mut jobs = Vec::new();
+        let mut installs = Vec::new();
         for (root, entry) in self.site.record.copies() {
             let Ok(Some(source)) = self.site.source(root) else { continue };
             match &entry.install {
@@ -106,13 +107,11 @@ impl<'s, 'a> Follower<'s, 'a> {
         for root in &group {
             if !changes_in(&self.site.record, &self.site.top, root)?.is_empty() {
                 // It is not walked again before main's next install.
-                self.site
-                    .record
-                    .entry(leader)
-                    .install
-                    .iter_mut()
-                    .for_each(|install| install.source = install_stamp(source));
-                return self.site.record.save().map(|()| Vec::new());
+                if let Some(install) = &mut self.site.record.entry(leader).install {
+                    install.source = install_stamp(source);
+                }
+                self.site.record.save()?;
+                return Ok(Vec::new());
             }
         }
         let in_main = group.into_iter().filter(|root| self.site.source(root).is_ok_and(|source| source.is_some()));

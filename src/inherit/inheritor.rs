@@ -59,7 +59,9 @@ impl<'a> Inheritor<'a> {
             .copies()
             .filter(|(root, entry)| entry.stamps.is_none() && !self.site.top.join(root).exists());
         let unplaced: Vec<_> = unplaced.map(|(root, _)| root.to_owned()).collect();
-        unplaced.iter().for_each(|root| self.site.record.forget(root));
+        for root in &unplaced {
+            self.site.record.forget(root);
+        }
     }
 
     pub fn record(&self) -> &Record {
@@ -79,7 +81,10 @@ impl<'a> Inheritor<'a> {
             self.site.reporter.warn(&news);
         }
         let exposed = self.site.record.copies().filter(|(root, entry)| entry.linked && self.site.is_native(root));
-        exposed.map(|(root, _)| root.to_owned()).collect::<Vec<_>>().iter().try_for_each(|root| self.unshare(root))
+        for root in &exposed.map(|(root, _)| root.to_owned()).collect::<Vec<_>>() {
+            self.unshare(root)?;
+        }
+        Ok(())
     }
 
     /// Copies what the worktree lacks, and takes away the unchanged copies that git there would commit.
@@ -105,7 +110,9 @@ impl<'a> Inheritor<'a> {
         }
         let (own, new): (Vec<_>, Vec<_>) = findings.roots.iter().partition(|root| self.site.top.join(root).exists());
         if !own.is_empty() {
-            own.iter().for_each(|root| self.site.record.entry(root).own = true);
+            for root in &own {
+                self.site.record.entry(root).own = true;
+            }
             self.site.record.save()?;
         }
         Transfer::on(&mut self.site)
@@ -202,7 +209,8 @@ impl<'a> Inheritor<'a> {
 
     /// Replaces hard links with copies.
     fn unshare(&mut self, root: &Path) -> Result<()> {
-        let (mut manifest, folder) = (self.site.record.manifest(root)?, self.site.top.join(root));
+        let mut manifest = self.site.record.manifest(root)?;
+        let folder = self.site.top.join(root);
         let items = walk(&folder, |_| false).context("cannot read")?;
         let mut shared = items.iter().filter(|item| item.stat.is_file() && item.stat.links > 1);
         let done = shared.try_for_each(|item| {

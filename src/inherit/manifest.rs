@@ -46,7 +46,8 @@ impl Stamp {
 }
 
 fn hash(stat: &Stat, [first, second]: [i64; 2]) -> u64 {
-    let (modified, mode) = (timespec(stat.mtime), stat.kind.as_raw_mode() | stat.mode);
+    let modified = timespec(stat.mtime);
+    let mode = stat.kind.as_raw_mode() | stat.mode;
     let words =
         [mode.into(), stat.size as i64, stat.identity.inode as i64, modified.tv_sec, modified.tv_nsec, first, second];
     files::stable_hash(words.map(i64::to_le_bytes).as_flattened())
@@ -130,7 +131,9 @@ mod tests {
     #[test]
     fn a_folder_is_removed_with_what_it_holds_and_no_neighbour() {
         let mut manifest = Manifest::default();
-        ["", "a", "a/b", "ab", "a.b"].iter().for_each(|path| manifest.insert(Path::new(path), Stamps::default()));
+        for path in &["", "a", "a/b", "ab", "a.b"] {
+            manifest.insert(Path::new(path), Stamps::default());
+        }
         manifest.remove(Path::new("a"));
         assert_eq!(manifest.paths().collect::<Vec<_>>(), ["", "a.b", "ab"].map(Path::new));
     }

@@ -1,11 +1,14 @@
 //! A merge can change main's lockfile. Main's dependencies, which each new worker inherits, are then behind it.
 
 use super::dependencies::{KINDS, contents_stamp};
+use super::manifest::Stamp;
 use crate::repo::Repo;
 use crate::sys::{RootedPath, files};
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};
 
+/// Yarn can keep its dependencies in a map, in the place of a folder.
+const PLUG_N_PLAY: (&str, &[&str]) = (".pnp.cjs", &["yarn.lock"]);
 const NOTE: &str = "outdated-dependencies";
 
 #[derive(Serialize, Deserialize)]
@@ -20,7 +23,9 @@ struct Outdated {
 
 fn stamp(main: &Path, folder: &Path) -> Option<u64> {
     let top = RootedPath::root(main).ok()?;
-    super::source(&top, folder).ok()?.filter(RootedPath::is_dir).map(|source| contents_stamp(&source, folder))
+    let source = super::source(&top, folder).ok()??;
+    let stat = source.stat().ok()?;
+    Some(if stat.is_dir() { contents_stamp(&source, folder) } else { Stamp::of(&stat).bits() })
 }
 
 fn read(repo: &Repo) -> Vec<Outdated> {
@@ -35,10 +40,14 @@ pub fn note(repo: &Repo, changed: &[PathBuf]) -> std::io::Result<()> {
     let mut all = read(repo);
     let known = all.len();
     for lockfile in changed {
-        for (name, _) in KINDS.iter().filter(|(_, lockfiles)| lockfiles.iter().any(|name| lockfile.ends_with(name))) {
+        for (name, _) in KINDS
+            .iter()
+            .chain([&PLUG_N_PLAY])
+            .filter(|(_, lockfiles)| lockfiles.iter().any(|name| lockfile.ends_with(name)))
+        {
             let folder = lockfile.with_file_name(name);
             let stamp = stamp(repo.home(), &folder);
-            if stamp.is_some() && all.iter().all(|it| it.folder != folder) {
+            if stamp.is_some() && !changed.contains(&folder) && all.iter().all(|it| it.folder != folder) {
                 all.push(Outdated { lockfile: lockfile.clone(), folder, stamp });
             }
         }
@@ -53,7 +62,8 @@ pub fn note(repo: &Repo, changed: &[PathBuf]) -> std::io::Result<()> {
 /// A sentence for each folder that has had no install since.
 pub fn warnings(repo: &Repo) -> Vec<String> {
     let sentence = |Outdated { lockfile, folder, .. }| {
-        let (lockfile, folder) = (Path::display(&lockfile), Path::display(&folder));
+        let lockfile = Path::display(&lockfile);
+        let folder = Path::display(&folder);
         format!(
             "main needs an install: a merge has changed {lockfile} since its {folder} was made, which workers inherit"
         )

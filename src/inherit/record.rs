@@ -76,7 +76,8 @@ impl Record {
 
     /// Empty before the worktree's first start.
     pub fn read(worktree: &Worktree) -> Result<Self> {
-        let (file, mut record) = (Self::file(worktree), Self { dir: Self::dir(worktree), entries: BTreeMap::new() });
+        let file = Self::file(worktree);
+        let mut record = Self { dir: Self::dir(worktree), entries: BTreeMap::new() };
         let step = format!("cannot read {}", file.display());
         let Some(text) = optional(files::read_limited(&file, LARGEST)).context(&step)? else { return Ok(record) };
         let stored: Stored = serde_json::from_slice(&text).context(&step).map_err(|error| {
@@ -185,7 +186,8 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let worktree = Worktree { path: dir.path().into(), admin: dir.path().into() };
         worktree.make_state_dir().unwrap();
-        let (mut record, odd) = (Record::read(&worktree).unwrap(), files::path(b"a %41\n\xff/b"));
+        let mut record = Record::read(&worktree).unwrap();
+        let odd = files::path(b"a %41\n\xff/b");
         record.entry(odd);
         record.entry(Path::new("own")).own = true;
         record.save().unwrap();

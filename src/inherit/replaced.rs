@@ -29,7 +29,9 @@ impl Replaced {
             Replaces::Work => (Kind::Command, suggest("treeguard private --drop").path(first.path()).to_string()),
             _ => (Kind::Background, "treeguard: follow the main checkout".into()),
         };
-        let (mut keys, mut installs, mut states) = (Vec::new(), Vec::new(), BTreeMap::new());
+        let mut keys = Vec::new();
+        let mut installs = Vec::new();
+        let mut states = BTreeMap::new();
         for job in replacing {
             let key = Key::new(Area::Worktree, &job.path());
             states.insert(job.path(), history.look(&key));

@@ -25,7 +25,8 @@ pub enum Syntax {
 impl Syntax {
     /// `None` for a file in which installers write no path. `is_virtualenv` is asked about the folder above a `bin`.
     pub fn of(rel: &Path, is_virtualenv: impl FnOnce(&Path) -> bool) -> Option<Self> {
-        let (dir, name) = (rel.parent()?, files::bytes(rel.file_name()?));
+        let dir = rel.parent()?;
+        let name = files::bytes(rel.file_name()?);
         let is_finder = || name.ends_with(b".py") && memchr::memmem::find(name, b"editable").is_some();
         match files::bytes(dir.file_name()?) {
             b".bin" => Some(Self::Shell),
@@ -101,7 +102,9 @@ impl Repointer {
     }
 
     fn line(&self, line: &[u8], is_shell: bool) -> Vec<u8> {
-        let (mut new, mut quote, mut at) = (Vec::with_capacity(line.len()), None, 0);
+        let mut new = Vec::with_capacity(line.len());
+        let mut quote = None;
+        let mut at = 0;
         while let Some(&byte) = line.get(at) {
             let starts_a_path =
                 byte == b'/' && at.checked_sub(1).is_none_or(|before| b"\"' \t=:(".contains(&line[before]));

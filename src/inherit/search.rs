@@ -108,7 +108,8 @@ impl Findings {
 impl Search<'_> {
     /// Returns what to remember of the folder; `None` if it is not to be searched.
     fn visit(&mut self, dir: &Path) -> Result<Option<u64>> {
-        let (theirs, ours) = (self.site.main.join(dir), self.site.top.join(dir));
+        let theirs = self.site.main.join(dir);
+        let ours = self.site.top.join(dir);
         let is_checkout = !files::bytes(dir).is_empty() && self.site.checkouts.contains(&theirs.path());
         let found =
             theirs.stat().ok().filter(|stat| stat.is_dir() && !is_checkout && self.site.record.find(dir).is_none());

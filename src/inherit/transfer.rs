@@ -81,7 +81,9 @@ impl<'s, 'a> Transfer<'s, 'a> {
             }
         }
         // Noted first, so that after a crash a copy is never taken for the worktree's own.
-        jobs.iter().for_each(|job| _ = self.site.record.entry(&job.root));
+        for job in jobs {
+            let _ = self.site.record.entry(&job.root);
+        }
         self.site.record.save()?;
         let replaced = Replaced::keep(self.site, jobs)?;
         let mut manifests = BTreeMap::new();
@@ -115,7 +117,8 @@ impl<'s, 'a> Transfer<'s, 'a> {
         };
         self.fill(&draft, std::slice::from_ref(&load))?;
         for item in &load.items {
-            let (from, to) = (load.aside.join(&item.rel), self.site.top.join(root).join(&item.rel));
+            let from = load.aside.join(&item.rel);
+            let to = self.site.top.join(root).join(&item.rel);
             let merge = || match (from.find()?, to.find()?) {
                 // It went with a folder above it.
                 (None, _) => Ok(()),
@@ -131,7 +134,8 @@ impl<'s, 'a> Transfer<'s, 'a> {
     }
 
     fn plan(&self, job: &Job, aside: RootedPath) -> Result<(Load, Option<Install>)> {
-        let (named, rel) = (self.site.main.join(&job.root), job.path());
+        let named = self.site.main.join(&job.root);
+        let rel = job.path();
         let entry = self.site.source(&job.root).map_err(|cause| self.refusal(fault(&named)(cause)))?;
         let Some(entry) = entry else { return Ok((self.load(&job.root, &rel, named, Vec::new(), aside), None)) };
         let lockfiles = dependencies::lockfiles(&self.site.main.path(), &job.root, &entry);
@@ -147,14 +151,16 @@ impl<'s, 'a> Transfer<'s, 'a> {
     }
 
     fn load(&self, root: &Path, rel: &Path, source: RootedPath, items: Vec<Item>, aside: RootedPath) -> Load {
-        let (main, named) = (self.site.main.path(), self.site.main.join(root));
+        let main = self.site.main.path();
+        let named = self.site.main.join(root);
         let others: Vec<_> = self.site.checkouts.iter().filter(|top| **top != main).cloned().collect();
-        let (mut repointer, mut bounds) = (Repointer::new(&main, &self.site.worktree.path, &others), main);
+        let mut repointer = Repointer::new(&main, &self.site.worktree.path, &others);
+        let mut bounds = main;
         if let Ok(target) = named.read_link() {
             // An environment's launchers name the place where it was made, by either way of writing that.
             bounds = files::resolve(&named.path());
-            let (typed, copy) =
-                (files::normalize(&named.path().with_file_name("").join(target)), self.site.top.join(root).path());
+            let typed = files::normalize(&named.path().with_file_name("").join(target));
+            let copy = self.site.top.join(root).path();
             repointer = repointer.with(&bounds, &copy).with(&typed, &copy);
         }
         Load {
@@ -196,8 +202,8 @@ impl<'s, 'a> Transfer<'s, 'a> {
         if needed <= free.min(MUCH) || can_clone(largest, &draft.top.join("probe")) {
             return Ok(());
         }
-        let (path, cure) =
-            (largest.source.path(), "`inherit_links = true` links dependencies instead, and `share` shares a folder");
+        let path = largest.source.path();
+        let cure = "`inherit_links = true` links dependencies instead, and `share` shares a folder";
         if needed <= free {
             self.site.reporter.notice(&format!(
                 "copying {} from main, above all {}; {cure}",
@@ -267,7 +273,9 @@ impl<'s, 'a> Transfer<'s, 'a> {
 
 /// Moves `new` to `place`. If that is `taken`, what it held is at `new` afterwards.
 fn put(new: &RootedPath, place: &RootedPath, taken: bool) -> io::Result<()> {
-    place.parent().iter().try_for_each(|dir| dir.make_dirs(0o777))?;
+    if let Some(dir) = &place.parent() {
+        dir.make_dirs(0o777)?;
+    }
     match new.rename(place, if taken { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE }) {
         // NFS has neither flag.
         Err(error) if is(&error, Errno::INVAL) => {

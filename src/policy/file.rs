@@ -248,7 +248,8 @@ impl PolicyFile {
     }
 
     fn explain(&self, error: &toml::de::Error) -> Error {
-        let (start, message) = (error.span().map_or(0, |span| span.start), error.message().trim());
+        let start = error.span().map_or(0, |span| span.start);
+        let message = error.message().trim();
         // Serde quotes the unknown word first, and the known ones after it.
         let mut quoted = message.split('`').skip(1).step_by(2);
         if message.starts_with("unknown ")

@@ -44,7 +44,8 @@ impl Base {
 
     /// `None` if the two branches are unrelated, or one has no commit yet.
     fn find_commit(&self) -> Result<Option<ObjectId>> {
-        let (git, heads) = (|| Git::at(&self.worktree), ["HEAD", "main-worktree/HEAD"]);
+        let git = || Git::at(&self.worktree);
+        let heads = ["HEAD", "main-worktree/HEAD"];
         git().arg("merge-base").args(heads).optional_id().or_else(|error| {
             let is_unborn =
                 |head| git().args(["rev-parse", "--verify", "--quiet", head]).answer().is_ok_and(|it| it.is_none());

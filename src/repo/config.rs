@@ -82,7 +82,8 @@ impl Config {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        let (mut text, mut open) = (Vec::new(), None);
+        let mut text = Vec::new();
+        let mut open = None;
         for Entry { name, value } in &self.0 {
             let (Some(first), Some(last)) = (memchr::memchr(b'.', name), memchr::memrchr(b'.', name)) else { continue };
             if open.replace(&name[..last]) != Some(&name[..last]) {

@@ -91,9 +91,10 @@ impl Place {
             let here = if self.repo.bare { "a bare repository" } else { "the main checkout" };
             let ways = "run this in one, or name it with -w NAME or -C DIR; `treeguard new NAME` makes one";
             Error::new(format!("this is {here}, and a worker needs a linked worktree of its own")).hint(
-                match self.repo.bare {
-                    true => ways.into(),
-                    false => format!("{ways}, and `treeguard run --here` guards the main checkout itself"),
+                if self.repo.bare {
+                    ways.into()
+                } else {
+                    format!("{ways}, and `treeguard run --here` guards the main checkout itself")
                 },
             )
         })
@@ -154,9 +155,10 @@ impl Repo {
     /// Git in a checkout or in the git folder. With `safe.bareRepository=explicit`, git must be told of the second.
     pub fn git_at(&self, dir: &Path) -> Git {
         let in_a_checkout = Place::find(dir).is_ok_and(|place| place.is_some_and(|it| it.worktree.is_some()));
-        match files::resolve(dir).starts_with(&self.common) && !in_a_checkout {
-            true => Git::at(&self.common).arg("--git-dir=."),
-            false => Git::at(dir),
+        if files::resolve(dir).starts_with(&self.common) && !in_a_checkout {
+            Git::at(&self.common).arg("--git-dir=.")
+        } else {
+            Git::at(dir)
         }
     }
 

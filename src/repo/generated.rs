@@ -58,7 +58,8 @@ pub struct GeneratedFolders {
 
 impl GeneratedFolders {
     pub fn new(checkout: &Path, git_dir: &Path, common: &Path) -> Self {
-        let (ignored, tracked) = (Ignored::new(checkout, common), Memo::default());
+        let ignored = Ignored::new(checkout, common);
+        let tracked = Memo::default();
         Self { checkout: checkout.to_owned(), index: git_dir.join("index"), ignored, tracked }
     }
 

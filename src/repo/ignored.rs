@@ -123,7 +123,9 @@ pub(super) fn as_glob(pattern: &str) -> String {
         ("[:upper:]", "A-Z"),
         ("[:xdigit:]", "0-9a-fA-F"),
     ];
-    let (mut text, mut rest, mut in_class) = (String::new(), pattern, false);
+    let mut text = String::new();
+    let mut rest = pattern;
+    let mut in_class = false;
     while let Some(letter) = rest.chars().next() {
         let class = CLASSES.iter().find(|(name, _)| in_class && rest.starts_with(name));
         let length = match (class, letter) {
@@ -164,7 +166,9 @@ fn what_counts_as_ignored_is_what_git_ignores() {
     let git = || Git::at(top.path()).env("GIT_CONFIG_GLOBAL", "/dev/null");
     git().args(["init", "-q"]).run().unwrap();
     let names = ["a.log", "a.{log,tmp}", "{a", "a}", "v1", "vx", "[a", "A.LOG", "a b", "é"];
-    names.iter().for_each(|name| std::fs::write(top.path().join(name), "").unwrap());
+    for name in &names {
+        std::fs::write(top.path().join(name), "").unwrap();
+    }
     let rules =
         ["*.{log,tmp}", "{a", "a}", "\\{a", "v[[:digit:]]", "v[![:digit:]]", "[{]a", "[a", "*.log", "a\\ b", "é"];
     for ignore_case in ["false", "true"] {

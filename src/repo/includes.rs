@@ -35,18 +35,21 @@ impl Outside {
         let fields: Vec<&[u8]> = listing.split(|&byte| byte == 0).collect();
         let mut outside = Self { fingerprint: files::stable_hash(&listing), ..Self::default() };
         // The files that git would not read inside, and the names that they set.
-        let (mut unread, mut their_names) = (BTreeSet::new(), BTreeSet::new());
+        let mut unread = BTreeSet::new();
+        let mut their_names = BTreeSet::new();
         for [scope, origin, text] in fields.as_chunks::<3>().0 {
             let mut parts = text.splitn(2, |&byte| byte == b'\n').map(Vec::from);
             let entry = Entry { name: parts.next().unwrap_or_default(), value: parts.next() };
-            match entry.is_true() {
-                true => outside.turned_on.insert(entry.name.clone()),
-                false => outside.turned_on.remove(&entry.name),
+            if entry.is_true() {
+                outside.turned_on.insert(entry.name.clone())
+            } else {
+                outside.turned_on.remove(&entry.name)
             };
             let Some(origin) = origin.strip_prefix(b"file:").map(|it| worktree.path.join(files::path(it))) else {
                 continue;
             };
-            let (is_users, file) = (matches!(*scope, b"system" | b"global"), included_by(&entry, &origin));
+            let is_users = matches!(*scope, b"system" | b"global");
+            let file = included_by(&entry, &origin);
             if unread.contains(&origin) {
                 unread.extend(file);
                 their_names.extend((is_users && !entry.is_include()).then_some(entry.name));

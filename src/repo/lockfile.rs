@@ -11,7 +11,8 @@ use std::{fs, io};
 /// The finished draft itself becomes the lock, so the lock is held for three system calls. If the process
 /// dies just then, `recover` can tell that the lock is its own.
 pub fn rewrite(file: &Path, draft: &Path, timeout: Duration, edit: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
-    let (file, deadline) = (&files::resolve(file), Instant::now() + timeout);
+    let file = &files::resolve(file);
+    let deadline = Instant::now() + timeout;
     let lock = lock_of(file);
     loop {
         let before = stamp_of(file);
@@ -36,7 +37,8 @@ pub fn rewrite(file: &Path, draft: &Path, timeout: Duration, edit: impl Fn(&Path
 
 /// Waits until `file` is not locked, or its lock has reached that age.
 pub fn wait_out(file: &Path, age: Duration) {
-    let (lock, deadline) = (lock_of(&files::resolve(file)), Instant::now() + age);
+    let lock = lock_of(&files::resolve(file));
+    let deadline = Instant::now() + age;
     let is_young = |lock: Stat| lock.mtime.elapsed().is_ok_and(|since| since < age);
     while Stat::of_path(&lock).is_ok_and(is_young) && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(2));

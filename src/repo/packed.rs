@@ -29,7 +29,9 @@ impl PackedRefs {
         if text.len() as u64 > LARGEST {
             return Err(invalid("is larger than 1 GiB"));
         }
-        let (mut header, mut records, mut start) = (0, Vec::<(u32, u32)>::new(), 0);
+        let mut header = 0;
+        let mut records = Vec::<(u32, u32)>::new();
+        let mut start = 0;
         for end in memchr::memchr_iter(b'\n', &text).map(|newline| newline + 1) {
             match (&text[start..end - 1], records.last_mut()) {
                 ([b'#', ..], _) if start == 0 => header = end,

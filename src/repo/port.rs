@@ -21,10 +21,7 @@ pub fn assign(worktree: &Worktree) -> u16 {
     if let Some(port) = assigned(worktree) {
         return port;
     }
-    let all = &match worktree.is_main() {
-        true => worktree.admin.join("worktrees"),
-        false => worktree.admin.with_file_name(""),
-    };
+    let all = &if worktree.is_main() { worktree.admin.join("worktrees") } else { worktree.admin.with_file_name("") };
     let common = all.parent().map(Path::to_owned);
     let _alone = File::open(all).and_then(|folder| folder.lock().map(|()| folder));
     assigned(worktree).unwrap_or_else(|| {

@@ -8,6 +8,8 @@ pub struct Push {
     pub remote: String,
     pub updates: Vec<Update>,
     pub stage: Stage,
+    /// As the remote itself says, if it was asked.
+    pub default_branch: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +38,7 @@ pub struct Order {
     pub skips_hooks: bool,
     pub is_dry_run: bool,
     pub is_forced: bool,
+    pub is_mirror: bool,
     /// It takes in branches that it does not name.
     pub is_sweeping: bool,
     pub remote: Option<String>,
@@ -63,6 +66,7 @@ impl Order {
                 rest.next();
             } else if word.starts_with('-') {
                 let is_sweeping = is("--mirror", 3) || is("--prune", 5);
+                order.is_mirror |= is("--mirror", 3);
                 order.skips_hooks |= is("--no-verify", 9);
                 order.is_dry_run |= is("--dry-run", 4) || has('n');
                 order.is_forced |=

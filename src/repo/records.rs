@@ -58,7 +58,8 @@ impl Repo {
 
     /// Makes the records of a worktree that was at `path` and has gone, unless there are some with this ID.
     pub fn make_removed_worktree(&self, id: &str, path: &Path) -> Result<Worktree> {
-        let (workers, admin) = (self.common.join(WORKERS), self.common.join(WORKERS).join(id));
+        let workers = self.common.join(WORKERS);
+        let admin = self.common.join(WORKERS).join(id);
         self.make_state_dir()?;
         let made = [&workers, &admin].iter().try_for_each(|dir| files::make_private_dir(dir));
         made.and_then(|()| note_place(&admin, path)).map_err(|cause| cannot_make(&admin, cause))?;
@@ -132,7 +133,8 @@ impl Worktree {
     }
 
     fn move_records(&self, workers: &Path) -> io::Result<()> {
-        let (link, next) = (self.admin.join(LINK), self.admin.join(NEXT_LINK));
+        let link = self.admin.join(LINK);
+        let next = self.admin.join(NEXT_LINK);
         let no_other_call = File::open(&self.admin)?;
         no_other_call.lock()?;
         files::make_private_dir(workers)?;

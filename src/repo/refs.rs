@@ -83,9 +83,10 @@ pub fn head_branch(git_dir: &Path) -> Option<RefName> {
 
 /// The value of a ref of which each checkout has its own, such as `HEAD` or `REVERT_HEAD`.
 pub fn own_ref(git_dir: &Path, name: &str) -> Option<Vec<u8>> {
-    match uses_reftable(git_dir) {
-        true => Some(Stack::read(git_dir).ok()?.target(&RefName::new(name))?.text()),
-        false => line(git_dir, name),
+    if uses_reftable(git_dir) {
+        Some(Stack::read(git_dir).ok()?.target(&RefName::new(name))?.text())
+    } else {
+        line(git_dir, name)
     }
 }
 

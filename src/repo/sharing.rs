@@ -24,7 +24,10 @@ pub(super) fn make_state_dir(dir: &Path) -> io::Result<()> {
         let cause = format!("{} has yet to open it to the group, by running any worker once", owner(dir));
         return Err(io::Error::other(cause));
     }
-    COMMON.iter().try_for_each(|rel| files::make_shared_dir(&files::join(dir, rel.as_ref())))
+    for rel in &COMMON {
+        files::make_shared_dir(&files::join(dir, rel.as_ref()))?;
+    }
+    Ok(())
 }
 
 pub(super) fn owner(path: &Path) -> String {

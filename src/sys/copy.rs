@@ -25,7 +25,10 @@ pub fn entry<Access>(from: &RootedPath<Access>, to: &RootedPath) -> io::Result<(
 /// Copies an entry, with all that it holds, to `to`, which must not exist.
 pub fn tree<Access>(from: &RootedPath<Access>, to: &RootedPath) -> io::Result<()> {
     entry(from, to)?;
-    from.list()?.iter().try_for_each(|child| tree(&from.join(&child.name), &to.join(&child.name)))
+    for child in &from.list()? {
+        tree(&from.join(&child.name), &to.join(&child.name))?;
+    }
+    Ok(())
 }
 
 /// Puts a copy of `from` in the place of `to`, which may exist, and may be `from` itself.
@@ -85,7 +88,8 @@ pub fn random_name() -> io::Result<String> {
 /// Best effort, as `cp -a` does it: the new disk may have none, and some need privileges.
 pub fn extended_attributes(source: &File, copy: &File) {
     let Ok(length @ 1..) = fs::flistxattr(source, &mut [0u8; 0]) else { return };
-    let (mut names, mut value) = (vec![0; length], vec![0; 64 << 10]);
+    let mut names = vec![0; length];
+    let mut value = vec![0; 64 << 10];
     let length = fs::flistxattr(source, &mut names[..]).unwrap_or(0);
     for name in names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
         if let Ok(length) = fs::fgetxattr(source, name, &mut value[..]) {

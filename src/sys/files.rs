@@ -91,7 +91,8 @@ pub fn read_up_to(file: File, limit: u64) -> io::Result<Vec<u8>> {
 
 pub fn have_same_bytes(mut one: impl BufRead, mut other: impl BufRead) -> io::Result<bool> {
     loop {
-        let (left, right) = (one.fill_buf()?, other.fill_buf()?);
+        let left = one.fill_buf()?;
+        let right = other.fill_buf()?;
         let length = left.len().min(right.len());
         if length == 0 || left[..length] != right[..length] {
             return Ok(left.is_empty() && right.is_empty());
@@ -185,7 +186,9 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
     fn open_up(folder: &Path) {
         if folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
             let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
-            children(folder).iter().flatten().for_each(|child| open_up(child));
+            for child in children(folder).iter().flatten() {
+                open_up(child);
+            }
         }
     }
     let attempt = || match super::optional(path.symlink_metadata())? {

@@ -33,7 +33,8 @@ pub fn send(socket: &UnixStream, message: &impl Serialize, fds: &[BorrowedFd]) -
 
 /// The two ends take turns, so nothing follows the line.
 pub fn receive<T: DeserializeOwned>(socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
-    let (mut line, mut fds) = (Vec::new(), Vec::new());
+    let mut line = Vec::new();
+    let mut fds = Vec::new();
     while line.last() != Some(&b'\n') {
         receive_some(socket, &mut line, &mut fds)?;
         if line.len() > LONGEST_MESSAGE || fds.len() > MOST_DESCRIPTORS {

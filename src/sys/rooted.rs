@@ -134,7 +134,8 @@ impl<Access> RootedPath<Access> {
     /// Whether this is a symlink that names `other`, by whichever way to that one's folder.
     pub fn leads_to(&self, other: &Self) -> bool {
         let Ok(target) = self.read_link() else { return false };
-        let (target, other) = (files::normalize(&self.path().with_file_name("").join(target)), other.path());
+        let target = files::normalize(&self.path().with_file_name("").join(target));
+        let other = other.path();
         target == other
             || (target.file_name() == other.file_name()
                 && target.parent().map(files::resolve).as_deref() == other.parent())
@@ -260,7 +261,9 @@ impl RootedPath {
         match self.find()? {
             None => Ok(()),
             Some(stat) if stat.is_dir() => {
-                self.list()?.iter().try_for_each(|entry| self.join(&entry.name).remove_all())?;
+                for entry in &self.list()? {
+                    self.join(&entry.name).remove_all()?;
+                }
                 self.remove_dir()
             }
             Some(_) => self.unlink(),

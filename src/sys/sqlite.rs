@@ -91,7 +91,8 @@ fn try_to_copy(database: &ReadPath, copy: &File) -> io::Result<bool> {
     };
     let source = database.open_to_read(OFlags::NONBLOCK)?;
     let is_reader = lock(READER, &source)?;
-    let (index, wal) = (open(WAL_INDEX)?, open(WAL)?);
+    let index = open(WAL_INDEX)?;
+    let wal = open(WAL)?;
     let is_held = match (&index, &wal) {
         (Some(index), _) => is_reader && lock(WAL_READERS, index)?,
         // A program in exclusive mode keeps its lock for good, and has no index. Only the stamps can tell then.
@@ -140,7 +141,8 @@ impl Checksum {
 
 /// Writes the pages of each whole transaction into the copy. The log ends at the first frame that does not add up.
 fn fold_in(wal: &File, copy: &File) -> io::Result<()> {
-    let (mut reader, mut header) = (BufReader::new(wal.take(Stat::of(wal)?.size)), [0; WAL_HEADER]);
+    let mut reader = BufReader::new(wal.take(Stat::of(wal)?.size));
+    let mut header = [0; WAL_HEADER];
     let mut read = |buffer: &mut [u8]| match reader.read_exact(buffer) {
         Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
         done => done.map(|()| true),
@@ -148,18 +150,21 @@ fn fold_in(wal: &File, copy: &File) -> io::Result<()> {
     if !read(&mut header)? {
         return Ok(());
     }
-    let (magic, page_size) = (number(&header, 0), u64::from(number(&header, 8)));
+    let magic = number(&header, 0);
+    let page_size = u64::from(number(&header, 8));
     let mut checksum = Checksum { is_big_endian: magic & 1 == 1, sums: [0, 0] };
     checksum.add(&header[..24]);
     if magic & !1 != WAL_MAGIC || !(SMALLEST_PAGE..=1 << 16).contains(&page_size) || !checksum.is_at(&header, 24) {
         return Ok(());
     }
     let mut frame = vec![0; FRAME_HEADER + page_size as usize];
-    let (mut place, mut uncommitted) = (WAL_HEADER as u64, Vec::new());
+    let mut place = WAL_HEADER as u64;
+    let mut uncommitted = Vec::new();
     while read(&mut frame)? {
         checksum.add(&frame[..8]);
         checksum.add(&frame[FRAME_HEADER..]);
-        let (page, pages_after_commit) = (u64::from(number(&frame, 0)), u64::from(number(&frame, 4)));
+        let page = u64::from(number(&frame, 0));
+        let pages_after_commit = u64::from(number(&frame, 4));
         if page == 0 || frame[8..16] != header[16..24] || !checksum.is_at(&frame, 16) {
             break;
         }

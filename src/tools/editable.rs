@@ -27,7 +27,9 @@ impl Found {
     /// pip uninstalls by renaming a folder that holds nothing else, and a mount point cannot be renamed.
     /// Call it inside the workspace, where the file that it adds is private.
     pub fn keep_in_place(&self) {
-        self.lone.iter().for_each(|folder| drop(File::create_new(folder.join(".treeguard-keep"))));
+        for folder in &self.lone {
+            let _ = File::create_new(folder.join(".treeguard-keep"));
+        }
     }
 }
 

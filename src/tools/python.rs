@@ -140,7 +140,8 @@ mod tests {
             Search { path: path.iter().map(|bin| at(bin)).collect(), bins: vec![], user_base: Some(at("user")) }
                 .pythons()
         };
-        let (user, conda) = (install(&at("user"), None), install(&at("conda"), None));
+        let user = install(&at("user"), None);
+        let conda = install(&at("conda"), None);
         fs::create_dir_all(at("user/lib/python3.9/site-packages")).unwrap();
         assert_eq!(pythons(&["missing", "conda/bin"]), [[conda.clone(), user.clone()]]);
 

@@ -24,9 +24,11 @@ pub fn workers_name(old: &Path) -> Option<&str> {
 }
 
 pub fn convert(old: &Path, store: &Store) -> io::Result<()> {
-    let (top, worktree) = (RootedPath::root(old)?, Key::new(Area::Worktree, "".as_ref()));
+    let top = RootedPath::root(old)?;
+    let worktree = Key::new(Area::Worktree, "".as_ref());
     let mut step = Step { number: 1, ..Step::new(Kind::Removal, "treeguard remove".into()) };
-    let (mut found, mut count) = (BTreeMap::new(), 0);
+    let mut found = BTreeMap::new();
+    let mut count = 0;
     let mut waiting = vec![
         (top.join("files"), worktree.clone()),
         (top.join("private/files"), worktree),
@@ -34,13 +36,15 @@ pub fn convert(old: &Path, store: &Store) -> io::Result<()> {
     ];
     while let Some((folder, above)) = waiting.pop() {
         for entry in folder.list()? {
-            let (path, key) = (folder.join(&entry.name), above.join(&entry.name));
+            let path = folder.join(&entry.name);
+            let key = above.join(&entry.name);
             let mut state = match State::of(Some(&path.stat()?)) {
                 Some(state) => state,
                 None => State::Link(path.read_link()?.as_path().into()),
             };
             if let Some(file) = state.file_mut() {
-                let (opened, size) = (path.open_to_read(OFlags::PATH)?, file.stamp.size());
+                let opened = path.open_to_read(OFlags::PATH)?;
+                let size = file.stamp.size();
                 count += 1;
                 file.content = Some(match file.links {
                     1 => store.contents.move_in(&opened, size, Content::Moved(step.number, count))?,

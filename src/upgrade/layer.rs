@@ -20,9 +20,11 @@ pub fn is_due(worktree: &Worktree) -> bool {
 pub fn convert(
     repo: &Repo, worktree: &Worktree, lock: &WriterLock, inheritor: &mut Inheritor, reporter: &dyn Reporter,
 ) -> Result<()> {
-    let (layer, dir) = (Layer::open(worktree, lock)?, Layer::dir(worktree));
+    let layer = Layer::open(worktree, lock)?;
+    let dir = Layer::dir(worktree);
     let step = format!("cannot upgrade the private layer in {}", dir.display());
-    let (top, main) = (RootedPath::root(&worktree.path).context(&step)?, RootedPath::root(repo.home()).context(&step)?);
+    let top = RootedPath::root(&worktree.path).context(&step)?;
+    let main = RootedPath::root(repo.home()).context(&step)?;
     let paths =
         |journal: &Journal| Vec::from_iter(journal.keys_starting(b"").iter().map(|key| files::path(key).to_owned()));
     // A symlink to main's folder still has no copy, so its changes stay in the layer.
@@ -53,8 +55,12 @@ pub fn convert(
     files::replace(&dir.join("format"), format!("{FORMAT} {}\n", layer.id).as_bytes(), 0o600).context(&step)?;
 
     let tidy = || {
-        removed.iter().try_for_each(|path| layer.removed.remove(files::bytes(path)))?;
-        claimed.iter().try_for_each(|root| files::remove_tree(&layer.files.join(root).path()))?;
+        for path in &removed {
+            layer.removed.remove(files::bytes(path))?;
+        }
+        for root in &claimed {
+            files::remove_tree(&layer.files.join(root).path())?;
+        }
         files::remove_tree(&dir.join("claimed.journal"))
     };
     tidy().context(&step)

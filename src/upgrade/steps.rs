@@ -90,7 +90,8 @@ pub fn place_by_log(repo: &Repo, old: &Path) -> Option<PathBuf> {
         let changes = Vec::<Change>::deserialize(&line["changes"]).ok()?;
         Some((line["number"].as_u64()?, changes.iter().find(in_worktree)?.clone()))
     })?;
-    let (places, mut nearest) = (checkouts::noted(repo), None);
+    let places = checkouts::noted(repo);
+    let mut nearest = None;
     let visit = |event: &Event, _: &str| {
         let path = event.exact_target().unwrap_or(event.exact_path());
         let place = places.iter().filter(|place| path.starts_with(place)).max_by_key(|place| place.as_os_str().len());
@@ -170,7 +171,8 @@ impl Converter<'_> {
             }
             steps.push((step, heads, formers));
         }
-        let (mut converted, mut ended) = (Vec::new(), 0);
+        let mut converted = Vec::new();
+        let mut ended = 0;
         for (mut step, heads, formers) in steps {
             let mut moves = moves_of(&step.changes, &formers);
             for (change, formers) in step.changes.iter_mut().zip(&formers) {

@@ -36,7 +36,8 @@ impl Inspector {
     /// What would become of a write. `None` for a path that the guard leaves alone.
     pub fn explain(&self, path: &Path) -> io::Result<Option<Explanation>> {
         let Some(at) = optional(self.0.overlay.locate(path))? else { return Ok(None) };
-        let (zone, rel) = (at.route.zone, &at.route.rel);
+        let zone = at.route.zone;
+        let rel = &at.route.rel;
         let shows =
             |folder| !zone.is_in_worktree() || self.0.inherited.as_ref().is_some_and(|it| it.shows_shared(folder));
         let is_shared =
@@ -64,8 +65,8 @@ impl Inspector {
     fn will_inherit(&self, rel: &Path) -> bool {
         let is_new = self.0.inherited.as_ref().is_some_and(|inherited| inherited.record().find(rel).is_none());
         let Some(main) = self.0.areas.main().filter(|_| is_new) else { return false };
-        let (patterns, ignored) =
-            (Patterns::new(&self.settings().inherit), Ignored::new(&main.path(), &self.0.repo.common));
+        let patterns = Patterns::new(&self.settings().inherit);
+        let ignored = Ignored::new(&main.path(), &self.0.repo.common);
         let is_passed_on = |name: &&Path| {
             main.join(name)
                 .stat()
@@ -77,7 +78,9 @@ impl Inspector {
     /// Follows symlinks as the worker sees them, which is not always as they lie on disk.
     pub fn resolve(&self, typed: &Path) -> io::Result<PathBuf> {
         let names = |path: &Path| path.iter().rev().map(PathBuf::from).collect::<Vec<_>>();
-        let (mut path, mut pending, mut followed) = (PathBuf::new(), names(typed), 0);
+        let mut path = PathBuf::new();
+        let mut pending = names(typed);
+        let mut followed = 0;
         while let Some(name) = pending.pop() {
             path = files::normalize(&path.join(name));
             let link = match optional(self.0.overlay.locate(&path))? {
@@ -97,7 +100,8 @@ impl Inspector {
 
     /// The path by which the view shows the worker's version of an inherited file.
     pub fn way_to(&self, rel: &Path) -> PathBuf {
-        let (ours, mains) = (self.0.worktree.path.join(rel), self.0.repo.home().join(rel));
+        let ours = self.0.worktree.path.join(rel);
+        let mains = self.0.repo.home().join(rel);
         let is_in_layer = self.0.overlay.route(&mains).is_ok_and(|route| route.zone == Zone::Linked);
         if is_in_layer { mains } else { ours }
     }
@@ -114,6 +118,9 @@ impl Inspector {
         at.existing()?;
         copy::entry(at.shown(), to)?;
         let copy = |child: &Path| self.copy_shown(child, &to.join(child.file_name().unwrap_or_default()));
-        self.0.overlay.children(&at)?.iter().try_for_each(|child| copy(&child.path))
+        for child in &self.0.overlay.children(&at)? {
+            copy(&child.path)?;
+        }
+        Ok(())
     }
 }

@@ -42,7 +42,8 @@ impl Parts {
         let shape = Shape::of(&repo, &worktree, &settings, &outside);
         settings.dot_git = shape.dot_git;
 
-        let (layer, areas) = (Arc::new(layer), Arc::new(AreaMap::open(&repo, &worktree)?));
+        let layer = Arc::new(layer);
+        let areas = Arc::new(AreaMap::open(&repo, &worktree)?);
         let mut main = None;
         if let Some(root) = areas.main() {
             let inherited = Inherited::open(&worktree, areas.worktree().clone(), root.clone(), &settings)?;
@@ -91,7 +92,9 @@ impl Parts {
     pub fn are_current(&self) -> bool {
         let Self { repo, worktree, settings, .. } = self;
         let is_same = |outside| premises(repo, worktree, settings, &outside) == self.premises;
-        self.overlay.hidden().is_empty() && Outside::of(repo, worktree).is_ok_and(is_same)
+        self.overlay.hidden().is_empty()
+            && self.git.made.beside_main().is_empty()
+            && Outside::of(repo, worktree).is_ok_and(is_same)
     }
 
     /// Finds the worktrees that have been added or removed. Returns the paths at which the areas changed.

@@ -33,15 +33,20 @@ pub struct Tree {
 impl Tree {
     /// Also clears up after a guard that was killed.
     pub fn open(repo: Repo, worktree: Worktree, settings: Settings, worker: String, lock: &WriterLock) -> Result<Self> {
-        let (log, layer) = (Arc::new(audit::open_log(&repo)?), Layer::open(&worktree, lock)?);
+        let log = Arc::new(audit::open_log(&repo)?);
+        let layer = Layer::open(&worktree, lock)?;
         let parts = Parts::open(repo, worktree, settings, layer)?;
         let Parts { areas, layer, inherited, git, overlay, judge, .. } = &parts;
+        let made = git.made.release_those_beside_main().and_then(|()| git.made.repoint());
+        made.context("cannot reach the worktrees that the worker has made")?;
+        parts.rescan()?;
         git.bookkeeper().start().context("cannot prepare the worker's git files")?;
 
         let history = open_history(&parts).context("cannot open the history")?;
-        let tracker = match history.budget.is_zero() {
-            true => None,
-            false => Some(Tracker::new(history.clone()).context("cannot open the history")?),
+        let tracker = if history.budget.is_zero() {
+            None
+        } else {
+            Some(Tracker::new(history.clone()).context("cannot open the history")?)
         };
         let historian = tracker.clone().map(|tracker| Historian::new(tracker, git.values.clone(), areas.clone()));
         let upkeep =
@@ -163,7 +168,9 @@ impl Tree {
     pub(super) fn refresh(&self) {
         self.log.catch_up();
         self.parts.git.bookkeeper().refresh();
-        self.parts.inherited.iter().for_each(|inherited| inherited.refresh());
+        if let Some(inherited) = &self.parts.inherited {
+            inherited.refresh();
+        }
     }
 
     /// Drops a path from the private layer.

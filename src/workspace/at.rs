@@ -46,7 +46,8 @@ pub fn prepare(repo: &Repo, worktree: &Worktree, dir: &Path) -> Result<PathBuf> 
     {
         "it is not empty"
     } else {
-        return std::fs::create_dir_all(&dir).context(format_args!("cannot make {}", dir.display())).map(|()| dir);
+        std::fs::create_dir_all(&dir).context(format_args!("cannot make {}", dir.display()))?;
+        return Ok(dir);
     };
     Err(Error::new(format!("cannot mount at {}: {problem}", dir.display()))
         .hint("name an empty folder outside the repository"))
@@ -75,7 +76,10 @@ pub fn mount(worktree: &Worktree, dir: &Path) -> Result<()> {
 }
 
 pub fn unmount_all(worktree: &Worktree) -> Result<()> {
-    places(worktree).iter().try_for_each(|dir| unmount(dir))
+    for dir in &places(worktree) {
+        unmount(dir)?;
+    }
+    Ok(())
 }
 
 fn mount_unprivileged(source: &Path, dir: &Path) -> Result<OwnedFd> {

@@ -119,7 +119,8 @@ impl Control {
         let dir = self.0.as_ref().map_err(|error| io::Error::from(error.kind()))?;
         let socket = UnixStream::connect(files::fd_path(dir).join(SOCKET))?;
         socket.set_write_timeout(Some(LONG_TIMEOUT))?;
-        message::send(&socket, request, fds).map(|()| socket)
+        message::send(&socket, request, fds)?;
+        Ok(socket)
     }
 }
 

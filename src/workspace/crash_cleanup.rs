@@ -47,7 +47,8 @@ struct Outside {
 impl CrashCleanup {
     /// Call it before the mount namespace is made.
     pub fn prepare() -> io::Result<Self> {
-        let ((orders, ordered), (answers, worktrees)) = (mpsc::channel(), mpsc::channel());
+        let (orders, ordered) = mpsc::channel();
+        let (answers, worktrees) = mpsc::channel();
         thread::Builder::new().spawn(move || {
             for duty in ordered {
                 let _ = answers.send(work_outside(&duty).unwrap_or_default());
@@ -62,12 +63,15 @@ impl CrashCleanup {
 
     /// The guard has released the git locks itself.
     pub fn note_locks_released(&self) {
-        self.duty.lock().iter_mut().for_each(|duty| duty.locks_may_be_left = false);
+        for duty in self.duty.lock().iter_mut() {
+            duty.locks_may_be_left = false;
+        }
     }
 
     /// Ends the process when all is done. A second caller waits for that.
     pub fn run(&self) -> ! {
-        let (outside, mut covered) = (self.outside.lock(), Vec::new());
+        let outside = self.outside.lock();
+        let mut covered = Vec::new();
         let Some(mut duty) = self.duty.lock().clone() else { std::process::exit(0) };
         for round in 0.. {
             let _ = outside.orders.send(duty.clone());
@@ -76,7 +80,9 @@ impl CrashCleanup {
             if round % ROUNDS == 0 && stranded::on_device(duty.device).is_empty() {
                 break;
             }
-            worktrees.iter().filter(|path| **path != duty.worktree.path).for_each(|path| cover(path, &mut covered));
+            for path in worktrees.iter().filter(|path| **path != duty.worktree.path) {
+                cover(path, &mut covered);
+            }
             thread::sleep(POLL);
         }
         std::process::exit(0)

@@ -28,7 +28,8 @@ impl Members {
     }
 
     pub fn watch(&mut self, pidfd: OwnedFd) {
-        let (copy, on_exit) = (pidfd.try_clone(), self.on_exit.clone());
+        let copy = pidfd.try_clone();
+        let on_exit = self.on_exit.clone();
         self.watched.push(pidfd);
         self.runtime.spawn(async move {
             // A pidfd becomes readable as a pipe does, and this is the safe way to wait for one.
@@ -49,7 +50,9 @@ impl Members {
             if found.iter().all(|pidfd| pidfd.as_ref().is_err_and(|&error| error != rustix::io::Errno::SRCH)) {
                 return !found.is_empty();
             }
-            found.into_iter().flatten().for_each(|pidfd| self.watch(pidfd));
+            for pidfd in found.into_iter().flatten() {
+                self.watch(pidfd);
+            }
         }
         true
     }

@@ -78,7 +78,8 @@ impl MountHelper {
         let socket = self.socket.lock();
         let reply = message::send(&socket, step, &[]).and_then(|()| message::receive::<Result<()>>(&socket));
         let (done, fds) = reply.context("the guard's mounting process has ended")?;
-        done.map(|()| fds)
+        done?;
+        Ok(fds)
     }
 }
 
@@ -199,5 +200,6 @@ fn own_copy(path: &Path, stage: &Path) -> io::Result<Vec<OwnedFd>> {
     let copy = stage.join(format!("copy-{}", files::hashed_name(files::bytes(path))));
     files::replace(&copy, &files::read_limited(path, 1 << 20)?, 0o444)?;
     mount::mount_bind(&copy, path)?;
-    namespace::make_read_only(path).map(|()| Vec::new())
+    namespace::make_read_only(path)?;
+    Ok(Vec::new())
 }

@@ -75,7 +75,9 @@ impl Mounts {
         }
         self.cover(server, native.as_deref())?;
         for ((_, places), aside) in real.iter().zip(&aside) {
-            places.iter().try_for_each(|place| self.bind(aside, place))?;
+            for place in places {
+                self.bind(aside, place)?;
+            }
         }
         Ok(())
     }
@@ -147,7 +149,8 @@ impl Mounts {
 
 /// The guard can hide nothing in a folder that stays on the real disk.
 fn must_show_nothing_hidden(tree: &Tree) -> Result<()> {
-    let (settings, areas) = (tree.settings(), tree.areas());
+    let settings = tree.settings();
+    let areas = tree.areas();
     let native = settings.native_folders();
     let shared = areas.main().into_iter().flat_map(|main| settings.share.iter().map(move |rel| (main, rel)));
     for (top, rel) in native.iter().map(|rel| (areas.worktree(), rel)).chain(shared) {
@@ -165,7 +168,8 @@ fn must_show_nothing_hidden(tree: &Tree) -> Result<()> {
 
 /// Each `share` and `native` folder, with the paths at which it shows.
 fn real_folders(tree: &Tree) -> Result<Vec<(PathBuf, Vec<PathBuf>)>> {
-    let (settings, worktree) = (tree.settings(), &tree.worktree().path);
+    let settings = tree.settings();
+    let worktree = &tree.worktree().path;
     let prepare = |top: &Path, rel: &Path, key: &str| {
         let path = top.join(rel);
         let step = format!("cannot use {} as a `{key}` folder", path.display());

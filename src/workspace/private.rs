@@ -97,7 +97,10 @@ impl<'a> PrivateFiles<'a> {
         if !on_disk.is_empty() {
             inheritor.ok_or_else(|| Error::new("cannot find the main checkout"))?.inherit_afresh(&on_disk)?;
         }
-        named.iter().try_for_each(|name| self.discard(name))
+        for name in named {
+            self.discard(name)?;
+        }
+        Ok(())
     }
 
     /// The outermost paths, among or beneath those named, that have changes in the worktree.
@@ -117,9 +120,9 @@ impl<'a> PrivateFiles<'a> {
     pub fn copy_to(&self, named: &[PrivatePath], dir: &Path) -> Result<()> {
         let _no_start = hold_starts(self.worktree)?;
         let view = self.view_with(named)?;
-        named
-            .iter()
-            .try_for_each(|name| self.copy_out(&view, name, dir, name.path.file_name().unwrap_or_default().as_ref()))?;
+        for name in named {
+            self.copy_out(&view, name, dir, name.path.file_name().unwrap_or_default().as_ref())?;
+        }
         Control::of(self.worktree).reload()
     }
 
@@ -131,7 +134,9 @@ impl<'a> PrivateFiles<'a> {
             return Err(Self::in_use());
         }
         let view = self.view_with(named)?;
-        named.iter().try_for_each(|name| self.own(&view, name))?;
+        for name in named {
+            self.own(&view, name)?;
+        }
         Control::of(self.worktree).reload()
     }
 
@@ -179,7 +184,8 @@ impl<'a> PrivateFiles<'a> {
 
     /// Only the layer's one writer may do it: the guard, if one runs.
     fn discard(&self, name: &PrivatePath) -> Result<()> {
-        let (control, step) = (Control::of(self.worktree), format!("cannot drop {}", name.shown().display()));
+        let control = Control::of(self.worktree);
+        let step = format!("cannot drop {}", name.shown().display());
         if control.discard(name.area, &name.path)? {
             return Ok(());
         }

@@ -9,7 +9,8 @@ use crate::sys::files;
 use crate::sys::process::{self, Lineage};
 use crate::words::quoted;
 use rustix::fs::Access;
-use std::ffi::OsString;
+use std::collections::HashSet;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -36,7 +37,8 @@ pub(super) fn install(stage: &Path) -> io::Result<()> {
 pub fn run(stage: &Path, name: &str, args: &[OsString], input: &[u8]) -> Result<u8> {
     let pid = Lineage::of(std::process::id()).map_or(0, |own| own.parent);
     let order = Order::parse(&process::arguments(pid)).unwrap_or_default();
-    let (control, text) = (Control::in_dir(stage), String::from_utf8_lossy(input));
+    let control = Control::in_dir(stage);
+    let text = String::from_utf8_lossy(input);
     let rows = text.lines().map(|line| Vec::from_iter(line.split(' ')));
     let remote = without_credentials(&args.first().map(|word| word.to_string_lossy()).unwrap_or_default());
     if name == REF_CHANGE {
@@ -47,10 +49,18 @@ pub fn run(stage: &Path, name: &str, args: &[OsString], input: &[u8]) -> Result<
         }
         return run_projects_hook(name, args, input);
     }
-    let updates = Vec::from_iter(rows.filter_map(|row| as_proposed(&row)));
-    let stage = if order.is_forced && !order.is_dry_run { Stage::Wanted } else { Stage::Harmless };
+    let mut updates = Vec::from_iter(rows.filter_map(|row| as_proposed(&row)));
+    let url = args.get(1).map(OsString::as_os_str).unwrap_or_default();
+    let is_mirror = order.is_mirror || is_set_to_mirror(&remote);
+    if is_mirror {
+        let mut deletions = deletions_by_mirror(url)?;
+        deletions.retain(|deletion| updates.iter().all(|update| update.name != deletion.name));
+        updates.extend(deletions);
+    }
+    let stage = if (order.is_forced || is_mirror) && !order.is_dry_run { Stage::Wanted } else { Stage::Harmless };
     if updates.iter().any(|update| update.drops_commits) {
-        let refused = ask(&control, Push { remote: remote.clone(), updates: updates.clone(), stage })?;
+        let default_branch = default_branch_at(url);
+        let refused = ask(&control, Push { remote: remote.clone(), updates: updates.clone(), stage, default_branch })?;
         if !refused.is_empty() {
             let problem = format!("this push would drop commits from {} at {remote}", refused.join(", "));
             return Err(Error::refusal(format!("{problem}, which is not yours to rewind or delete"))
@@ -60,7 +70,7 @@ pub fn run(stage: &Path, name: &str, args: &[OsString], input: &[u8]) -> Result<
     let status = run_projects_hook(name, args, input)?;
     if status == 0 && !order.is_dry_run {
         // A sandbox may hide the guard's socket. What drops no commit goes through all the same.
-        let _ = ask(&control, Push { remote, updates, stage: Stage::Sent });
+        let _ = ask(&control, Push { remote, updates, stage: Stage::Sent, default_branch: None });
     }
     Ok(status)
 }
@@ -75,6 +85,29 @@ fn ask(control: &Control, push: Push) -> Result<Vec<String>> {
     }
 }
 
+fn git() -> Git {
+    Git::at(".".as_ref())
+}
+
+fn is_set_to_mirror(remote: &str) -> bool {
+    let value = git().args(["config", "--bool", &format!("remote.{remote}.mirror")]).answer();
+    value.is_ok_and(|value| value.as_deref() == Some("true"))
+}
+
+/// Git does not tell its hook of the branches that a mirror deletes, which are all that it does not have here.
+fn deletions_by_mirror(url: &OsStr) -> Result<Vec<Update>> {
+    let here = git().args(["for-each-ref", "--format=%(refname)", "refs/heads"]).line()?;
+    let here = HashSet::<&str>::from_iter(here.lines());
+    let there = git().args(["ls-remote", "--heads", "--"]).arg(url).line()?;
+    let gone = there.lines().filter_map(|line| line.split_once('\t')).filter(|(_, name)| !here.contains(name));
+    Ok(gone.map(|(old, name)| Update { name: name.into(), old: object(old), new: None, drops_commits: true }).collect())
+}
+
+fn default_branch_at(url: &OsStr) -> Option<String> {
+    let listed = git().args(["ls-remote", "--symref", "--"]).arg(url).arg("HEAD").line().ok()?;
+    Some(listed.strip_prefix("ref: ")?.split_once('\t')?.0.to_owned())
+}
+
 fn object(text: &str) -> Option<String> {
     ObjectId::parse(text).filter(|id| !id.is_null()).map(|id| id.to_string())
 }
@@ -82,9 +115,10 @@ fn object(text: &str) -> Option<String> {
 /// A row of `pre-push` has the local ref and its value, and then the remote's.
 fn as_proposed(row: &[&str]) -> Option<Update> {
     let [.., new, name, old] = row else { return None };
-    let (old, new) = (object(old), object(new));
+    let old = object(old);
+    let new = object(new);
     let drops_commits = match (&old, &new) {
-        (Some(old), Some(new)) => Git::at(".".as_ref()).args(["merge-base", "--is-ancestor", old, new]).run().is_err(),
+        (Some(old), Some(new)) => git().args(["merge-base", "--is-ancestor", old, new]).run().is_err(),
         (old, _) => old.is_some(),
     };
     Some(Update { name: name.to_string(), old, new, drops_commits })
@@ -94,9 +128,14 @@ fn as_proposed(row: &[&str]) -> Option<Update> {
 fn as_noted_by_git(row: &[&str]) -> Option<Push> {
     let [_, new, tracking] = row else { return None };
     let (remote, branch) = tracking.strip_prefix("refs/remotes/")?.split_once('/')?;
-    let old = Git::at(".".as_ref()).args(["rev-parse", "-q", "--verify", tracking]).answer().ok()?;
+    let old = git().args(["rev-parse", "-q", "--verify", tracking]).answer().ok()?;
     let update = Update { name: format!("refs/heads/{branch}"), old, new: object(new), drops_commits: false };
-    (update.old != update.new).then(|| Push { remote: remote.into(), updates: vec![update], stage: Stage::Sent })
+    (update.old != update.new).then(|| Push {
+        remote: remote.into(),
+        updates: vec![update],
+        stage: Stage::Sent,
+        default_branch: None,
+    })
 }
 
 /// Any other git process reads the real `core.hooksPath`.

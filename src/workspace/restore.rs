@@ -51,7 +51,8 @@ impl Row {
 impl Versions {
     /// `rel` is a path within the worktree, which may have been removed.
     pub fn read(repo: &Repo, worktree: &Worktree, rel: Option<&Path>) -> Result<Self> {
-        let (timeline, only) = (Timeline::open(repo, worktree)?, rel.map(|rel| Key::new(Area::Worktree, rel)));
+        let timeline = Timeline::open(repo, worktree)?;
+        let only = rel.map(|rel| Key::new(Area::Worktree, rel));
         timeline.roll_back()?;
         timeline.settle(&[])?;
         let steps = versions::steps_about(timeline.history(), only.as_ref()).context("cannot read the history")?;
@@ -75,7 +76,8 @@ impl Versions {
 
     /// The version of that number, or else the newest that differs from the file, or else the file as it is.
     pub fn choose(&self, number: Option<usize>) -> Result<Row> {
-        let (mut rows, finder) = (self.rows(), self.finder());
+        let mut rows = self.rows();
+        let finder = self.finder();
         let place = match number {
             Some(number) => rows.iter().position(|row| row.number == number),
             None => {
@@ -102,7 +104,9 @@ impl Versions {
 
     /// It is a step, which keeps what it replaces.
     pub fn restore(&self, row: &Row) -> Result<()> {
-        let (history, finder, key) = (self.timeline.history(), self.finder(), row.key());
+        let history = self.timeline.history();
+        let finder = self.finder();
+        let key = row.key();
         if history.worktree.is_removed() || !history.worktree.path.exists() {
             let name = super::last_worker(&history.worktree);
             let undo = suggest("treeguard undo").with_worker(&name);
@@ -122,7 +126,9 @@ impl Versions {
     }
 
     fn plan(&self, finder: &Finder, row: &Row) -> Result<Plan> {
-        let (history, key, mut file) = (finder.history, row.key(), row.version.file);
+        let history = finder.history;
+        let key = row.key();
+        let mut file = row.version.file;
         let refusal = |problem: &str| {
             Error::refusal(format!("cannot restore {}: {problem}", history.path(&key).path().display()))
                 .hint("nothing was changed; `treeguard restore --print` gives the content")

@@ -39,7 +39,9 @@ pub struct Real {
 /// Writes the shims, and returns their folder. It is never removed, since a tmux server or a background job may
 /// keep it on `PATH` for weeks; the same request always gives the same folder.
 pub fn install(programs: &[OsString], options: &Options) -> Result<PathBuf> {
-    programs.iter().try_for_each(|program| check_name(program))?;
+    for program in programs {
+        check_name(program)?;
+    }
     let binary = env::current_exe().context("cannot find treeguard's own file")?;
     let text = script(&binary, options)?;
     let mut names: Vec<_> = programs.iter().map(files::bytes).collect();
@@ -115,7 +117,8 @@ impl Shim {
 
     /// Looks along the present `PATH`. `None` if only shims have the name.
     pub fn real(&self) -> Result<Option<Real>> {
-        let (program, pid) = (self.program(), std::process::id());
+        let program = self.program();
+        let pid = std::process::id();
         let trail = env::var(TRAIL).unwrap_or_default();
         let mut numbers = trail.split(':').map(|number| number.parse::<u32>().unwrap_or(0));
         let [depth, last_pid, passed] = [(); 3].map(|()| numbers.next().unwrap_or(0));
@@ -198,7 +201,8 @@ mod tests {
     fn the_search_starts_behind_the_shim_and_passes_over_all_shims() {
         let top = tempfile::tempdir().unwrap();
         let folders = ["front", "shims", "older shims", "folder", "behind"].map(|name| top.path().join(name));
-        let (program, shim) = (OsStr::new("agent"), script("/tg".as_ref(), &Options::default()).unwrap());
+        let program = OsStr::new("agent");
+        let shim = script("/tg".as_ref(), &Options::default()).unwrap();
         for (index, text) in [(0, &b"#!/bin/sh\n"[..]), (1, &shim), (2, &shim), (4, b"\x7fELF")] {
             write(&folders[index], program, text).unwrap();
         }

@@ -83,7 +83,8 @@ impl Timeline {
     /// Logs what an undo has changed, and tells the guard.
     pub fn announce(&self, undo: &Step) -> Result<()> {
         let History { repo, worktree, .. } = &*self.history;
-        let (log, worker) = (audit::open_log(repo)?, last_worker(worktree));
+        let log = audit::open_log(repo)?;
+        let worker = last_worker(worktree);
         for change in query::unfolded(undo).real_changes().filter(|change| change.moved_from.is_none()) {
             let (path, decision, rule) = match change.key.area() {
                 Area::Worktree => (worktree.path.join(change.key.path()), Decision::Allowed, Rule::WORKTREE),
@@ -137,7 +138,10 @@ impl Timeline {
     }
 
     fn send_all(&self, values: &[(Key, State)], dry_run: bool) -> Result<()> {
-        values.chunks(VALUES_AT_ONCE).try_for_each(|some| self.send(NewValues { values: some.into(), dry_run }))
+        for some in values.chunks(VALUES_AT_ONCE) {
+            self.send(NewValues { values: some.into(), dry_run })?;
+        }
+        Ok(())
     }
 }
 

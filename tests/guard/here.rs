@@ -77,6 +77,14 @@ fn workers_are_safe_from_it() {
 }
 
 #[test]
+fn a_worktree_that_it_made_beside_main_is_safe_from_the_next_start_on() {
+    let f = Fixture::apart();
+    f.here(r#"git worktree add -q "$T/beside"; echo first >"$T/beside/notes""#).ok();
+    f.here(r#"fails rm "$T/beside/notes"; fails git worktree remove --force "$T/beside""#).ok();
+    assert_eq!(read(f.top.join("beside/notes")), "first");
+}
+
+#[test]
 fn an_agent_there_runs_workers_each_with_its_own_guard() {
     in_both_formats(|f| {
         f.here(

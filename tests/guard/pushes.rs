@@ -35,6 +35,25 @@ fn no_push_rewinds_or_deletes_anothers_branch() {
 }
 
 #[test]
+fn a_mirror_deletes_no_branch_and_a_submodule_rewinds_none() {
+    let f = Fixture::nested();
+    f.in_main("git push -q origin main:team");
+    let before = f.plain(REMOTES);
+    f.refused("git push --mirror origin");
+    f.refused("git -c remote.origin.mirror=true push origin");
+    f.guarded(r#"git submodule -q add "$ORIGIN" lib; git -C lib commit -q --amend -m other"#);
+    f.refused("git -C lib push -f origin HEAD:main");
+    assert_eq!(f.plain(REMOTES), before);
+}
+
+#[test]
+fn the_remote_is_asked_for_its_default_branch() {
+    let f = Fixture::nested();
+    f.in_main(r#"git -C "$ORIGIN" symbolic-ref HEAD refs/heads/release; git switch -q release"#);
+    f.here("git commit -q --amend -m other; git push -qf origin HEAD").run().exits(1).says("not yours to rewind");
+}
+
+#[test]
 fn each_push_is_logged_with_its_old_and_new_value() {
     in_both_formats(|f| {
         let script = "git commit -q --allow-empty -m one; git push -q origin w1; git rev-parse HEAD

@@ -17,9 +17,21 @@ fn one_marked_line_guards_the_name_and_goes_again() {
         assert_eq!(read(&file).lines().count(), 3);
     }
     as_user(&["doctor"]).run().prints("typing `gemini` starts it guarded");
-    f.in_main("setsid -w bash -ic gemini 2>/dev/null; test ! -e README.md; treeguard undo; test -e README.md");
     as_user(&["setup", "gemini", "--remove"]).ok();
     assert_eq!(std::fs::read_to_string(&file).unwrap(), before);
+}
+
+#[test]
+fn the_line_works_in_each_shell() {
+    for shell in ["bash", "zsh", "fish"] {
+        let f = Fixture::nested();
+        f.install("gemini", "#!/bin/sh\nrm \"$1\"\nexit 7\n");
+        f.in_main(&format!(
+            r#"export SHELL=$(command -v {shell}) FUNCNEST=5; treeguard setup gemini --shell
+            code=0; setsid -w {shell} -i -c 'gemini README.md' || code=$?; same $code 7
+            test ! -e README.md; treeguard undo; test -e README.md"#
+        ));
+    }
 }
 
 #[test]

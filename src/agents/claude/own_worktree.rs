@@ -145,10 +145,8 @@ impl OwnWorktree {
             return Ok(None);
         }
         let settings = Settings::load(&self.repo, &Options::default())?;
-        let (view, worker) = (
-            Inspector::open(self.repo.clone(), self.worktree.clone(), settings)?,
-            workspace::last_worker(&self.worktree),
-        );
+        let view = Inspector::open(self.repo.clone(), self.worktree.clone(), settings)?;
+        let worker = workspace::last_worker(&self.worktree);
         let found = view.explain(&path).context(format_args!("cannot look at {}", path.display()))?;
         let Some(found) = found.filter(|found| found.verdict.decision != Decision::Allowed) else { return Ok(None) };
         let op = if path.exists() { Op::Write } else { Op::Create };
@@ -181,10 +179,8 @@ pub fn answer(input: &Input, dir: &Path) -> Result<Option<Value>> {
         }));
     }
     if input.hook_event_name == Claude.on_prompt() {
-        return own?
-            .filter(|own| !own.is_visited())
-            .map_or(Ok(()), |own| input.note_prompt(&own.worktree))
-            .map(|()| None);
+        own?.filter(|own| !own.is_visited()).map_or(Ok(()), |own| input.note_prompt(&own.worktree))?;
+        return Ok(None);
     }
     let Some(own) = own?.filter(|_| input.hook_event_name == Claude.after_tools()) else { return Ok(None) };
     let calls = input.rest["tool_calls"].as_array().map_or(&[][..], Vec::as_slice);

@@ -71,9 +71,12 @@ impl Server {
     async fn read<T: Serialize>(
         &self, request: Request, work: impl FnOnce(&Fleet, &Path) -> Result<T> + Send + 'static,
     ) -> CallToolResult {
-        let (call, repo, dir) = (self.calls.clone().read_owned().await, self.repo.clone(), self.dir.clone());
+        let call = self.calls.clone().read_owned().await;
+        let repo = self.repo.clone();
+        let dir = self.dir.clone();
         let answer = tokio::task::spawn_blocking(move || {
-            let (_call, transcript) = (call, Transcript::default());
+            let _call = call;
+            let transcript = Transcript::default();
             // The server may have been started in a worktree that has since been removed.
             let dir = if dir.is_dir() { dir } else { repo.home().to_owned() };
             let work = || interrupt::check().and_then(|()| work(&Fleet::new(repo, &transcript), &dir));

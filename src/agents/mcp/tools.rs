@@ -201,7 +201,8 @@ impl Server {
     async fn history(&self, request: Request, Parameters(order): Parameters<History>) -> CallToolResult {
         self.read(request, move |fleet, dir| {
             let (worker, paths) = worker_and_paths(fleet, dir, order.name, &order.paths)?;
-            let (chronicle, since) = (Chronicle::open(fleet, &worker)?, time(order.since)?);
+            let chronicle = Chronicle::open(fleet, &worker)?;
+            let since = time(order.since)?;
             let steps = chronicle.steps_since(since)?;
             let mut rows = Vec::from_iter(chronicle.rows(&steps, since, &paths).into_iter().map(|(_, row)| row));
             let total = rows.len();
@@ -257,8 +258,9 @@ impl Server {
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn log(&self, request: Request, Parameters(order): Parameters<Log>) -> CallToolResult {
         self.read(request, move |fleet, _| {
-            let (limit, mut events, mut total) =
-                (order.limit.unwrap_or(USUAL_EVENTS).min(MOST_EVENTS), VecDeque::new(), 0);
+            let limit = order.limit.unwrap_or(USUAL_EVENTS).min(MOST_EVENTS);
+            let mut events = VecDeque::new();
+            let mut total = 0;
             let mut log = if order.escapes { Reader::alarms } else { Reader::all }(&audit::log_dir(fleet.repo()));
             let keep = |event: &audit::Event, line: &str| {
                 if order.worker.as_ref().is_none_or(|worker| *worker == event.worker) {

@@ -32,7 +32,8 @@ struct Baseline {
 /// Records a baseline unless there is one: moving it would hide what has leaked since. Takes constant time.
 pub fn record_baseline(repo: &Repo) -> Result<()> {
     let Some(main) = repo.main.as_ref().filter(|_| !path(repo).exists()) else { return Ok(()) };
-    let (lock, step) = (lock_file(repo)?, "cannot record a baseline for `treeguard scan`");
+    let lock = lock_file(repo)?;
+    let step = "cannot record a baseline for `treeguard scan`";
     if lock.try_lock().is_err() || path(repo).exists() {
         return Ok(());
     }
@@ -55,7 +56,8 @@ pub fn complete_baseline(repo: &Repo) -> Result<()> {
 
 /// Accepts the main checkout as it is now.
 pub fn replace_baseline(repo: &Repo) -> Result<Timestamp> {
-    let (_lock, time) = (lock(repo)?, Timestamp::now());
+    let _lock = lock(repo)?;
+    let time = Timestamp::now();
     Baseline { v: VERSION, time, listing: None }.complete(repo)?;
     std::thread::sleep(TICK);
     Ok(time)

@@ -84,7 +84,8 @@ impl Scan<'_> {
     }
 
     fn head(&mut self) -> Result<()> {
-        let (then, now) = (&self.then.head, &self.now.head);
+        let then = &self.then.head;
+        let now = &self.now.head;
         let change = match (&then.commit, &now.commit) {
             _ if then.branch != now.branch => Change::Switched,
             (None, _) => return Ok(()),
@@ -142,7 +143,8 @@ impl Scan<'_> {
 
     /// The paths that commits have changed since the baseline. Only asked for if it matters.
     fn committed(&self) -> Result<BTreeSet<PathBuf>> {
-        let (then, now) = (&self.then.head.commit, &self.now.head.commit);
+        let then = &self.then.head.commit;
+        let now = &self.now.head.commit;
         let Some(new) = now.as_ref().filter(|_| then != now && !self.then.files.is_empty()) else {
             return Ok(BTreeSet::new());
         };
@@ -153,7 +155,8 @@ impl Scan<'_> {
 
     /// What git does not look into: ignored files and folders, and nested repositories.
     fn folders(&mut self, with_ignored: bool) {
-        let (then, now) = (self.then, self.now);
+        let then = self.then;
+        let now = self.now;
         for (before, after, ignored) in [(&then.nested, &now.nested, false), (&then.ignored, &now.ignored, true)] {
             if ignored && !with_ignored {
                 continue;
@@ -175,7 +178,8 @@ impl Scan<'_> {
 
     /// The config and the hooks, which every checkout obeys.
     fn git_folder(&mut self) {
-        let (then, now) = (self.then, self.now);
+        let then = self.then;
+        let now = self.now;
         let keys: BTreeSet<&str> = then.config.symmetric_difference(&now.config).map(|(key, _)| key.as_str()).collect();
         if !keys.is_empty() {
             self.found(Change::Modified, Path::new(".git/config"), Some(Vec::from_iter(keys).join(", ")));

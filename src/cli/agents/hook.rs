@@ -29,6 +29,9 @@ impl Hook {
         } else {
             hook::answer_unguarded(self.agent, &input, &context.dir)
         };
-        answer?.iter().try_for_each(output::json).map(|()| 0)
+        if let Some(item) = &answer? {
+            output::json(item)?;
+        }
+        Ok(0)
     }
 }

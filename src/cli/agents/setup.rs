@@ -80,7 +80,9 @@ impl Setup {
         } else if wants_shell() {
             lines.push(startup_file::add(agent, self.dry_run)?);
         }
-        lines.iter().try_for_each(|outcome| self.print(outcome))?;
+        for outcome in &lines {
+            self.print(outcome)?;
+        }
         let all = || [&hooks].into_iter().chain(&lines);
         Ok(json!({
             "agent": agent.name(),
@@ -112,7 +114,9 @@ impl Setup {
             let style = if line.starts_with('+') { AnsiColor::Green } else { AnsiColor::Red }.on_default();
             output::line(format_args!("{style}{}{style:#}", output::safe(&line.replace('\t', "  "))))?;
         }
-        notes.iter().for_each(output::note);
+        for line in notes {
+            output::note(line);
+        }
         Ok(())
     }
 }

@@ -34,15 +34,19 @@ impl Scan {
     pub fn run(self, context: &Context) -> Result<u8> {
         let repo = context.repo()?;
         if self.complete {
-            return scan::complete_baseline(&repo).map(|()| 0);
+            scan::complete_baseline(&repo)?;
+            return Ok(0);
         }
         let report = if self.baseline {
             Report { since: scan::replace_baseline(&repo)?, findings: Vec::new(), warnings: Vec::new() }
         } else {
             scan::scan(&repo, !self.no_ignored)?
         };
-        report.warnings.iter().for_each(output::warning);
-        let (since, found) = (local_time(report.since), report.findings.len());
+        for line in &report.warnings {
+            output::warning(line);
+        }
+        let since = local_time(report.since);
+        let found = report.findings.len();
         let text = if self.json {
             let changes: Vec<_> = report.findings.iter().map(as_json).collect();
             output::safe_json(&format!("{:#}", json!({"baseline": report.since, "changes": changes}))).into_owned()

@@ -47,8 +47,10 @@ struct Answer {
 
 impl Why {
     pub fn run(self, context: &Context) -> Result<u8> {
-        let (place, typed) = (context.place()?, context.dir.join(&self.path));
-        let (repo, typed) = (place.repo, at::in_worktree(&typed).unwrap_or(typed));
+        let place = context.place()?;
+        let typed = context.dir.join(&self.path);
+        let repo = place.repo;
+        let typed = at::in_worktree(&typed).unwrap_or(typed);
         let path = context.path(&typed);
         let holder =
             repo.worktrees()?.into_iter().filter(|it| path.starts_with(&it.path)).max_by_key(|it| it.path.clone());
@@ -60,16 +62,20 @@ impl Why {
             Some(worktree) => Answer::for_worker(repo, worktree, &typed)?,
             None => Answer::for_any_worker(repo, &typed)?,
         };
-        if self.json { output::json(&answer.as_json()) } else { answer.print() }.map(|()| 0)
+        if self.json { output::json(&answer.as_json()) } else { answer.print() }?;
+        Ok(0)
     }
 }
 
 impl Answer {
     fn for_worker(repo: Repo, worktree: Worktree, typed: &Path) -> Result<Self> {
         let running = Control::of(&worktree).info()?;
-        running.iter().filter_map(|info| info.stale_policy(&repo)).for_each(output::warning);
+        for line in running.iter().filter_map(|info| info.stale_policy(&repo)) {
+            output::warning(line);
+        }
         let options = running.map_or_else(Options::default, |info| info.options());
-        let (settings, worker) = (Settings::load(&repo, &options)?, workspace::last_worker(&worktree));
+        let settings = Settings::load(&repo, &options)?;
+        let worker = workspace::last_worker(&worktree);
         let view = Inspector::open(repo, worktree, settings)?;
         let step = format!("cannot look at {}", typed.display());
         let path = view.resolve(typed).context(&step)?;

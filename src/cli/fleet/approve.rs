@@ -21,12 +21,14 @@ pub struct Approve {
 
 impl Approve {
     pub fn run(self, fleet: &Fleet) -> Result<u8> {
-        let (hooks, mut all) = (hooks::all(fleet)?, Vec::new());
+        let hooks = hooks::all(fleet)?;
+        let mut all = Vec::new();
         for hook in &hooks {
             if !self.list && hook.needs_approval {
                 hooks::approve(fleet, hook)?;
             }
-            let (name, approved) = (hook.moment.name(), hooks::is_approved(fleet, hook));
+            let name = hook.moment.name();
+            let approved = hooks::is_approved(fleet, hook);
             if self.json {
                 all.push(json!({"hook": name, "command": hook.command, "approved": approved}));
             } else {

@@ -28,7 +28,8 @@ pub struct Attach {
 
 impl Attach {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        let (worker, launch) = (&context.worker(fleet, self.who.name())?, self.launch);
+        let worker = &context.worker(fleet, self.who.name())?;
+        let launch = self.launch;
         if !launch.is_wanted() {
             if let Some(mut tmux) = launch::way_back(worker)? {
                 if !io::stdin().is_terminal() && std::env::var_os("TMUX").is_none() {
@@ -41,7 +42,7 @@ impl Attach {
                 }
                 return become_command(&mut tmux);
             }
-            introduce_shell(fleet, worker)?;
+            introduce_shell(worker)?;
         }
         if !launch.detach {
             return launch.run_here(fleet, worker, self.in_session);
@@ -54,7 +55,7 @@ impl Attach {
     }
 }
 
-fn introduce_shell(fleet: &Fleet, worker: &Worker) -> Result<()> {
+fn introduce_shell(worker: &Worker) -> Result<()> {
     let screen = launch::screen(worker)?;
     if screen.running {
         output::note(format!("{} is running, but not in a tmux session of treeguard's", worker.name));

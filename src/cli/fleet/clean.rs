@@ -27,14 +27,17 @@ impl Clean {
         let cleaned = clean::clean(fleet, Cleaning { dry_run: self.dry_run, hooks: RunHooks::unless(self.no_hooks) })?;
         let status = if cleaned.left.iter().any(|left| left.failed) { 2 } else { 0 };
         if self.json {
-            return output::json(&cleaned).map(|()| status);
+            output::json(&cleaned)?;
+            return Ok(status);
         }
         let gone =
             |what: String| output::note(format!("{} {what}", if self.dry_run { "would remove" } else { "removed" }));
         for removed in &cleaned.removed {
             if self.dry_run { gone(removed.worker.clone()) } else { remove::report(removed) }
         }
-        cleaned.leftovers.iter().for_each(|path| gone(output::safe_path(path)));
+        for path in &cleaned.leftovers {
+            gone(output::safe_path(path));
+        }
         for name in &cleaned.expired {
             gone(format!("the expired history of {name}"));
         }
@@ -49,9 +52,10 @@ impl Clean {
             output::note("there is nothing to remove");
         }
         for left in &cleaned.left {
-            match left.failed {
-                true => output::warning(format!("cannot clean {}: {}", left.worker, left.reason)),
-                false => output::note(format!("left alone: {}", left.reason)),
+            if left.failed {
+                output::warning(format!("cannot clean {}: {}", left.worker, left.reason))
+            } else {
+                output::note(format!("left alone: {}", left.reason))
             }
         }
         if !cleaned.saved.is_empty() {

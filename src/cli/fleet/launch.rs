@@ -62,9 +62,10 @@ impl Launch {
     /// Ends as the command does. `in_session` says that this process is what a tmux session runs.
     pub fn run_here(self, fleet: &Fleet, worker: &Worker, in_session: bool) -> Result<u8> {
         // A shell is no agent, and does not replace the last command.
-        let mut command = match self.command.is_empty() && !self.rm {
-            true => worker.guarded_aloud(launch::or_shell(self.command)),
-            false => launch::prepare(worker, &launch::or_shell(self.command))?,
+        let mut command = if self.command.is_empty() && !self.rm {
+            worker.guarded_aloud(launch::or_shell(self.command))
+        } else {
+            launch::prepare(worker, &launch::or_shell(self.command))?
         };
         if !self.rm && !in_session {
             return become_command(&mut command);

@@ -12,6 +12,7 @@ pub struct Mcp {}
 
 impl Mcp {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        mcp::serve(Server::new(fleet.repo().clone(), context.dir.clone(), context.asked_by.is_some())).map(|()| 0)
+        mcp::serve(Server::new(fleet.repo().clone(), context.dir.clone(), context.asked_by.is_some()))?;
+        Ok(0)
     }
 }

@@ -46,13 +46,17 @@ impl Merge {
             (_, true) => Uncommitted::Leave,
             _ => Uncommitted::Refuse,
         };
-        let (into, message) = (self.into.as_deref(), self.message.as_deref());
+        let into = self.into.as_deref();
+        let message = self.message.as_deref();
         let order = Merging { into, squash: self.squash, message, uncommitted, hooks: RunHooks::unless(self.no_hooks) };
         let merged = merge::merge(fleet, &context.worker(fleet, self.who.name())?, &order)?;
         if self.json {
-            return output::json(&merged).map(|()| 0);
+            output::json(&merged)?;
+            return Ok(0);
         }
-        let (worker, into, commits) = (&merged.worker, &merged.into, count(merged.commits, "commit"));
+        let worker = &merged.worker;
+        let into = &merged.into;
+        let commits = count(merged.commits, "commit");
         output::note(match merged.result {
             MergeResult::UpToDate => format!("{into} already has all the commits of {worker}"),
             MergeResult::Squashed => format!("squashed {commits} of {worker} into {into}"),

@@ -56,7 +56,9 @@ impl New {
             output::note(format!("the worker {} was not made", worker.name));
             return failure;
         }
-        carry.iter().try_for_each(|carry| carry.clear_main(&worker))?;
+        if let Some(carry) = &carry {
+            carry.clear_main(&worker)?;
+        }
         if launch.detach {
             // A worker that has main's work stays, whatever becomes of its command.
             let take_back = |_: &Error| _ = carry.is_none().then(|| create::take_back(fleet, &worker));

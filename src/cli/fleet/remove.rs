@@ -32,7 +32,8 @@ impl Remove {
         let removed =
             remove::remove(fleet, &worker, Removal { force: self.force, hooks: RunHooks::unless(self.no_hooks) })?;
         if self.json {
-            return output::json(&removed).map(|()| 0);
+            output::json(&removed)?;
+            return Ok(0);
         }
         report(&removed);
         if context.dir.starts_with(&worker.worktree.path) {
@@ -45,5 +46,7 @@ impl Remove {
 pub fn report(removed: &Removed) {
     let branch = if removed.deleted_branch.is_some() { " and its branch" } else { "" };
     output::note(format!("removed {}{branch}", removed.worker));
-    removed.advice.iter().for_each(output::note);
+    for line in &removed.advice {
+        output::note(line);
+    }
 }

@@ -26,12 +26,14 @@ pub struct Status {
 impl Status {
     pub fn run(self, fleet: &Fleet) -> Result<u8> {
         if self.removed {
-            return self.list_removed(fleet).map(|()| 0);
+            self.list_removed(fleet)?;
+            return Ok(0);
         }
         let mut all = if self.here { Vec::from_iter(status::of_main(fleet)) } else { status::status(fleet)? };
         // A script takes each row for a worker, and may wait until none runs.
         if self.json {
-            return output::json(&all).map(|()| 0);
+            output::json(&all)?;
+            return Ok(0);
         }
         if !self.here {
             all.splice(..0, status::of_main(fleet).filter(|main| main.running));
@@ -56,7 +58,9 @@ impl Status {
                 "LATEST STEP",
             ];
             output::table(header, all.iter().map(row))?;
-            all.iter().for_each(remark);
+            for item in &all {
+                remark(item);
+            }
         }
         Ok(0)
     }
@@ -134,7 +138,9 @@ fn remark(it: &status::Status) {
             "{name} has changed {folders} in a copy that only it sees; list such a folder under `share` in the policy to share it"
         ));
     }
-    it.problems.iter().for_each(|problem| output::warning(format!("{name}: {problem}")));
+    for problem in &it.problems {
+        output::warning(format!("{name}: {problem}"));
+    }
 }
 
 fn named(paths: &[PathBuf]) -> String {

@@ -27,16 +27,19 @@ pub struct Sync {
 
 impl Sync {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
-        let (mut syncer, order) = (Syncer::new(fleet), Syncing { fetch: self.fetch, push: self.push });
+        let mut syncer = Syncer::new(fleet);
+        let order = Syncing { fetch: self.fetch, push: self.push };
         if !self.all {
             let synced = syncer.sync(&context.worker(fleet, self.who.name())?, order)?;
-            match self.json {
-                true => output::json(&synced)?,
-                false => tell(&synced),
+            if self.json {
+                output::json(&synced)?
+            } else {
+                tell(&synced)
             }
             return Ok(0);
         }
-        let (mut status, mut rows) = (0, Vec::new());
+        let mut status = 0;
+        let mut rows = Vec::new();
         for worker in syncer.bases_first()? {
             match syncer.sync(&worker, order) {
                 Ok(synced) if self.json => rows.push(json!(synced)),
@@ -58,7 +61,8 @@ impl Sync {
 }
 
 fn tell(synced: &Synced) {
-    let (worker, base) = (&synced.worker, &synced.base);
+    let worker = &synced.worker;
+    let base = &synced.base;
     let done = match synced.result {
         SyncResult::UpToDate => format!("{worker} is up to date with {base}"),
         SyncResult::Rebased => format!("rebased {worker} on {base}"),

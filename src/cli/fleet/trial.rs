@@ -32,7 +32,8 @@ impl Try {
             None => std::env::vars_os().collect(),
         };
         let worker = context.place()?.worktree.map(Worker::of);
-        let (from, command) = (self.from.as_deref(), &self.command);
+        let from = self.from.as_deref();
+        let command = &self.command;
         let status =
             trial::run(fleet, &Trial { worker: worker.as_ref(), from, dir: &context.dir, command, environment })?;
         Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)

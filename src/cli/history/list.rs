@@ -49,7 +49,8 @@ impl History {
         let steps = chronicle.steps_since(self.since)?;
         let rows = chronicle.rows(&steps, self.since, &paths);
         if self.json {
-            return output::json_rows(rows.iter().map(|(_, row)| row)).map(|()| 0);
+            output::json_rows(rows.iter().map(|(_, row)| row))?;
+            return Ok(0);
         }
         if rows.is_empty() {
             output::note(if steps.is_empty() && self.since.is_none() {
@@ -68,7 +69,8 @@ impl History {
                 patch::show(&chronicle.patch(finder, &[&unfolded(step)], &paths, Form::Text)?.text)?;
             }
         }
-        output::written(table.out.flush()).map(|()| 0)
+        output::written(table.out.flush())?;
+        Ok(0)
     }
 }
 
@@ -117,7 +119,8 @@ impl<'a> Table<'a> {
     }
 
     fn line(&mut self, [number, time, command, changes]: [&str; 4]) -> io::Result<()> {
-        let ([number_width, _], padding) = (self.widths, self.widths[1].saturating_sub(command.width()));
+        let [number_width, _] = self.widths;
+        let padding = self.widths[1].saturating_sub(command.width());
         writeln!(self.out, "{number:number_width$}  {time}  {command}{:padding$}  {changes}", "")
     }
 }

@@ -63,12 +63,11 @@ impl Undo {
         let selection = Selection::by(self.step, self.before, self.since, self.turn)?;
         let order = Undoing { selection, paths, dry_run: self.dry_run, force: self.force, caller: asker::step() };
         interrupt::defer()?;
-        let told = history::undo(fleet, &worker, &order).and_then(|undone| match self.json {
-            true => output::json(&undone),
-            false => tell(&undone, self.who.name()),
-        });
+        let told = history::undo(fleet, &worker, &order)
+            .and_then(|undone| if self.json { output::json(&undone) } else { tell(&undone, self.who.name()) });
         interrupt::honour();
-        told.map(|()| 0)
+        told?;
+        Ok(0)
     }
 }
 
@@ -96,18 +95,16 @@ fn tell(undone: &Undone, name: Option<&str>) -> Result<()> {
             };
             output::line(format_args!("{verb}  {}", output::safe_path(&file.path)))?;
         }
-        undone
-            .changes
-            .git
-            .iter()
-            .try_for_each(|name| output::line(format_args!("set back    {}", output::safe_path(name))))?;
+        for name in &undone.changes.git {
+            output::line(format_args!("set back    {}", output::safe_path(name)))?;
+        }
     } else {
         let parts = wording::changes(&undone.changes, ["brought back", "set back", "removed"]);
         output::note(format!("undid {steps}\n{}", parts.join("\n")));
     }
     if !undone.inherited.is_empty() {
-        let (verb, names) =
-            (if undone.dry_run { "it would copy" } else { "copied" }, wording::names(undone.inherited.iter()));
+        let verb = if undone.dry_run { "it would copy" } else { "copied" };
+        let names = wording::names(undone.inherited.iter());
         let has_installs = undone.inherited.iter().any(|path| Generated::by_name(path).is_some());
         let caveat = if has_installs { "; an install that the worker made there is not kept" } else { "" };
         output::note(format!("{verb} {names} from main again{caveat}"));
@@ -118,7 +115,9 @@ fn tell(undone: &Undone, name: Option<&str>) -> Result<()> {
     if !undone.not_kept.is_empty() {
         output::warning(format!("not kept, and so not taken back: {}", wording::names(undone.not_kept.iter())));
     }
-    undone.advice.iter().for_each(output::note);
+    for line in &undone.advice {
+        output::note(line);
+    }
     if let Some(step) = undone.step {
         let undo = name.iter().fold(suggest("treeguard undo"), |undo, name| undo.worker(name));
         output::note(format!("to reverse this: {undo} --step {step}; to go further back, use --before STEP"));

@@ -26,7 +26,9 @@ impl Doctor {
         if self.json {
             output::json(&checks)?;
         } else {
-            checks.iter().try_for_each(print)?;
+            for item in &checks {
+                print(item)?;
+            }
         }
         Ok(checks.iter().any(|check| check.status == Status::Failed).into())
     }
@@ -38,7 +40,8 @@ fn print(check: &Check) -> Result<()> {
         Status::Warning => ("warning", AnsiColor::Yellow),
         Status::Failed => ("failed", AnsiColor::Red),
     };
-    let (style, indent) = (colour.on_default().bold(), "");
+    let style = colour.on_default().bold();
+    let indent = "";
     output::line(format_args!("{style}{word:9}{style:#}{:13}{}", check.name, output::safe(&check.detail)))?;
     let Some(cure) = &check.cure else { return Ok(()) };
     // Further lines are commands to paste, so they get no indent.

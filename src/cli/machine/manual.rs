@@ -61,7 +61,9 @@ fn write_man_page(command: &Command, dir: &Path) -> io::Result<()> {
     man.render(&mut page)?;
     let mut section = Roff::new();
     section.control("SH", ["EXAMPLES"]).control("nf", []);
-    examples.into_iter().for_each(|line| _ = section.text([roman(line)]));
+    for line in examples {
+        let _ = section.text([roman(line)]);
+    }
     section.control("fi", []).to_writer(&mut page)
 }
 

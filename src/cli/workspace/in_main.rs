@@ -34,7 +34,8 @@ pub fn admit(repo: &Repo, context: &Context, program: &OsStr, args: &[OsString])
         return Ok(Admission::Unguarded);
     }
     let words = Vec::from_iter([program.to_owned()].into_iter().chain(args.iter().cloned()));
-    let (name, new) = (quoted(program), suggest("treeguard new --").word(program));
+    let name = quoted(program);
+    let new = suggest("treeguard new --").word(program);
     let warn_of = |reason: &str| {
         if io::stdin().is_terminal() && io::stderr().is_terminal() {
             output::warning(format!("{name} runs unguarded, since {reason}"));
@@ -57,13 +58,13 @@ pub fn admit(repo: &Repo, context: &Context, program: &OsStr, args: &[OsString])
             .hint(format!("give it a worker with `{new}`, or change `in_main`"))),
         InMain::New => {
             let note = repo.state_dir().join(format!("last-worker-{}", files::hashed_name(files::bytes(program))));
-            let top = match agents::resumes(&words) {
-                // An agent keeps its conversations by folder. With no worker, it can only be one of the main checkout.
-                true => match note.read_link().ok().filter(|top| top.join(".git").exists()) {
+            let top = if agents::resumes(&words) {
+                match note.read_link().ok().filter(|top| top.join(".git").exists()) {
                     Some(top) => top,
                     None => return Ok(Admission::Main),
-                },
-                false => new_worker(context)?,
+                }
+            } else {
+                new_worker(context)?
             };
             let _ = std::fs::remove_file(&note);
             std::os::unix::fs::symlink(&top, &note).context("cannot write in the git folder")?;

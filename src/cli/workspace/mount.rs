@@ -36,7 +36,9 @@ impl Mount {
         }
         // It is asked to stay only once all has worked, so that a failure leaves nothing running.
         let info = workspace::join(&repo, &worktree, &request, &Progress::default())?.info;
-        info.warnings.iter().for_each(output::warning);
+        for line in &info.warnings {
+            output::warning(line);
+        }
         if let Some(dir) = &place {
             if info.dot_git == DotGit::File && info.could_be_directory {
                 return Err(Error::new(

@@ -50,10 +50,12 @@ impl Private {
         if self.json {
             output::json(&changes.into_iter().map(as_json).collect::<Vec<_>>())?;
         } else if !named.is_empty() {
-            let (paths, changes) = (count(named.len(), "path"), count(changes.len(), "private change"));
-            output::note(match self.drop.is_empty() {
-                true => format!("copied {paths}, with {changes}"),
-                false => format!("dropped {changes} in {paths}, and took what main has there"),
+            let paths = count(named.len(), "path");
+            let changes = count(changes.len(), "private change");
+            output::note(if self.drop.is_empty() {
+                format!("copied {paths}, with {changes}")
+            } else {
+                format!("dropped {changes} in {paths}, and took what main has there")
             });
         } else if changes.is_empty() {
             output::note("this worker has no private changes");

@@ -52,18 +52,21 @@ impl Restore {
         let rel = path.map(|path| fleet.path_in(&Worker::of(worktree.clone()), &path)).transpose()?;
         let versions = Versions::read(fleet.repo(), &worktree, rel.as_deref())?;
         if self.list || rel.is_none() {
-            return self.list(&versions.rows()).map(|()| 0);
+            self.list(&versions.rows())?;
+            return Ok(0);
         }
         let row = versions.choose(self.version)?;
         if self.print && row.needs_a_log() {
             return Err(Error::refusal("this version of the database has rows in a second file, its log")
                 .hint("leave out --print, which puts both back; `treeguard undo` takes that back again"));
         } else if self.print {
-            return output::written(versions.print(&row, &mut io::stdout().lock())).map(|()| 0);
+            output::written(versions.print(&row, &mut io::stdout().lock()))?;
+            return Ok(0);
         }
         versions.restore(&row)?;
         if self.json {
-            return output::json(&as_json(&row)).map(|()| 0);
+            output::json(&as_json(&row))?;
+            return Ok(0);
         }
         output::note(format!(
             "restored {} as it was at {}",
@@ -84,7 +87,8 @@ impl Restore {
             all.retain(|worktree| files::within(path, &worktree.path).is_some());
             // Of those at the innermost place, the last is one that is still there, or else the latest to go.
             if let Some(worktree) = all.into_iter().max_by_key(|worktree| files::bytes(&worktree.path).len()) {
-                return worktree.must_be_own().map(|()| worktree);
+                worktree.must_be_own()?;
+                return Ok(worktree);
             }
         }
         let Place { worktree, .. } = context.place()?;

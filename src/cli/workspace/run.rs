@@ -38,7 +38,9 @@ pub struct Run {
 impl Run {
     /// Returns only if the command did not start.
     pub fn run(mut self, context: &Context) -> Result<u8> {
-        self.flags.private.iter_mut().for_each(|folder| *folder = context.dir.join(&folder));
+        for folder in &mut self.flags.private {
+            *folder = context.dir.join(&folder);
+        }
         let (program, args) = self.command.split_first().ok_or_else(|| Error::new("no command was given"))?;
         let mut command = Command::new(program);
         command.args(args);

@@ -98,14 +98,17 @@ impl Group for Start {
         let shim = self.shim?;
         let program = shim.program();
         if env::var_os(shim::PROBE).is_some() {
-            return output::line(shim::PROBE).map(|()| 0);
+            output::line(shim::PROBE)?;
+            return Ok(0);
         }
         let Some(real) = shim.real()? else {
             return Ok(not_started(&program, &io::Error::new(io::ErrorKind::NotFound, "only its shim is on PATH")));
         };
         let mut command = Command::new(&real.path);
         command.arg0(&program).args(&self.args).env(shim::TRAIL, real.trail);
-        context.inside.iter().try_for_each(|inside| inside.must_suit(&context.dir, &Options::default()))?;
+        if let Some(inside) = &context.inside {
+            inside.must_suit(&context.dir, &Options::default())?;
+        }
         let place = context.inside.is_none().then(|| Place::find(&context.dir)).transpose()?.flatten();
         let admission = match place {
             Some(Place { repo, worktree: None }) => in_main::admit(&repo, context, &program, &self.args)?,
@@ -118,12 +121,9 @@ impl Group for Start {
             Admission::Worker(dir) => (dir, shim.options.into()),
         };
         let words = Vec::from_iter([real.path.into()].into_iter().chain(self.args));
-        io::stderr()
-            .is_terminal()
-            .then(|| agents::crossing(&dir, &words))
-            .flatten()
-            .into_iter()
-            .for_each(output::warning);
+        if let Some(line) = io::stderr().is_terminal().then(|| agents::crossing(&dir, &words)).flatten() {
+            output::warning(line);
+        }
         let context = &Context { dir, ..context.clone() };
         Run { flags, here: true, quiet: true, command: words, ..Run::default() }.start(context, command)
     }

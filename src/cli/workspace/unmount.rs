@@ -20,8 +20,10 @@ impl Unmount {
         let ended = Control::of(&worktree).unmount(IfBusy::by_flag(self.force))?;
         at::unmount_all(&worktree)?;
         if self.json {
-            let (worker, worktree) = (ended.map(|info| info.worker), worktree.path.to_string_lossy());
-            return output::json(&serde_json::json!({"worker": worker, "worktree": worktree})).map(|()| 0);
+            let worker = ended.map(|info| info.worker);
+            let worktree = worktree.path.to_string_lossy();
+            output::json(&serde_json::json!({"worker": worker, "worktree": worktree}))?;
+            return Ok(0);
         }
         output::note(
             ended.map_or("this worker has no guard running".into(), |info| {

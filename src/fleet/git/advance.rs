@@ -99,7 +99,9 @@ impl Checkout {
     }
 
     fn move_all(&self, intent: &Intent) -> std::result::Result<(), Failure> {
-        let (reference, old, new) = (&intent.reference(), &intent.plan.old, &intent.plan.new);
+        let reference = &intent.reference();
+        let old = &intent.plan.old;
+        let new = &intent.plan.new;
         let update = RefUpdate::prepare(self.git(), reference, old, new, &intent.plan.reason)?;
         // The update has locked `HEAD`, so this answer holds to the end.
         let checked_out = self.git().args(["symbolic-ref", "-q", "HEAD"]).answer()?;
@@ -141,7 +143,9 @@ impl Checkout {
 
     /// For a move whose command has died. Returns what became of it, unless there was nothing left to do.
     fn recover(&self, intent: &Intent) -> Result<Option<&'static str>> {
-        let (reference, old, new) = (&intent.reference(), &intent.plan.old, &intent.plan.new);
+        let reference = &intent.reference();
+        let old = &intent.plan.old;
+        let new = &intent.plan.new;
         if !self.path.join(".git").exists() {
             return Ok(None);
         }
@@ -156,9 +160,11 @@ impl Checkout {
         let unlike_new = BTreeSet::from_iter(self.git().args(unlike_new).paths()?);
         // Git writes the index once it has written all the files.
         if changed.iter().any(|path| unlike_new.contains(path)) {
-            return self.undo(old, new).map(|()| Some("rolled back"));
+            self.undo(old, new)?;
+            return Ok(Some("rolled back"));
         }
-        RefUpdate::prepare(self.git(), reference, old, new, &intent.plan.reason)?.commit().map(|()| Some("finished"))
+        RefUpdate::prepare(self.git(), reference, old, new, &intent.plan.reason)?.commit()?;
+        Ok(Some("finished"))
     }
 
     /// A failed `read-tree` leaves the index at `old`, and some files written. None of them held changes before.
@@ -170,10 +176,11 @@ impl Checkout {
             git.args(["diff-files", "-z", "--name-only", filter]).paths().map(BTreeSet::from_iter)
         };
         // A file that is neither the old one nor the new one is somebody's edit of this very moment.
-        let (mut unlike_new, unlike_old) =
-            (paths(draft.git(), "--diff-filter=MT")?, paths(self.git(), "--diff-filter=MTD")?);
+        let mut unlike_new = paths(draft.git(), "--diff-filter=MT")?;
+        let unlike_old = paths(self.git(), "--diff-filter=MTD")?;
         let changed = |filter| differences(self.git(), old, new, &[filter, "--ignore-submodules=all"]);
-        let (added, modified) = (changed("--diff-filter=A")?, changed("--diff-filter=MT")?);
+        let added = changed("--diff-filter=A")?;
+        let modified = changed("--diff-filter=MT")?;
         for path in added.iter().chain(modified.iter().filter(|path| unlike_old.contains(*path))) {
             if unlike_new.contains(path) && self.is_cut_short(path, new) {
                 unlike_new.remove(path);
@@ -212,7 +219,8 @@ impl Checkout {
 pub fn recover(repo: &Repo) -> Vec<Result<String>> {
     let mut news = Vec::new();
     for intent in Intent::abandoned(repo) {
-        let (checkout, reason) = (intent.checkout(), &intent.plan.reason);
+        let checkout = intent.checkout();
+        let reason = &intent.plan.reason;
         let subject = format!("`{reason}` did not finish in {}", checkout.path.display());
         match checkout.recover(&intent) {
             Ok(outcome) => {

@@ -25,7 +25,8 @@ impl<'a> Carried<'a> {
             differences(checkout.git(), old, to, &["--diff-filter=M", "--ignore-submodules=all"])
                 .map(BTreeSet::from_iter)
         };
-        let (draft, theirs) = (Draft::of(checkout)?, edited(new)?);
+        let draft = Draft::of(checkout)?;
+        let theirs = edited(new)?;
         if !draft.uncommitted()?.iter().any(|path| theirs.contains(path)) {
             return Ok(None);
         }

@@ -92,7 +92,8 @@ impl Intent {
 
     /// Removes the locks of git's that were taken while it was held, and have outlasted it.
     pub fn remove_its_locks(&self) {
-        let (git_dir, table) = (&self.plan.git_dir, "reftable/tables.list");
+        let git_dir = &self.plan.git_dir;
+        let table = "reftable/tables.list";
         let locked = [
             git_dir.join("index"),
             git_dir.join("HEAD"),

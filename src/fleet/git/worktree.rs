@@ -50,8 +50,8 @@ pub fn copy_submodules(top: &Path, others: &[PathBuf]) -> Result<Vec<PathBuf>> {
     for entry in Git::at(top).args(["ls-files", "--stage", "-z"]).paths()? {
         let Some(gitlink) = files::bytes(&entry).strip_prefix(b"160000 ") else { continue };
         let Some(tab) = memchr::memchr(b'\t', gitlink) else { continue };
-        let (commit, rel) =
-            (String::from_utf8_lossy(&gitlink[..tab.saturating_sub(2)]), files::path(&gitlink[tab + 1..]));
+        let commit = String::from_utf8_lossy(&gitlink[..tab.saturating_sub(2)]);
+        let rel = files::path(&gitlink[tab + 1..]);
         let sources = Vec::from_iter(others.iter().map(|other| other.join(rel)).filter(|it| it.join(".git").exists()));
         let has_it = |source: &&PathBuf| Git::at(source).args(["cat-file", "-e", &commit]).run().is_ok();
         let place = top.join(rel);

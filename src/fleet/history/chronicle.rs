@@ -26,7 +26,8 @@ pub struct Chronicle<'a> {
 
 impl<'a> Chronicle<'a> {
     pub fn open(fleet: &'a Fleet<'a>, worker: &'a Worker) -> Result<Self> {
-        let (timeline, user) = (Timeline::open(fleet.repo(), &worker.worktree)?, fleet.user());
+        let timeline = Timeline::open(fleet.repo(), &worker.worktree)?;
+        let user = fleet.user();
         timeline.settings()?;
         if timeline.roll_back()? {
             user.warn("an earlier undo did not finish, and has been rolled back");
@@ -92,7 +93,8 @@ impl<'a> Chronicle<'a> {
 
     /// The same steps, once those in `cut` are sealed.
     pub(super) fn choose_again(&self, chosen: &Chosen, cut: &[u64]) -> Result<Chosen> {
-        let (steps, mut reader) = (chosen.steps(), self.timeline.read(cut)?);
+        let steps = chosen.steps();
+        let mut reader = self.timeline.read(cut)?;
         let start = steps.iter().map(|step| nanoseconds(step.time)).min().unwrap_or(i64::MAX);
         reader.read_back_to(start).context("cannot read the history")?;
         Ok(Chosen::among(self.history(), reader.into_steps(), steps.iter().map(|step| step.number).collect()))
@@ -101,7 +103,9 @@ impl<'a> Chronicle<'a> {
     fn mention_damage(&self, reader: &Reader) {
         let file = self.history().store.journal_file();
         for damage in reader.damage().iter().filter(|_| !self.has_told_of_damage.get()) {
-            let (offset, after, file) = (damage.offset, damage.after, file.display());
+            let offset = damage.offset;
+            let after = damage.after;
+            let file = file.display();
             self.fleet.user().warn(&format!("skipped a damaged record after step {after}: at byte {offset} of {file}"));
         }
         self.has_told_of_damage.set(self.has_told_of_damage.get() || !reader.damage().is_empty());

@@ -37,7 +37,9 @@ pub fn is_of_worth(history: &History, inherited: &Record, folder: &Path) -> bool
 
 /// The inherited entries that have gone, that main still has, and that lie in these folders.
 pub fn missing(history: &History, folders: &[&Path]) -> Result<Vec<PathBuf>> {
-    let (top, main, inherited) = (&history.worktree.path, history.repo.home(), Record::read(&history.worktree)?);
+    let top = &history.worktree.path;
+    let main = history.repo.home();
+    let inherited = Record::read(&history.worktree)?;
     let is_missing = |root: &&Path| {
         folders.iter().any(|folder| root.starts_with(folder))
             && top.join(root).symlink_metadata().is_err()
@@ -74,7 +76,9 @@ pub fn inherit_again(fleet: &Fleet, timeline: &Timeline, roots: &[PathBuf]) -> R
     if roots.is_empty() {
         return Ok(());
     }
-    let (worktree, settings, told) = (&timeline.history().worktree, timeline.settings()?, Told(fleet.user()));
+    let worktree = &timeline.history().worktree;
+    let settings = timeline.settings()?;
+    let told = Told(fleet.user());
     let _busy = fleet.user().busy("copying the inherited files from main");
     let _no_start = hold_starts(worktree)?;
     Inheritor::new(fleet.repo(), worktree, &settings, &told)?.map_or(Ok(()), |mut it| it.inherit_again(roots))

@@ -79,7 +79,8 @@ pub fn revive(fleet: &Fleet, worker: &Worker, dry_run: bool) -> Result<Undone> {
 
 /// For a worktree that git still lists.
 fn link_again(Worker { worktree, .. }: &Worker) -> Result<Worktree> {
-    let (link, step) = (worktree.path.join(".git"), format!("cannot make {}", worktree.path.display()));
+    let link = worktree.path.join(".git");
+    let step = format!("cannot make {}", worktree.path.display());
     if !link.exists() {
         if !files::children(&worktree.path).is_ok_and(|all| all.is_empty()) {
             return Err(Error::refusal(format!(
@@ -97,7 +98,8 @@ fn link_again(Worker { worktree, .. }: &Worker) -> Result<Worktree> {
 impl Site {
     /// Another worker may have taken its name, its path or its branch. It then gets the same with its ID added.
     fn find(fleet: &Fleet, worker: &Worker, store: &Store, steps: &[Step]) -> Result<Self> {
-        let (name, path) = (worker.name.clone(), worker.worktree.path.clone());
+        let name = worker.name.clone();
+        let path = worker.worktree.path.clone();
         if !worker.worktree.is_removed() {
             let no_commit = || Error::refusal(format!("{name} has no commit to come back to"));
             let commit = commit_of(worker.git(), "HEAD")?.ok_or_else(no_commit)?;
@@ -204,7 +206,8 @@ struct Filling<'a> {
 
 impl<'a> Filling<'a> {
     fn new(fleet: &'a Fleet<'a>, timeline: &'a Timeline, steps: &'a [Step], commit: &ObjectId) -> Result<Self> {
-        let (mut seen, mut outdated) = (last_seen(steps), BTreeMap::new());
+        let mut seen = last_seen(steps);
+        let mut outdated = BTreeMap::new();
         for (commits, time) in unrecorded_commits(steps, &Text::new(commit.as_bytes())) {
             let [from, to] = commits.map(|commit| String::from_utf8_lossy(commit.bytes()));
             // A commit that git has dropped cannot be compared, and the history is then the better witness.
@@ -218,7 +221,8 @@ impl<'a> Filling<'a> {
                 key.area() != Area::GitDir || seen.time >= time || key.shown().starts_with(".git/modules")
             });
         }
-        let (undoer, finder) = (timeline.undoer()?, Finder::new(timeline.history(), steps));
+        let undoer = timeline.undoer()?;
+        let finder = Finder::new(timeline.history(), steps);
         undoer.roll_back()?;
         Ok(Self { fleet, timeline, undoer, steps, finder, seen, outdated })
     }
@@ -280,7 +284,8 @@ impl<'a> Filling<'a> {
 
     fn goals_in_worktree(&self, inherited: &Record, undone: &mut Undone) -> Vec<(Key, State, bool)> {
         let history = self.history();
-        let (mut goals, mut emptied) = (BTreeMap::new(), vacated_folders(self.steps));
+        let mut goals = BTreeMap::new();
+        let mut emptied = vacated_folders(self.steps);
         let mut homeless = Vec::new();
         let is_kept_whole = |key: &Key| {
             inherited.find(key.path()).is_some_and(|(_, entry)| entry.holds_work)
@@ -321,7 +326,8 @@ impl<'a> Filling<'a> {
     }
 
     fn advise(&self, undone: &mut Undone) {
-        let (history, top) = (self.history(), &self.history().worktree.path);
+        let history = self.history();
+        let top = &self.history().worktree.path;
         let differs = |(key, seen): &(&Key, &Seen)| {
             seen.state.file().is_some() && !self.finder.is_now(&seen.state, key, &history.look(key))
         };

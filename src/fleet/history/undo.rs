@@ -46,17 +46,20 @@ struct Undo<'a> {
 
 impl Undo<'_> {
     fn run(&self) -> Result<Undone> {
-        let (Chronicle { fleet, worker, timeline, .. }, order) = (self.chronicle, self.order);
+        let Chronicle { fleet, worker, timeline, .. } = self.chronicle;
+        let order = self.order;
         let undoer = timeline.undoer()?;
         undoer.roll_back()?;
         let chosen = self.choose()?;
-        let (steps, finder) = (chosen.steps(), Finder::new(timeline.history(), &chosen.all));
+        let steps = chosen.steps();
+        let finder = Finder::new(timeline.history(), &chosen.all);
         self.must_be_undoable(&steps)?;
         let passed_over = Vec::from_iter(steps.iter().flat_map(|step| step.not_kept_in(&order.paths)));
         let inherited = dependencies::missing(timeline.history(), &passed_over)?;
 
         let mut plan = self.plan(&finder, &chosen)?;
-        let (overwritten, lost) = (shown(&plan.conflicts), shown(&plan.lost));
+        let overwritten = shown(&plan.conflicts);
+        let lost = shown(&plan.lost);
         self.must_be_safe(&plan, &steps)?;
         undoer.check(&plan)?;
         if order.selection == Selection::Last {
@@ -68,7 +71,8 @@ impl Undo<'_> {
             timeline.reload()?;
             plan = self.plan(&finder, &chosen)?;
         }
-        let (changes, mut own) = (Changes::of(plan.effects()), None);
+        let changes = Changes::of(plan.effects());
+        let mut own = None;
         if !order.dry_run && !changes.is_empty() {
             own = undoer.apply(&finder, &chosen.all, &plan, Kind::Undo, command_for(&steps))?;
         }
@@ -118,7 +122,8 @@ impl Undo<'_> {
     }
 
     fn plan(&self, finder: &Finder, chosen: &Chosen) -> Result<Plan> {
-        let (paths, inherited) = (&self.order.paths, Record::read(&self.chronicle.worker.worktree)?);
+        let paths = &self.order.paths;
+        let inherited = Record::read(&self.chronicle.worker.worktree)?;
         let mut plan = Plan::to_take_back(finder, chosen, paths, Conflicts::Report)?;
         // A step may have closed a folder to its owner. In a user namespace of its own, a process may look all the same.
         if plan.is_blind() && namespace::new_user().is_ok() {
@@ -137,18 +142,22 @@ impl Undo<'_> {
                 return Err(Error::refusal(format!("step {number} removed the worker or brought it back, which cannot be undone"))
                     .hint("`treeguard restore PATH` brings back a file that it kept, and `treeguard remove` removes the worker"));
             }
-            if self.order.paths.is_empty() && step.not_kept.iter().any(|folder| folder.starts_with(".git/worktrees")) {
+            if self.order.paths.is_empty()
+                && !self.order.force
+                && step.not_kept.iter().any(|folder| folder.starts_with(".git/worktrees"))
+            {
                 return Err(Error::refusal(format!(
                     "step {number} made, moved or removed a worktree, which cannot be undone"
                 ))
-                .hint("name files after `--` to take back those alone"));
+                .hint("--force takes back all else, and leaves git's list of worktrees as it is"));
             }
         }
         Ok(())
     }
 
     fn must_be_safe(&self, plan: &Plan, steps: &[&Step]) -> Result<()> {
-        let (history, listed) = (self.chronicle.history(), |keys: &BTreeSet<Key>| describe::listed(&shown(keys)));
+        let history = self.chronicle.history();
+        let listed = |keys: &BTreeSet<Key>| describe::listed(&shown(keys));
         let in_use = plan.databases_in_use(history);
         if !in_use.is_empty() {
             let stop = suggest("treeguard stop").worker(&self.chronicle.worker.name);
@@ -192,7 +201,8 @@ impl Undo<'_> {
 
     /// `None` unless all that stands in the way was done by later steps.
     fn way_past_later_steps(&self, steps: &[&Step]) -> Option<String> {
-        let (first, Undoing { paths, caller, .. }) = (steps.first()?.number, self.order);
+        let first = steps.first()?.number;
+        let Undoing { paths, caller, .. } = self.order;
         let all = self.chronicle.choose(Selection::Before(first), paths, *caller, &[]).ok()?;
         let plan = Plan::to_take_back(&Finder::new(self.chronicle.history(), &all.all), &all, paths, Conflicts::Report)
             .ok()?;
@@ -202,7 +212,9 @@ impl Undo<'_> {
 
     /// A plain `undo` means the very last command. It must not silently take back the work before that one.
     fn must_be_what_was_meant(&self, chosen: &Chosen, changes_anything: bool) -> Result<()> {
-        let (user, step, paths) = (self.chronicle.fleet.user(), chosen.steps()[0], &self.order.paths);
+        let user = self.chronicle.fleet.user();
+        let step = chosen.steps()[0];
+        let paths = &self.order.paths;
         if let Some(folder) =
             step.not_kept_in(paths).next().filter(|_| !changes_anything && step.real_changes().next().is_none())
         {

@@ -61,7 +61,8 @@ pub struct Left {
 
 pub fn clean(fleet: &Fleet, order @ Cleaning { dry_run, .. }: Cleaning) -> Result<Cleaned> {
     let mut cleaned = Cleaned { dry_run, ..Cleaned::default() };
-    let (mut workers, trunk) = (fleet.workers()?, bases::trunk(fleet)?);
+    let mut workers = fleet.workers()?;
+    let trunk = bases::trunk(fleet)?;
     // One that lies in another must go first.
     workers.sort_by_cached_key(|worker| !ownership::was_made_by_a_worker(&worker.worktree));
     for (worker, guard) in workers.iter().zip(Control::info_of_each(workers.iter().map(|worker| &worker.worktree))) {
@@ -83,9 +84,10 @@ pub fn clean(fleet: &Fleet, order @ Cleaning { dry_run, .. }: Cleaning) -> Resul
             return Ok(cleaned);
         }
     }
-    cleaned.leftovers.extend(match dry_run {
-        true => trial::abandoned(fleet)?.into_iter().map(|(worktree, _)| worktree.path).collect(),
-        false => trial::sweep(fleet)?,
+    cleaned.leftovers.extend(if dry_run {
+        trial::abandoned(fleet)?.into_iter().map(|(worktree, _)| worktree.path).collect()
+    } else {
+        trial::sweep(fleet)?
     });
     expire(fleet, &mut cleaned)?;
     // The anchors of another user's worker cannot be told from those of a dead one.

@@ -55,7 +55,8 @@ pub(super) fn holdings(fleet: &Fleet, worker: &Worker) -> Result<Holdings> {
 
 fn unmerged(fleet: &Fleet, worker: &Worker) -> Result<usize> {
     let Some(head) = commit_of(worker.git(), "HEAD")? else { return Ok(0) };
-    let (record, branch) = (worker.record()?, worker.branch());
+    let record = worker.record()?;
+    let branch = worker.branch();
     let beyond = || fleet.git().args(["rev-list", "--count", &head, "--not"]);
     if bases::trunk(fleet)?.is_none() && record.base.is_none() {
         return git::count(beyond().args(["--tags", "--remotes"]));

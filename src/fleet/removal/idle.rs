@@ -19,7 +19,8 @@ pub enum Ancestors {
 }
 
 pub fn must_be_idle(worker: &Worker, ancestors: Ancestors) -> Result<()> {
-    let (name, force) = (&worker.name, "or save its work and remove it anyway with --force");
+    let name = &worker.name;
+    let force = "or save its work and remove it anyway with --force";
     if worker.is_running()? {
         return Err(Error::refusal(format!("{name} is running"))
             .hint(format!("end it first, as `{}` does, {force}", suggest("treeguard stop").worker(name))));

@@ -28,7 +28,8 @@ pub(super) fn keep(fleet: &Fleet, worker: &Worker, holdings: &Holdings) -> Resul
     let timeline = Timeline::open(fleet.repo(), &worker.worktree)?;
     timeline.roll_back()?;
     timeline.settle(&[])?;
-    let (history, record) = (timeline.history(), Record::read(&worker.worktree)?);
+    let history = timeline.history();
+    let record = Record::read(&worker.worktree)?;
     let changes = private::changes(&worker.worktree, &record)?;
     let inherited = inherited_to_keep(fleet, worker, &record, &changes);
 

@@ -26,7 +26,8 @@ pub struct RemovedWorker {
 
 /// The latest removal comes last.
 pub fn removed_workers(fleet: &Fleet) -> Result<Vec<RemovedWorker>> {
-    let (days, mut all) = (fleet.settings()?.history_days, Vec::new());
+    let days = fleet.settings()?.history_days;
+    let mut all = Vec::new();
     // Git still lists a worktree whose folder was merely deleted.
     let deleted = fleet.workers()?.into_iter().filter(|worker| !worker.is_present());
     for (worker, removal) in fleet.removed_workers()?.into_iter().chain(deleted.map(|it| (it, Removal::found_gone()))) {

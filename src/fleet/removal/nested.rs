@@ -120,5 +120,6 @@ pub fn unpushed_modules(git_dir: &Path) -> io::Result<Vec<PathBuf>> {
         Ok(())
     }
     let mut found = Vec::new();
-    search(&git_dir.join("modules"), Path::new(""), &mut found).map(|()| found)
+    search(&git_dir.join("modules"), Path::new(""), &mut found)?;
+    Ok(found)
 }

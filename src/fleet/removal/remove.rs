@@ -72,7 +72,9 @@ pub(super) fn remove_locked(fleet: &Fleet, worker: &Worker, order: Removal) -> R
     for inner in &made {
         let done = remove(fleet, inner, order)?;
         // Said at once, since the rest may yet fail.
-        done.advice.iter().for_each(|line| fleet.user().note(&format!("{}: {line}", inner.name)));
+        for line in &done.advice {
+            fleet.user().note(&format!("{}: {line}", inner.name));
+        }
         saved_within.extend(done.saved);
     }
     let holdings = holdings::holdings(fleet, worker)?;
@@ -159,7 +161,9 @@ pub(super) fn maker_must_be_idle(fleet: &Fleet, worker: &Worker) -> Result<()> {
 
 /// What not even `--force` overrules. `going_too` may lie within it.
 pub(super) fn must_be_removable(fleet: &Fleet, worker: &Worker, going_too: &[Worker]) -> Result<()> {
-    going_too.iter().try_for_each(must_be_unlocked)?;
+    for item in going_too {
+        must_be_unlocked(item)?;
+    }
     must_be_unlocked(worker)?;
     let path = &worker.worktree.path;
     let is_inner = |other: &&Worker| {
@@ -241,7 +245,10 @@ fn retire_branch(
     let rebase = |follower: &Worker| {
         Record::update(&follower.worktree, |theirs| (theirs.base, theirs.stacked_on) = (record.base.clone(), None))
     };
-    bases::followers(fleet, branch)?.iter().try_for_each(rebase)
+    for item in &bases::followers(fleet, branch)? {
+        rebase(item)?;
+    }
+    Ok(())
 }
 
 fn must_be_unlocked(worker: &Worker) -> Result<()> {

@@ -64,7 +64,8 @@ pub fn last_seen<'a>(steps: impl IntoIterator<Item = &'a Step>) -> BTreeMap<Key,
 
 /// The folders whose content was moved away, whatever has their name now.
 pub fn vacated_folders(steps: &[Step]) -> BTreeSet<&Key> {
-    let (start, mut vacated) = (start_of(&Vec::from_iter(steps)), BTreeSet::new());
+    let start = start_of(&Vec::from_iter(steps));
+    let mut vacated = BTreeSet::new();
     for (_, change) in Step::in_order(steps) {
         if let Some(from) = change.moved_from.as_ref().filter(|_| change.time >= start) {
             vacated.insert(from);
@@ -112,7 +113,8 @@ pub fn unrecorded_commits<'a>(steps: &'a [Step], tip: &'a Text) -> Vec<([&'a Tex
     let ends = |step: &'a Step| Some((own(step).or(step.commit.as_ref().map(|it| (it, it)))?, nanoseconds(step.time)));
     // Of steps that ran side by side, one may end on the other's commit before that one does.
     let recorded = Vec::from_iter(steps.iter().filter_map(own).filter(|(before, after)| before != after));
-    let (mut moves, mut known) = (Vec::new(), None);
+    let mut moves = Vec::new();
+    let mut known = None;
     for ((before, after), time) in steps.iter().filter_map(ends).chain([((tip, tip), i64::MAX)]) {
         if let Some(last) = known.replace(after)
             && last != before

@@ -19,7 +19,8 @@ const LARGEST_ASKED: u64 = 4 << 20;
 /// The files that it removed, emptied or set back to git's version, though no commit, index or stash has what they held.
 /// Those that git ignores come last. `refs/stash` is among them if it dropped an entry and applied none.
 pub fn of(finder: &Finder, step: &Step) -> Result<Vec<PathBuf>> {
-    let (history, candidates) = (finder.history, candidates(finder, step));
+    let history = finder.history;
+    let candidates = candidates(finder, step);
     let commits = commits_around(history, step);
     let mut questions = Vec::new();
     for (change, _) in &candidates {

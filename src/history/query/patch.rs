@@ -40,8 +40,9 @@ impl Patch {
     ) -> std::result::Result<Self, git2::Error> {
         let odb = Odb::new()?;
         odb.add_new_mempack_backend(1)?;
-        let (repo, mut sides, mut patch) =
-            (Repository::from_odb(odb)?, [Index::new()?, Index::new()?], Self::default());
+        let repo = Repository::from_odb(odb)?;
+        let mut sides = [Index::new()?, Index::new()?];
+        let mut patch = Self::default();
         for (key, states) in net_changes(steps, paths) {
             if key.area() != Area::Worktree || hidden.covers(key.path()) {
                 continue;
@@ -96,7 +97,8 @@ fn as_blob(finder: &Finder, state: &State) -> Option<Option<(u32, Vec<u8>)>> {
 }
 
 fn entry(path: &Path, mode: u32, id: git2::Oid) -> IndexEntry {
-    let (time, path) = (IndexTime::new(0, 0), files::bytes(path).to_vec());
+    let time = IndexTime::new(0, 0);
+    let path = files::bytes(path).to_vec();
     IndexEntry {
         ctime: time,
         mtime: time,

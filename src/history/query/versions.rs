@@ -51,8 +51,8 @@ pub fn of(finder: &Finder, steps: &[Step], only: Option<&Key>) -> BTreeMap<Key, 
                 (log, nearest.map_or(State::Absent, |it| side(it).clone()))
             });
             let time = Timestamp::from_nanosecond(change.time.into()).unwrap_or(step.time);
-            let (versions, new) =
-                (all.entry(change.key.clone()).or_default(), Version { time, file: *file, found, logs });
+            let versions = all.entry(change.key.clone()).or_default();
+            let new = Version { time, file: *file, found, logs };
             if !versions.last().is_some_and(|last| last.is_like(&new, finder)) {
                 versions.push(new);
             }

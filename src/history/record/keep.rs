@@ -36,7 +36,9 @@ pub struct Keeping<'a> {
 impl Keeping<'_> {
     /// `name` is what the content is called if the file is moved in.
     pub fn keep(&self, name: Content) -> io::Result<Content> {
-        let (contents, stat, size) = (&self.store.contents, Stat::of(self.file)?, self.stamp.size());
+        let contents = &self.store.contents;
+        let stat = Stat::of(self.file)?;
+        let size = self.stamp.size();
         if id_of(&stat) != self.stamp.id() {
             return fail(Errno::STALE);
         }

@@ -150,7 +150,8 @@ impl Origin {
         // Within an agent's command, a program that hands work to a shell is that command's tool.
         let mut is_in_a_call = false;
         for (at, this) in chain.iter().enumerate() {
-            let (child, is_in_a_command) = (chain.get(at + 1), origin.role == Role::Command);
+            let child = chain.get(at + 1);
+            let is_in_a_command = origin.role == Role::Command;
             let has_the_shape = || child.is_some_and(|child| this.hands_over(child, processes));
             let is_unnamed_agent = || is_in_a_command && !is_in_a_call && has_the_shape();
             if this.agents_name().is_some() || processes.is_known_agent(&this.lineage) || is_unnamed_agent() {

@@ -81,7 +81,8 @@ pub struct Write {
 
 impl Recorder {
     pub fn new(history: Arc<History>) -> io::Result<Self> {
-        let (contents_lock, drafts) = (history.store.contents.lock_file()?, BTreeMap::new());
+        let contents_lock = history.store.contents.lock_file()?;
+        let drafts = BTreeMap::new();
         Ok(Self { history, drafts, entries: Entries::default(), links: Links::default(), contents_lock, last_time: 0 })
     }
 
@@ -195,7 +196,8 @@ impl Recording<'_> {
 
     /// Whether a change to this path is to be recorded. If it lies in a generated folder, the step notes that.
     pub fn records(&mut self, key: &Key) -> bool {
-        let (history, step) = (self.history, self.step);
+        let history = self.history;
+        let step = self.step;
         if self.entries.open_at(key).is_some_and(|(id, _)| id.0 == step) {
             return true;
         }
@@ -272,7 +274,8 @@ impl Recording<'_> {
             }
             self.end(id);
         }
-        let (id, time) = (self.next_id(), self.next_time());
+        let id = self.next_id();
+        let time = self.next_time();
         self.write(step, &Record::Before { id: id.1, key: Borrowed(key), time, state: Borrowed(now) });
         self.entries.begin(id, key.clone(), time, now.clone());
         (id, true)
@@ -303,7 +306,8 @@ impl Recording<'_> {
 
     /// Notes what a path is, and stores its content, without a change to it. Returns whether that worked.
     pub fn witness(&mut self, key: &Key) -> bool {
-        let (mut state, mut is_stored) = (self.history.look(key), true);
+        let mut state = self.history.look(key);
+        let mut is_stored = true;
         if let Some(file) = state.file_mut().filter(|file| file.stamp.size() > 0) {
             self.begin_storing();
             let opened = self.history.path(key).open_to_read(OFlags::PATH);
@@ -315,7 +319,8 @@ impl Recording<'_> {
     }
 
     pub(super) fn add_whole(&mut self, change: Change) {
-        let (id, change) = (self.next_id(), Change { time: self.next_time(), ..change });
+        let id = self.next_id();
+        let change = Change { time: self.next_time(), ..change };
         self.write(id.0, &Record::Whole(id.1, Borrowed(&change)));
         self.entries.add_whole(id, change);
         self.links.look_again();
@@ -378,7 +383,8 @@ impl Recording<'_> {
     pub fn after(&mut self, key: &Key, known: Option<State>) {
         let Some((id, entry)) = self.entries.open_at(key) else { return };
         let now = known.unwrap_or_else(|| self.history.look(key));
-        let (was, moved_for) = (entry.change.after.file().map(|file| file.stamp), std::mem::take(&mut entry.moved_for));
+        let was = entry.change.after.file().map(|file| file.stamp);
+        let moved_for = std::mem::take(&mut entry.moved_for);
         (entry.busy, entry.changed) = (entry.busy.saturating_sub(1), Some(Instant::now()));
         let came_and_went = entry.busy == 0 && entry.change.before == State::Absent && now == State::Absent;
         match now.file() {
@@ -412,7 +418,8 @@ impl Recording<'_> {
 
     /// An editor's `git status` may replace the index at any moment, and the seal must read the one that the step left.
     fn store_index(&mut self, key: &Key, was: Option<Stamp>, now: Stamp) {
-        let (contents, (step, number)) = (&self.history.store.contents, self.next_id());
+        let contents = &self.history.store.contents;
+        let (step, number) = self.next_id();
         let file = self.history.path(key).open_to_read(OFlags::PATH);
         let is_it = |file: &File| Stat::of(file).is_ok_and(|stat| Stamp::of(&stat) == now);
         let moved =
@@ -434,7 +441,8 @@ impl Recording<'_> {
         if !is_gits || (!is_done && self.draft().step.heads.is_some()) {
             return;
         }
-        let (now, time) = (self.history.head(), self.next_time());
+        let now = self.history.head();
+        let time = self.next_time();
         let first = || Box::new(Heads { before: now.clone(), after: now.clone(), first: time, last: time });
         let heads = self.draft().step.heads.get_or_insert_with(first);
         (heads.after, heads.last) = (now, time);
@@ -495,7 +503,9 @@ impl Recording<'_> {
 /// All that was announced is on disk before the change is made.
 impl Drop for Recording<'_> {
     fn drop(&mut self) {
-        self.drafts.values_mut().for_each(|draft| draft.file.flush());
+        for draft in self.drafts.values_mut() {
+            draft.file.flush();
+        }
         if self.is_storing {
             let _ = self.contents_lock.unlock();
         }

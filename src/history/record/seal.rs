@@ -44,12 +44,16 @@ pub fn seal(history: &History, Ended { mut step, file, moved_in, written_logs }:
         make_readable(history, &change.before);
     }
     store_what_is_left(history, &mut step.changes);
-    step.changes.iter_mut().for_each(|change| mark_if_same(history, change));
+    for change in &mut step.changes {
+        mark_if_same(history, change);
+    }
     if let Some(written) = written_logs {
         mark_checkpoints(&mut step.changes, &written);
     }
     if step.changes.iter().all(|change| change.same || change.key.is_incidental()) {
-        step.changes.iter_mut().for_each(|change| change.same = true);
+        for change in &mut step.changes {
+            change.same = true;
+        }
     }
     // An index needs no record of its new stamp, since it is known by its entries.
     step.changes.retain(|change| !(change.same && change.key.is_index()));
@@ -94,7 +98,8 @@ fn sight_moved_files(history: &History, changes: &mut Vec<Change>) {
     let folders = BTreeSet::from_iter(moved.map(|change| change.key.clone()));
     let mut waiting = Vec::from_iter(folders.into_iter().filter(|dir| history.generated.kind_at(dir.path()).is_none()));
     let time = nanoseconds(Timestamp::now()).max(changes.last().map_or(0, |change| change.time + 1));
-    let (most, mut sighted) = (MOST_SIGHTED + changes.len(), BTreeMap::new());
+    let most = MOST_SIGHTED + changes.len();
+    let mut sighted = BTreeMap::new();
     while let Some(folder) = waiting.pop() {
         // A folder of 100,000 files must not be listed whole, so the listing is read as far as needed.
         for entry in std::fs::read_dir(history.path(&folder).path()).into_iter().flatten().flatten() {
@@ -124,10 +129,13 @@ fn make_readable(history: &History, state: &State) {
 
 /// Also gives that content to each change that had the same file before, as one that moved it has.
 fn store_what_is_left(history: &History, changes: &mut [Change]) {
-    let (contents, budget) = (&history.store.contents, history.budget.bytes);
+    let contents = &history.store.contents;
+    let budget = history.budget.bytes;
     let mut stored = FxHashMap::default();
     // Build output must not take the room of the work.
-    let (mut files_left, mut bytes_left, mut ignored_bytes_left) = (MOST_LEFT, budget / 2, budget / 8);
+    let mut files_left = MOST_LEFT;
+    let mut bytes_left = budget / 2;
+    let mut ignored_bytes_left = budget / 8;
     let mut order = Vec::from_iter(changes.iter_mut().rev());
     order.sort_by_key(|change| change.ignored);
     for change in order {
@@ -174,7 +182,8 @@ fn mark_if_same(history: &History, change: &mut Change) {
         }
     }
     let (State::File(before), State::File(after)) = (&mut change.before, &change.after) else { return };
-    let (contents, size) = (&history.store.contents, before.stamp.size());
+    let contents = &history.store.contents;
+    let size = before.stamp.size();
     if let Some((before, after)) = before.entries.zip(after.entries) {
         change.same = before == after;
     } else if (before.mode, size) == (after.mode, after.stamp.size()) {
@@ -221,7 +230,9 @@ fn mark_checkpoints(changes: &mut [Change], written_logs: &[Key]) {
             && !databases::logs_of(database).iter().any(|it| written_logs.contains(it))
     });
     let parts = Vec::from_iter(folded.iter().flat_map(databases::parts_of));
-    changes.iter_mut().filter(|change| parts.contains(&change.key)).for_each(|change| change.same = true);
+    for change in changes.iter_mut().filter(|change| parts.contains(&change.key)) {
+        change.same = true;
+    }
 }
 
 /// The step's command is the agent's name so far.

@@ -161,7 +161,8 @@ impl OpenStep {
     }
 
     fn await_silence(&self, pause: Duration) {
-        let (mut gate, began) = (self.gate.lock(), Instant::now());
+        let mut gate = self.gate.lock();
+        let began = Instant::now();
         while !gate.is_closed && began.elapsed() < LONGEST_BURST {
             let is_saving = Arc::strong_count(&self.saves) > 1;
             let silence = if gate.visits > 0 { Duration::ZERO } else { gate.last_visit.elapsed() };
@@ -226,7 +227,8 @@ impl Tracker {
     /// Called for a `treeguard run` that joins.
     pub fn note_run(&self, pid: u32, command: String) {
         let is_alive = |pid: u32| std::path::Path::new(&format!("/proc/{pid}")).exists();
-        let (lineage, mut runs) = (Lineage::of(pid), self.runs.lock());
+        let lineage = Lineage::of(pid);
+        let mut runs = self.runs.lock();
         runs.retain(|&pid, _| is_alive(pid));
         runs.extend(lineage.map(|lineage| (pid, (lineage.ticks, command))));
     }
@@ -248,7 +250,9 @@ impl Tracker {
     fn author_of(self: &Arc<Self>, origin: Option<Origin>) -> Arc<Author> {
         let command = Some("a process that has ended".into());
         let origin = origin.unwrap_or(Origin { command, ..Origin::default() });
-        let (key, pid, mut authors) = ((origin.role, origin.job), origin.pid, self.authors.lock());
+        let key = (origin.role, origin.job);
+        let pid = origin.pid;
+        let mut authors = self.authors.lock();
         let known = authors.get(&key).and_then(Weak::upgrade).filter(|it| key.0 != Role::Command || !it.has_returned());
         let is_new = known.is_none();
         let author = known.unwrap_or_else(|| {
@@ -276,7 +280,9 @@ impl Tracker {
     fn await_return(&self, author: &Author) {
         while !author.has_returned() {
             let member = author.members.lock().first().map(|(_, pidfd)| pidfd.clone());
-            member.iter().for_each(|pidfd| _ = poll(&mut [PollFd::new(pidfd, PollFlags::IN)], None));
+            if let Some(pidfd) = &member {
+                let _ = poll(&mut [PollFd::new(pidfd, PollFlags::IN)], None);
+            }
         }
         let step = author.step.lock().upgrade();
         if let Some(step) = step.filter(|step| step.kind == Kind::Command) {
@@ -383,7 +389,9 @@ impl Tracker {
     }
 
     pub fn seal_all(&self) {
-        self.open_steps().iter().for_each(|step| self.seal(step));
+        for step in &self.open_steps() {
+            self.seal(step);
+        }
     }
 
     /// The open step of the command that this process belongs to.

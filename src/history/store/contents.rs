@@ -115,7 +115,9 @@ impl Contents {
         if size > LARGEST || !fits() {
             return fail(Errno::NOSPC);
         }
-        let (mut buffer, mut next_data, mut hole) = (vec![0; BLOCK as usize], 0, None);
+        let mut buffer = vec![0; BLOCK as usize];
+        let mut next_data = 0;
+        let mut hole = None;
         for offset in (start..size).step_by(BLOCK as usize) {
             if next_data < offset {
                 next_data = match rustix::fs::seek(source, SeekFrom::Data(offset)) {
@@ -144,7 +146,8 @@ impl Contents {
 
     /// Whether the disk has room for those blocks of a file that are not stored yet.
     fn lacks_little(&self, source: &File, range: Range<u64>, disk: &Disk) -> bool {
-        let (mut buffer, mut lacking) = (vec![0; BLOCK as usize], 0);
+        let mut buffer = vec![0; BLOCK as usize];
+        let mut lacking = 0;
         for offset in range.clone().step_by(BLOCK as usize) {
             let block = &mut buffer[..BLOCK.min(range.end - offset) as usize];
             if source.read_exact_at(block, offset).is_err() {
@@ -272,7 +275,8 @@ fn hash_of(bytes: &[u8]) -> Hash {
 
 /// The name that `put` would give these bytes.
 pub fn digest(mut source: impl Read, size: u64) -> io::Result<Content> {
-    let (mut buffer, mut hashes) = (vec![0; BLOCK.min(size) as usize], Vec::new());
+    let mut buffer = vec![0; BLOCK.min(size) as usize];
+    let mut hashes = Vec::new();
     for offset in (0..size).step_by(BLOCK as usize) {
         let block = &mut buffer[..BLOCK.min(size - offset) as usize];
         source.read_exact(block)?;
@@ -293,10 +297,11 @@ mod tests {
     #[test]
     fn any_size_comes_back_and_a_changed_byte_costs_a_block() {
         let dir = tempfile::tempdir().unwrap();
-        let (contents, mut random) =
-            (Contents::new(RootedPath::root(dir.path()).unwrap()), fastrand::Rng::with_seed(1));
+        let contents = Contents::new(RootedPath::root(dir.path()).unwrap());
+        let mut random = fastrand::Rng::with_seed(1);
         for size in [1, BLOCK - 1, BLOCK, BLOCK + 1, 20 * BLOCK] {
-            let (file, mut bytes) = (tempfile::tempfile().unwrap(), vec![0; size as usize]);
+            let file = tempfile::tempfile().unwrap();
+            let mut bytes = vec![0; size as usize];
             // Its middle is a hole.
             file.set_len(size).unwrap();
             for offset in [0, size - 1] {
@@ -313,7 +318,8 @@ mod tests {
     #[test]
     fn a_damaged_object_is_an_error_and_is_stored_again() {
         let dir = tempfile::tempdir().unwrap();
-        let (contents, file) = (Contents::new(RootedPath::root(dir.path()).unwrap()), tempfile::tempfile().unwrap());
+        let contents = Contents::new(RootedPath::root(dir.path()).unwrap());
+        let file = tempfile::tempfile().unwrap();
         file.write_all_at(b"work", 0).unwrap();
         let content = contents.put(&file, 4).unwrap();
         std::fs::write(contents.path(content).path(), "junk").unwrap();

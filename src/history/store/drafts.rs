@@ -83,7 +83,8 @@ fn highest_number(store: &Store) -> io::Result<u64> {
 impl DraftFile {
     /// It takes the next number.
     pub fn begin(store: &Store) -> io::Result<Self> {
-        let (counter, mut text) = (store.lock("next")?, [0; 20]);
+        let counter = store.lock("next")?;
+        let mut text = [0; 20];
         let read = counter.read_exact_at(&mut text, 0).ok().and_then(|()| str::from_utf8(&text).ok()?.parse().ok());
         let number = match read {
             Some(number) if number > 0 && number < u64::MAX => number,
@@ -133,7 +134,9 @@ pub fn head(store: &Store, number: u64) -> Option<Step> {
 pub fn read(store: &Store, number: u64) -> io::Result<Option<Unsealed>> {
     let Some(file) = optional(path(store, number).open_to_read(OFlags::empty()))? else { return Ok(None) };
     let mut step = Step { number, ..Step::new(Kind::Command, String::new()) };
-    let (mut changes, mut open, mut not_kept) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
+    let mut changes = BTreeMap::new();
+    let mut open = BTreeMap::new();
+    let mut not_kept = Vec::new();
     lines::each(file, |line| {
         match lines::decode(line) {
             Some(Record::Head(head)) => step = head.into_owned(),

@@ -41,7 +41,9 @@ impl Store {
     pub fn at(dir: &Path) -> io::Result<Self> {
         let contents = dir.join("contents");
         if !contents.is_dir() {
-            [dir, &dir.join("drafts"), &contents].into_iter().try_for_each(files::make_private_dir)?;
+            for item in [dir, &dir.join("drafts"), &contents] {
+                files::make_private_dir(item)?;
+            }
         }
         Ok(Self { dir: RootedPath::root(dir)?, contents: Contents::new(RootedPath::root(&contents)?) })
     }
@@ -61,7 +63,8 @@ impl Store {
     /// It is held until the file is closed.
     pub(in crate::history) fn lock(&self, name: &str) -> io::Result<File> {
         let file = self.open(name, OFlags::empty())?;
-        file.lock().map(|()| file)
+        file.lock()?;
+        Ok(file)
     }
 
     pub(in crate::history) fn disk(&self) -> Disk {

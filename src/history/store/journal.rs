@@ -63,7 +63,8 @@ impl Journal<'_> {
     }
 
     fn append_line(&self, line: &[u8]) -> io::Result<()> {
-        let (mut file, mut last) = (self.0.open(JOURNAL, OFlags::APPEND)?, [b'\n']);
+        let mut file = self.0.open(JOURNAL, OFlags::APPEND)?;
+        let mut last = [b'\n'];
         let size = Stat::of(&file)?.size;
         file.read_at(&mut last, size.saturating_sub(1))?;
         if last != *b"\n" {
@@ -91,7 +92,8 @@ impl Journal<'_> {
     /// The steps that `each` would visit.
     pub fn steps_with(&self, text: &[u8]) -> io::Result<Vec<Step>> {
         let mut steps = Vec::new();
-        self.each(text, |step| steps.push(step)).map(|()| steps)
+        self.each(text, |step| steps.push(step))?;
+        Ok(steps)
     }
 
     /// Replaces all before `offset` with these steps.
@@ -122,7 +124,9 @@ impl NewestFirst {
         while let Some((offset, line)) = lines.next_line()? {
             match lines::decode::<Step>(&line) {
                 Some(step) => {
-                    self.damage[known..].iter_mut().for_each(|damage| damage.after = step.number);
+                    for damage in &mut self.damage[known..] {
+                        damage.after = step.number;
+                    }
                     return Ok(Some((offset, step)));
                 }
                 None => self.damage.push(Damage { offset, after: 0 }),

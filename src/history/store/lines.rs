@@ -29,7 +29,8 @@ pub fn decode<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
 
 /// Visits each whole line. One without its end is still being written, or was torn by a crash.
 pub fn each(file: impl Read, mut visit: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
-    let (mut reader, mut line) = (BufReader::with_capacity(CHUNK, file), Vec::new());
+    let mut reader = BufReader::with_capacity(CHUNK, file);
+    let mut line = Vec::new();
     while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
         visit(&line)?;
         line.clear();

@@ -37,7 +37,8 @@ fn key(path: &str) -> Key {
 
 impl Commands {
     pub fn new(world: &World, seed: u64) -> Self {
-        let (history, trace) = (world.history.clone(), format!("seed {seed}"));
+        let history = world.history.clone();
+        let trace = format!("seed {seed}");
         Self { recorder: Recorder::new(history.clone()).unwrap(), history, open: BTreeMap::new(), trace }
     }
 
@@ -64,7 +65,8 @@ impl Commands {
     /// Many of these fail, as calls of real programs do.
     pub fn act(&mut self, world: &World, step: u64, random: &mut Rng) {
         let [one, other] = [(); 2].map(|()| key(PATHS[random.usize(..PATHS.len())]));
-        let (path, other_path) = (self.real(&one), self.real(&other));
+        let path = self.real(&one);
+        let other_path = self.real(&other);
         let action = [
             "make", "make", "open", "write", "write", "remove", "mkdir", "move", "move", "link", "symlink", "chmod",
             "git",

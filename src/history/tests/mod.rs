@@ -47,8 +47,8 @@ impl Game {
     fn undo(&mut self, selection: Selection) -> bool {
         self.commands.trace += &format!("\nundo {selection:?}");
         let history = &self.world.history;
-        let (mut reader, scope) =
-            (Reader::new(history).unwrap(), Scope { history, paths: &[], caller: None, is_of_worth: &|_| false });
+        let mut reader = Reader::new(history).unwrap();
+        let scope = Scope { history, paths: &[], caller: None, is_of_worth: &|_| false };
         let Ok(numbers) = selection.choose(&mut reader, &scope) else { return false };
         let chosen = Chosen::among(history, reader.into_steps(), numbers);
         let finder = Finder::new(history, &chosen.all);
@@ -79,7 +79,8 @@ impl Game {
 
     /// Whether or not one step can be taken out of the middle, nothing is lost by it.
     fn undo_any_step_and_redo_it(&mut self) {
-        let (before, steps) = (self.world.snapshot(), all_steps(&self.world.history.store).unwrap());
+        let before = self.world.snapshot();
+        let steps = all_steps(&self.world.history.store).unwrap();
         if let Some(step) = self.random.choice(&steps)
             && self.undo(Selection::Step(step.number))
         {

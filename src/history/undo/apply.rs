@@ -49,7 +49,8 @@ impl<'a> Undoer<'a> {
 
     /// Rolls back an undo that did not finish. Returns whether there was one.
     pub fn roll_back(&self) -> Result<bool> {
-        let (history, cannot) = (self.history, "cannot roll back an undo that did not finish");
+        let history = self.history;
+        let cannot = "cannot roll back an undo that did not finish";
         if !Self::is_pending(&history.store) {
             return Ok(false);
         }
@@ -127,7 +128,8 @@ impl<'a> Undoer<'a> {
 
     /// The step is sealed whether or not that works.
     fn change(&self, plan: &Plan, staged: &Staged, mut step: OwnStep) -> Result<Option<Step>> {
-        let (values, mut changer) = (values(plan), Changer { history: self.history, plan, step: &mut step });
+        let values = values(plan);
+        let mut changer = Changer { history: self.history, plan, step: &mut step };
         let set = || if values.is_empty() { Ok(()) } else { self.setter.set(&values) };
         let done = changer.change_values(&values, set).and_then(|()| changer.change_files(staged));
         if done.is_err() {

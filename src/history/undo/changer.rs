@@ -70,12 +70,16 @@ impl Changer<'_> {
         for &(key, action) in &files {
             self.make(key, action, staged.files.get(key))?;
         }
-        files.iter().rev().try_for_each(|(key, action)| self.finish_folder(key, action))
+        for (key, action) in files.iter().rev() {
+            self.finish_folder(key, action)?;
+        }
+        Ok(())
     }
 
     /// Fails if someone has changed it since the plan was made, or if what is there cannot be kept.
     fn announce(&mut self, key: &Key, threat: Threat, intent: Option<&State>) -> Result<()> {
-        let (planned, mut recording) = (&self.plan.actions[key], self.step.recording());
+        let planned = &self.plan.actions[key];
+        let mut recording = self.step.recording();
         let threat = if threat == Threat::Unlink && planned.is_stored { Threat::UnlinkStored } else { threat };
         let now = recording.before(key, None, threat);
         let is_a_folder = now.is_dir() && (planned.now.is_dir() || planned.target.is_dir());
@@ -103,7 +107,8 @@ impl Changer<'_> {
     }
 
     fn make(&mut self, key: &Key, action: &Action, staged: Option<&(RootedPath, State)>) -> Result<()> {
-        let (history, target) = (self.history, &action.target);
+        let history = self.history;
+        let target = &action.target;
         match (&action.source, target, staged) {
             (Source::Move(from), State::File(file), _) => {
                 self.announce(from, Threat::None, Some(&State::Absent))?;

@@ -26,7 +26,9 @@ type Chain<'a> = Vec<&'a Change>;
 impl Plan {
     /// With `paths`, git's own state stays as it is. A path in a database stands for all of that.
     pub fn to_take_back(finder: &Finder, chosen: &Chosen, paths: &[PathBuf], conflicts: Conflicts) -> Result<Self> {
-        let (history, steps, mut plan) = (finder.history, chosen.steps(), Self::default());
+        let history = finder.history;
+        let steps = chosen.steps();
+        let mut plan = Self::default();
         let whole = |path: &PathBuf| match databases::holding(history, &Key::new(Area::Worktree, path)) {
             Some(database) => database.path().to_owned(),
             None => path.clone(),
@@ -49,7 +51,8 @@ impl Plan {
 
     /// Each goal is a key, the state that it is to have, and whether git ignores it.
     pub fn to_reach(finder: &Finder, goals: impl IntoIterator<Item = (Key, State, bool)>) -> Result<Self> {
-        let (history, mut plan) = (finder.history, Self::default());
+        let history = finder.history;
+        let mut plan = Self::default();
         for (key, target, is_ignored) in goals {
             let now = history.look(&key);
             if !finder.is_now(&target, &key, &now) {
@@ -76,7 +79,8 @@ impl Plan {
     }
 
     fn take_back(&mut self, finder: &Finder, key: &Key, chain: &Chain, conflicts: Conflicts) {
-        let (history, first) = (finder.history, chain[0]);
+        let history = finder.history;
+        let first = chain[0];
         let mut now = history.look(key);
         if let Some(index) = now.file_mut().filter(|_| key.is_index()) {
             index.entries = objects::hash_of_entries(history, key, &history.path(key));
@@ -84,7 +88,8 @@ impl Plan {
         if finder.is_now(&first.before, key, &now) {
             return;
         }
-        let (mut left, mut is_unbroken) = (&first.after, true);
+        let mut left = &first.after;
+        let mut is_unbroken = true;
         for change in &chain[1..] {
             let follows_on = finder.are_alike(left, &change.before);
             if follows_on || !change.same {
@@ -112,7 +117,8 @@ impl Plan {
         let changes = Step::in_order(steps.iter().copied());
         let was = |key: &Key| changes.iter().find(|(_, it)| it.key == *key).map(|(_, it)| it.before.clone());
         let before = &Head::by(|key| was(key).or(first.before.state_of(key)).unwrap_or_else(|| history.look(key)));
-        let (after, now) = (&last.after, history.head());
+        let after = &last.after;
+        let now = history.head();
         let then = Head::by(|key| self.actions.get(key).map_or_else(|| history.look(key), |it| it.target.clone()));
         let branches = [before, after, &now].into_iter().filter_map(Head::branch_key);
         let moves_it = branches.chain([Head::key()]).any(|key| self.actions.contains_key(&key));

@@ -109,7 +109,8 @@ impl Plan {
 
     /// What comes back needs the folders above it. One that its owner may not write is opened for the while.
     pub(super) fn add_parents(&mut self, history: &History, earlier: &FxHashMap<&Key, &State>) {
-        let (mut needed, mut touched) = (BTreeSet::new(), BTreeSet::new());
+        let mut needed = BTreeSet::new();
+        let mut touched = BTreeSet::new();
         for (key, action) in &self.actions {
             touched.extend(key.parent());
             let mut above = key.parent().filter(|_| action.target != State::Absent);

@@ -9,7 +9,8 @@ impl Plan {
     /// A file that was moved, and whose old content is not kept, stays where it is.
     pub(super) fn spare_last_copies(&mut self, finder: &Finder) {
         let files = self.actions.iter().filter_map(|(key, action)| Some((action.now.file()?.stamp.id(), key)));
-        let (places, mut spared) = (FxHashMap::from_iter(files), Vec::new());
+        let places = FxHashMap::from_iter(files);
+        let mut spared = Vec::new();
         for (key, file) in self.actions.iter().filter_map(|(key, action)| Some((key, action.target.file()?))) {
             if let Some(&place) = places.get(&file.stamp.id())
                 && place != key

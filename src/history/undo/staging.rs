@@ -32,7 +32,8 @@ pub fn stage<'p>(finder: &Finder, plan: &'p Plan) -> io::Result<Staged<'p>> {
     let dir = finder.history.store.path(FOLDER);
     dir.remove_all()?;
     dir.make_dirs(0o700)?;
-    let (dir, mut staged) = (RootedPath::root(&dir.path())?, Staged::default());
+    let dir = RootedPath::root(&dir.path())?;
+    let mut staged = Staged::default();
     let mut with_other_names = FxHashMap::<_, RootedPath>::default();
     for (key, action) in &plan.actions {
         crate::interrupt::check()?;
@@ -63,13 +64,15 @@ pub fn stage<'p>(finder: &Finder, plan: &'p Plan) -> io::Result<Staged<'p>> {
 fn stage_file(
     finder: &Finder, place: &RootedPath, (file, found): (&FileState, &Found), action: &Action,
 ) -> io::Result<Option<(Content, u64)>> {
-    let (store, size) = (&finder.history.store, file.stamp.size());
+    let store = &finder.history.store;
+    let size = file.stamp.size();
     if let &Found::Stored(content @ Content::Moved(..)) = found
         && size > BLOCK
         && !store.disk().has_room_for(size)
     {
         place.link_from(store.contents.path(content).open_to_read(OFlags::PATH)?)?;
-        return chmod(place, file.mode).map(|()| Some((content, size)));
+        chmod(place, file.mode)?;
+        return Ok(Some((content, size)));
     }
     let copy = place.open(OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY, 0o600)?;
     finder.read(found, file.stamp, |source| write_with_holes(source, &copy, size))?;

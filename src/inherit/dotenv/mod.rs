@@ -53,7 +53,9 @@ impl Rewriter {
 
     /// `None` if the file stays as it is. The keys of the table that the top `.env` lacks are added to it.
     pub fn rewrite(&self, rel: &Path, text: &[u8]) -> Option<Vec<u8>> {
-        let (all, mut new, mut copied) = (assignments(text), Vec::new(), 0);
+        let all = assignments(text);
+        let mut new = Vec::new();
+        let mut copied = 0;
         for assignment in &all {
             if let Some(value) = self.value_for(assignment, &all) {
                 new.extend(&text[copied..assignment.place.start]);
@@ -106,17 +108,20 @@ pub struct OwnValue {
 
 /// Those that come of the rewriting, and not of the worker's edits.
 pub fn own_values(repo: &Repo, worktree: &Worktree, settings: &Settings, record: &Record) -> Vec<OwnValue> {
-    let (rewriter, mut found) = (Rewriter::new(worktree, settings), Vec::new());
+    let rewriter = Rewriter::new(worktree, settings);
+    let mut found = Vec::new();
     for (file, _) in record.copies().filter(|(root, _)| is_dotenv(root)) {
         let [mains, ours] =
             [repo.home(), &worktree.path].map(|top| files::read_limited(&top.join(file), LARGEST).unwrap_or_default());
-        let (all, ours) = (assignments(&mains), assignments(&ours));
+        let all = assignments(&mains);
+        let ours = assignments(&ours);
         for assignment in &all {
             let is_in_copy = |own: &Vec<u8>| ours.iter().any(|it| it.key == assignment.key && it.value == own);
             if let Some(own) =
                 rewriter.value_for(assignment, &all).filter(|own| own != assignment.value && is_in_copy(own))
             {
-                let (key, mains) = (assignment.key.to_owned(), assignment.value.to_vec());
+                let key = assignment.key.to_owned();
+                let mains = assignment.value.to_vec();
                 found.push(OwnValue { file: file.to_owned(), key, mains, own });
             }
         }

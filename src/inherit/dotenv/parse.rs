@@ -12,7 +12,8 @@ pub struct Assignment<'a> {
 
 pub fn assignments(text: &[u8]) -> Vec<Assignment<'_>> {
     const BOM: &[u8] = "\u{feff}".as_bytes();
-    let (mut all, mut start) = (Vec::new(), if text.starts_with(BOM) { BOM.len() } else { 0 });
+    let mut all = Vec::new();
+    let mut start = if text.starts_with(BOM) { BOM.len() } else { 0 };
     while start < text.len() {
         let assignment = assignment_at(text, start);
         start = end_of_line(text, assignment.as_ref().map_or(start, |it| it.place.end)) + 1;
@@ -45,7 +46,8 @@ fn assignment_at(text: &[u8], start: usize) -> Option<Assignment<'_>> {
         let comment = (first..end).find(|&at| text[at] == b'#' && text[at - 1].is_ascii_whitespace());
         first..first + text[first..comment.unwrap_or(end)].trim_ascii_end().len()
     };
-    let (is_quoted, place) = (quoted.is_some(), quoted.unwrap_or_else(bare));
+    let is_quoted = quoted.is_some();
+    let place = quoted.unwrap_or_else(bare);
     Some(Assignment { key, value: &text[place.clone()], place, is_quoted })
 }
 

@@ -12,6 +12,10 @@ pub fn under_git(part: GitPart, change: Change, facts: &impl Facts) -> Verdict {
         GitPart::Table => allowed_if(!facts.is_listed_table(), Rule::REFTABLE),
         // The history has no reflog but the stash's.
         GitPart::Own if takes_away && facts.ref_name().as_bytes() == b"HEAD" => Verdict::blocked(Rule::GIT_LAYOUT),
+        // Git's indexes of the objects can be made again, and `alternates` cannot.
+        GitPart::ObjectInfo if !facts.ref_name().as_bytes().ends_with(b"alternates") => {
+            Verdict::allowed(Rule::GIT_OBJECTS)
+        }
         GitPart::Shallow => Verdict::allowed(Rule::GIT_OWN),
         GitPart::Promisor if !takes_away => Verdict::allowed(Rule::GIT_OBJECTS),
         _ => super::under_git(part, change, facts),

@@ -44,7 +44,8 @@ impl<'a> Cursor<'a> {
 
     /// A key shares its start with the one before. Returns the record's type.
     fn key(&mut self, key: &mut Vec<u8>) -> Option<u64> {
-        let (shared, rest) = (self.varint()? as usize, self.varint()?);
+        let shared = self.varint()? as usize;
+        let rest = self.varint()?;
         (shared <= key.len()).then(|| key.truncate(shared))?;
         key.extend(self.take((rest >> 3) as usize)?);
         Some(rest & 7)
@@ -68,8 +69,10 @@ fn records_of(block: &[u8]) -> Option<Cursor<'_>> {
 impl<'a> Layout<'a> {
     pub fn of(bytes: &'a [u8]) -> Option<Self> {
         let mut start = Cursor(bytes.strip_prefix(b"REFT")?);
-        let (version, _block_size, first, last) =
-            (start.number(1)?, start.take(3)?, start.number(8)?, start.number(8)?);
+        let version = start.number(1)?;
+        let _block_size = start.take(3)?;
+        let first = start.number(8)?;
+        let last = start.number(8)?;
         let (header_size, hash_size) = match (version, start.take(4)?) {
             (1, _) => (24, 20),
             (2, b"sha1") => (28, 20),
@@ -92,11 +95,15 @@ impl<'a> Layout<'a> {
     }
 
     pub fn refs(&self) -> Option<Refs> {
-        let (mut refs, mut start, header) = (Vec::new(), 0, &self.header);
+        let mut refs = Vec::new();
+        let mut start = 0;
+        let header = &self.header;
         while let Some((content, end)) = self.block(start, b'r') {
-            let (mut records, mut key) = (records_of(self.body.get(content..end)?)?, Vec::new());
+            let mut records = records_of(self.body.get(content..end)?)?;
+            let mut key = Vec::new();
             while !records.0.is_empty() {
-                let (kind, index) = (records.key(&mut key)?, header.first.checked_add(records.varint()?)?);
+                let kind = records.key(&mut key)?;
+                let index = header.first.checked_add(records.varint()?)?;
                 let target = match kind {
                     0 => None,
                     1 => Some(Target::Object { id: records.id(header)?, peeled: None }),
@@ -112,17 +119,21 @@ impl<'a> Layout<'a> {
     }
 
     pub fn logs(&self) -> Option<Logs> {
-        let (mut logs, mut start) = (Vec::new(), self.logs_start);
+        let mut logs = Vec::new();
+        let mut start = self.logs_start;
         // The length of a block of logs is that which it has once it is inflated.
         while let Some((content, end)) = self.block(start, b'g') {
-            let (mut inflater, mut block) = (ZlibDecoder::new(self.body.get(content..)?), Vec::new());
+            let mut inflater = ZlibDecoder::new(self.body.get(content..)?);
+            let mut block = Vec::new();
             let length = end.checked_sub(content)?;
             (inflater.by_ref().take(length as u64 + 1).read_to_end(&mut block).ok()? == length).then_some(())?;
-            let (mut records, mut key) = (records_of(&block)?, Vec::new());
+            let mut records = records_of(&block)?;
+            let mut key = Vec::new();
             while !records.0.is_empty() {
                 let kind = records.key(&mut key)?;
                 let (name, index) = key.split_last_chunk::<8>()?;
-                let (name, index) = (RefName::new(name.strip_suffix(b"\0")?), !u64::from_be_bytes(*index));
+                let name = RefName::new(name.strip_suffix(b"\0")?);
+                let index = !u64::from_be_bytes(*index);
                 let entry = if kind == 0 { None } else { Some(Arc::new(self.log_entry(&mut records)?)) };
                 (index < 1 << 62).then(|| logs.push(((name, Reverse(index)), entry)))?;
             }

@@ -51,7 +51,8 @@ fn ref_record(name: &RefName, record: &RefRecord, header: &Header) -> Option<Vec
 fn log_record(name: &RefName, index: u64, entry: Option<&LogEntry>, header: &Header) -> Option<Vec<u8>> {
     let key = key(&[name.as_bytes(), b"\0", &(!index).to_be_bytes()].concat(), entry.is_some().into());
     let Some(LogEntry { old, new, name, email, time, zone, message }) = entry else { return Some(key) };
-    let (ids, when) = ([id(old, header)?, id(new, header)?], [varint(*time), zone.to_be_bytes().into()]);
+    let ids = [id(old, header)?, id(new, header)?];
+    let when = [varint(*time), zone.to_be_bytes().into()];
     Some([key, ids.concat(), text(name), text(email), when.concat(), text(message)].concat())
 }
 
@@ -70,7 +71,9 @@ fn in_blocks(mut records: &[Vec<u8>], block_size: usize) -> impl Iterator<Item =
 
 /// Appends a block's header, and returns its content. Every record is a restart point.
 fn begin_block(table: &mut Vec<u8>, start: usize, kind: u8, records: &[Vec<u8>]) -> Vec<u8> {
-    let (before, mut content, mut restarts) = (table.len() - start + 4, Vec::new(), Vec::new());
+    let before = table.len() - start + 4;
+    let mut content = Vec::new();
+    let mut restarts = Vec::new();
     for record in records {
         restarts.extend(three_bytes(before + content.len()));
         content.extend(record);
@@ -92,9 +95,11 @@ pub fn encode(header: Header, records: &Records) -> io::Result<Vec<u8>> {
     }
 
     let (version, hash): (u8, &[u8]) = if header.hash_size == 20 { (1, b"") } else { (2, b"s256") };
-    let (first, last) = (header.first.to_be_bytes(), header.last.to_be_bytes());
+    let first = header.first.to_be_bytes();
+    let last = header.last.to_be_bytes();
     let mut footer = [b"REFT", &[version][..], &three_bytes(block_size), &first, &last, hash].concat();
-    let (mut table, mut start) = (footer.clone(), 0);
+    let mut table = footer.clone();
+    let mut start = 0;
     for (number, block) in in_blocks(&refs, block_size).enumerate() {
         table.resize(table.len().max(number * block_size), 0);
         let content = begin_block(&mut table, number * block_size, b'r', block);
@@ -125,7 +130,8 @@ mod tests {
     fn sample(rng: &mut Rng) -> (Header, Records) {
         let header = Header { hash_size: rng.choice([20, 32]).unwrap(), first: 7, last: 70_000 };
         let id = |rng: &mut Rng| ObjectId::parse(hex::encode(vec![rng.u8(..); header.hash_size])).unwrap();
-        let (mut records, [refs, logs]) = (Records::default(), [(); 2].map(|()| rng.choice([0, 1, 200]).unwrap()));
+        let mut records = Records::default();
+        let [refs, logs] = [(); 2].map(|()| rng.choice([0, 1, 200]).unwrap());
         for number in 0..refs {
             let target = match rng.u8(..4) {
                 0 => None,
@@ -135,8 +141,9 @@ mod tests {
             records.refs.insert(RefName::branch(number.to_string()), RefRecord { index: rng.u64(7..70_000), target });
         }
         for number in 0..logs {
-            let (name, email, message) =
-                ("A B".into(), "a@b".into(), ("m".repeat(rng.usize(..2) * 5000) + "\n").into());
+            let name = "A B".into();
+            let email = "a@b".into();
+            let message = ("m".repeat(rng.usize(..2) * 5000) + "\n").into();
             let entry = LogEntry { old: id(rng), new: id(rng), name, email, time: rng.u64(..), zone: -130, message };
             assert_eq!(LogEntry::parse_line(&entry.line()).as_ref(), Some(&entry));
             let key = (RefName::branch((number % 3).to_string()), Reverse(rng.u64(..70_000)));

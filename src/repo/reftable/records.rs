@@ -66,10 +66,13 @@ impl Target {
 impl LogEntry {
     /// As a reflog's file has it.
     pub fn line(&self) -> Vec<u8> {
-        let (ids, when) = (format!("{} {} ", self.old, self.new), format!("> {} {:+05}\t", self.time, self.zone));
+        let ids = format!("{} {} ", self.old, self.new);
+        let when = format!("> {} {:+05}\t", self.time, self.zone);
         let mut line =
             [ids.as_bytes(), &self.name, b" <", &self.email, when.as_bytes(), self.message.trim_ascii_end()].concat();
-        line.iter_mut().filter(|byte| **byte == b'\n').for_each(|byte| *byte = b' ');
+        for byte in line.iter_mut().filter(|byte| **byte == b'\n') {
+            *byte = b' ';
+        }
         [line, b"\n".into()].concat()
     }
 
@@ -80,8 +83,10 @@ impl LogEntry {
             rest = &after[end.len()..];
             Some(field)
         };
-        let (old, new) = (ObjectId::parse(until(b" ")?)?, ObjectId::parse(until(b" ")?)?);
-        let (name, email) = (until(b" <")?.into(), until(b"> ")?.into());
+        let old = ObjectId::parse(until(b" ")?)?;
+        let new = ObjectId::parse(until(b" ")?)?;
+        let name = until(b" <")?.into();
+        let email = until(b"> ")?.into();
         let time = str::from_utf8(until(b" ")?).ok()?.parse().ok()?;
         let zone = str::from_utf8(until(b"\t")?).ok()?.parse().ok()?;
         Some(Self { old, new, name, email, time, zone, message: rest.into() })

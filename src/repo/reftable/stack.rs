@@ -64,7 +64,8 @@ impl Stack {
 
     /// For a table on top of this stack that reaches up to `last`.
     pub fn next_header(&self, last: Option<u64>) -> Header {
-        let (hash_size, first) = (self.0.first().map_or(20, |table| table.header.hash_size), self.last_index() + 1);
+        let hash_size = self.0.first().map_or(20, |table| table.header.hash_size);
+        let first = self.last_index() + 1;
         Header { hash_size, first, last: last.unwrap_or(0).max(first) }
     }
 

@@ -17,9 +17,12 @@ pub const ROWS: &[Row] = &[
     Row::new("gradle", gradle),
     Row::new("bazel", bazel),
     // A relative path, so that each project has its own, and git ignores it as it does the usual one.
-    Row::new("nx", |site| match site.has_file(&["nx.json", "lerna.json"]) {
-        true => vec![Set("NX_WORKSPACE_DATA_DIRECTORY", format!(".nx/workspace-data/{}", site.id()).into())],
-        false => Vec::new(),
+    Row::new("nx", |site| {
+        if site.has_file(&["nx.json", "lerna.json"]) {
+            vec![Set("NX_WORKSPACE_DATA_DIRECTORY", format!(".nx/workspace-data/{}", site.id()).into())]
+        } else {
+            Vec::new()
+        }
     }),
     Row::new("turbo", turbo),
     Row::new("watchman", watchman),
@@ -169,7 +172,8 @@ fn codex(_: &Site) -> Vec<Cure> {
 /// Version 1 has a shared server only if it is told of one. Version 2 always has, and is known by that service's files.
 fn opencode(site: &Site) -> Vec<Cure> {
     let folder = |name, usual| path_in(name).or_else(|| in_home(usual)).map(|dir| dir.join("opencode"));
-    let (state, config) = (folder("XDG_STATE_HOME", ".local/state"), folder("XDG_CONFIG_HOME", ".config"));
+    let state = folder("XDG_STATE_HOME", ".local/state");
+    let config = folder("XDG_CONFIG_HOME", ".config");
     let has_service = state.iter().chain(&config).any(|folder| folder.join("service.json").exists());
     let crosses =
         |args| has_any(args, &["attach", "--attach", "--server"]) || (has_service && !has_any(args, &["--standalone"]));

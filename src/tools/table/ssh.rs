@@ -52,7 +52,9 @@ impl Reader<'_> {
         let text = files::read_limited(file, 1 << 20).unwrap_or_default();
         for word in String::from_utf8_lossy(&text).lines().flat_map(included) {
             let matches = glob::glob(&self.pattern(&word, base)).into_iter().flatten().flatten();
-            matches.for_each(|file| self.visit(&file, base));
+            for file in matches {
+                self.visit(&file, base);
+            }
         }
     }
 
@@ -111,7 +113,9 @@ mod tests {
             ("hosts/x22", ""),
             ("with space", ""),
         ];
-        wanted.iter().chain(&[(".ssh/not-this", "")]).for_each(|(name, text)| put(&home.join(name), text));
+        for (name, text) in wanted.iter().chain(&[(".ssh/not-this", "")]) {
+            put(&home.join(name), text);
+        }
         let mut reader = Reader { home: &home, seen: BTreeSet::new() };
         reader.visit(&home.join(".ssh/config"), &home.join(".ssh"));
         assert_eq!(Vec::from_iter(reader.seen), wanted.map(|(name, _)| home.join(name)));

@@ -115,8 +115,11 @@ mod tests {
     /// The values for old pnpm, new pnpm and uv, with `-` for one that is left alone.
     fn values(files: &[(&str, &str)], variables: &[(&str, &str)]) -> [String; 3] {
         let scratch = tempfile::tempdir().unwrap();
-        let (top, name) = (scratch.path(), scratch.path().to_str().unwrap());
-        files.iter().for_each(|(path, text)| put(&top.join(path), &text.replace("TOP", name)));
+        let top = scratch.path();
+        let name = scratch.path().to_str().unwrap();
+        for (path, text) in files {
+            put(&top.join(path), &text.replace("TOP", name));
+        }
         let setup = Setup {
             worktree: &top.join("wt"),
             main: Some(&top.join("main")),

@@ -95,7 +95,9 @@ impl Aliases<'_> {
             {
                 // Whoever has it open, or stands in it, moves along.
                 self.invalidator.note_entry(old.parent, old.name, old.node, stale);
-                new.node.into_iter().for_each(|replaced| self.invalidator.note_node(replaced, Part::Attributes, stale));
+                if let Some(replaced) = new.node {
+                    self.invalidator.note_node(replaced, Part::Attributes, stale);
+                }
                 self.nodes.rename_unseen((old.parent, old.name), (new.parent, new.name), flags);
             }
         }
@@ -104,7 +106,9 @@ impl Aliases<'_> {
                 // The node that has the name now may have stood for another folder, with other names in it.
                 for way in self.other_ways(side, &now) {
                     let node = self.reach_whole(&way).and_then(|reach| reach.node);
-                    node.into_iter().for_each(|node| self.watches.renew_all(node, stale));
+                    if let Some(node) = node {
+                        self.watches.renew_all(node, stale);
+                    }
                 }
                 self.note_change(side, &now, stale);
             }
@@ -120,7 +124,9 @@ impl Aliases<'_> {
         for way in self.ways_to(path) {
             if let Some(reach) = self.nodes.reach(way.root, &way.rel) {
                 self.invalidator.note_entry(reach.parent, reach.name, reach.node, stale);
-                reach.node.into_iter().for_each(|node| self.watches.renew_all(node, stale));
+                if let Some(node) = reach.node {
+                    self.watches.renew_all(node, stale);
+                }
             }
         }
     }

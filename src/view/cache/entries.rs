@@ -170,8 +170,11 @@ impl Entries<'_> {
 
 /// Attributes for a file that has been removed, and that the guard does not hold open.
 pub fn nameless(identity: Identity, kind: FileType, mode: u32) -> Stat {
-    let (now, (uid, gid)) = (SystemTime::now(), *OWN_IDS);
-    let (atime, mtime, ctime) = (now, now, now);
+    let now = SystemTime::now();
+    let (uid, gid) = *OWN_IDS;
+    let atime = now;
+    let mtime = now;
+    let ctime = now;
     Stat {
         identity,
         kind,
@@ -191,7 +194,8 @@ pub fn nameless(identity: Identity, kind: FileType, mode: u32) -> Stat {
 
 #[test]
 fn a_disk_that_other_machines_may_write_is_not_taken_for_local() {
-    let (lustre, gfs2) = (0x0bd0_0bd0, 0x0116_1970);
+    let lustre = 0x0bd0_0bd0;
+    let gfs2 = 0x0116_1970;
     assert!(![libc::NFS_SUPER_MAGIC, libc::FUSE_SUPER_MAGIC, lustre, gfs2].iter().any(|&kind| is_local(kind as u32)));
     assert!(
         [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC, libc::BTRFS_SUPER_MAGIC, libc::OVERLAYFS_SUPER_MAGIC]

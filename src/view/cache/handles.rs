@@ -27,7 +27,8 @@ pub struct Slot(Budget);
 
 impl Budget {
     pub fn take(&self) -> io::Result<Slot> {
-        let (before, slot) = (self.0.fetch_add(1, Relaxed), Slot(self.clone()));
+        let before = self.0.fetch_add(1, Relaxed);
+        let slot = Slot(self.clone());
         if before < *MOST_OPEN { Ok(slot) } else { fail(Errno::MFILE) }
     }
 }

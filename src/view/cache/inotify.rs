@@ -43,7 +43,8 @@ impl Inotify {
 
     /// Returns the watch, or `None` if there is no such file.
     pub fn add(&self, listener: Listener, path: &Path, events: WatchFlags) -> io::Result<Option<i32>> {
-        let (fd, mut all) = (self.fd().ok_or(io::ErrorKind::Unsupported)?, self.listeners.lock());
+        let fd = self.fd().ok_or(io::ErrorKind::Unsupported)?;
+        let mut all = self.listeners.lock();
         let added = optional(inotify::add_watch(fd, path, events | WatchFlags::MASK_ADD).map_err(Into::into));
         let watch = added.inspect_err(|error| {
             let warn =

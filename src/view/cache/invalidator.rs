@@ -71,7 +71,9 @@ struct Reply(Mutex<Option<Box<dyn FnOnce() + Send>>>);
 
 impl Drop for Reply {
     fn drop(&mut self) {
-        self.0.get_mut().take().into_iter().for_each(|send| send());
+        if let Some(send) = self.0.get_mut().take() {
+            send();
+        }
     }
 }
 
@@ -101,8 +103,9 @@ impl Queue {
     fn push(&self, items: Vec<Item>, reply: Option<Arc<Reply>>) {
         if !items.is_empty() {
             let hold = reply.map(|reply| Arc::new(Mutex::new(Some(reply))));
-            hold.iter()
-                .for_each(|hold| drop(self.deadlines.0.send((Instant::now() + self.timeout, Arc::downgrade(hold)))));
+            if let Some(hold) = &hold {
+                let _ = self.deadlines.0.send((Instant::now() + self.timeout, Arc::downgrade(hold)));
+            }
             let _ = self.jobs.0.send(Job { items, _hold: hold });
         }
     }
@@ -138,7 +141,8 @@ impl Invalidator {
         if stale.worktree.is_empty() && stale.other.is_empty() {
             return reply();
         }
-        let (callers, reply) = (self.nodes.side(node).ok(), Arc::new(Reply(Mutex::new(Some(Box::new(reply))))));
+        let callers = self.nodes.side(node).ok();
+        let reply = Arc::new(Reply(Mutex::new(Some(Box::new(reply)))));
         for (queue, items) in self.queues.iter().zip([stale.worktree, stale.other]) {
             queue.push(items, callers.is_some_and(|side| side != queue.side).then(|| reply.clone()));
         }
@@ -146,7 +150,9 @@ impl Invalidator {
 
     /// As `reply_after`, with nobody waiting.
     pub fn drop_soon(&self, stale: Stale) {
-        self.queues.iter().zip([stale.worktree, stale.other]).for_each(|(queue, items)| queue.push(items, None));
+        for (queue, items) in self.queues.iter().zip([stale.worktree, stale.other]) {
+            queue.push(items, None);
+        }
     }
 
     pub fn queues(&self) -> &[Queue; 2] {
@@ -155,14 +161,22 @@ impl Invalidator {
 
     /// The work of one thread.
     pub fn work_on(&self, queue: &Queue) {
-        queue.jobs.1.iter().for_each(|job| job.items.iter().for_each(|item| self.drop_now(item)));
+        for job in &queue.jobs.1 {
+            for item in &job.items {
+                self.drop_now(item);
+            }
+        }
     }
 
     /// Does the jobs that are waiting for one side, for a test that has no threads.
     #[cfg(test)]
     pub fn work_off(&self, side: Side) {
         for queue in self.queues.iter().filter(|queue| queue.side == side) {
-            queue.jobs.1.try_iter().for_each(|job| job.items.iter().for_each(|item| self.drop_now(item)));
+            for job in queue.jobs.1.try_iter() {
+                for item in &job.items {
+                    self.drop_now(item);
+                }
+            }
         }
     }
 
@@ -193,7 +207,9 @@ impl Invalidator {
             node.attr_stamp = 0;
             node.side
         });
-        side.into_iter().for_each(|side| self.kernel.drop_node(side, node, part));
+        if let Some(side) = side {
+            self.kernel.drop_node(side, node, part);
+        }
     }
 
     /// Cutting a name off takes the mounts on it along, such as a sandbox's read-only binds. So a name that still leads
@@ -226,16 +242,18 @@ impl Invalidator {
         if is_watched || node.is_some_and(|node| self.nodes.is(node, |node| node.cached)) {
             stale.add(side, Item::Entry(parent, name.into()));
         }
-        match is_watched {
-            true => stale.add(side, Item::Node(parent, Part::Content)),
-            false => self.note_node(parent, Part::Attributes, stale),
+        if is_watched {
+            stale.add(side, Item::Node(parent, Part::Content))
+        } else {
+            self.note_node(parent, Part::Attributes, stale)
         }
     }
 }
 
 #[test]
 fn a_reply_goes_at_its_deadline_if_the_kernel_is_stuck() {
-    let (queue, (sent, received)) = (Arc::new(Queue::new(Side::Other, Duration::ZERO)), crossbeam_channel::bounded(1));
+    let queue = Arc::new(Queue::new(Side::Other, Duration::ZERO));
+    let (sent, received) = crossbeam_channel::bounded(1);
     let reply = Reply(Mutex::new(Some(Box::new(move || sent.send(()).unwrap()))));
     queue.push(vec![Item::Node(2, Part::Content)], Some(Arc::new(reply)));
     assert!(received.is_empty());

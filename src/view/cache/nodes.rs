@@ -165,7 +165,8 @@ impl InodeTable {
 
     /// Visits a node and all that are known beneath it, each folder before its entries.
     pub fn walk(&self, top: NodeId, mut visit: impl FnMut(NodeId)) {
-        let (mut waiting, mut seen) = (vec![top], FxHashSet::default());
+        let mut waiting = vec![top];
+        let mut seen = FxHashSet::default();
         while let Some(id) = waiting.pop() {
             if id != NONE && seen.insert(id) {
                 visit(id);
@@ -219,7 +220,8 @@ impl InodeTable {
 
     /// Follows a path down from `top` for as far as it is known. `None` for the empty path.
     pub fn reach<'a>(&self, top: NodeId, rel: &'a Path) -> Option<Reach<'a>> {
-        let (mut parent, mut names) = (top, rel.iter().peekable());
+        let mut parent = top;
+        let mut names = rel.iter().peekable();
         while let Some(name) = names.next() {
             match (self.child(parent, name), names.peek()) {
                 (Some(child), Some(_)) => parent = child,
@@ -317,7 +319,8 @@ impl InodeTable {
 
     pub fn rename(&self, from: (NodeId, &OsStr), to: (NodeId, &OsStr), flags: RenameFlags) {
         let mut structure = self.structure.lock();
-        let (moved, replaced) = (self.detach(&mut structure, from.0, from.1), self.detach(&mut structure, to.0, to.1));
+        let moved = self.detach(&mut structure, from.0, from.1);
+        let replaced = self.detach(&mut structure, to.0, to.1);
         for (id, (parent, name)) in [(moved, to), (replaced.filter(|_| flags.contains(RenameFlags::EXCHANGE)), from)] {
             if let Some(id) = id {
                 self.attach(&mut structure, parent, name, id);

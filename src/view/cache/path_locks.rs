@@ -70,7 +70,8 @@ impl PathLocks {
     pub fn claim(&self, paths: impl Fn() -> Claim) -> Claimed<'_> {
         loop {
             let moves = self.moves.load(SeqCst);
-            let (claim, mut state) = (paths(), self.state.lock());
+            let claim = paths();
+            let mut state = self.state.lock();
             self.released.wait_while(&mut state, |state| state.is_closed);
             let ticket = state.next_ticket;
             state.next_ticket += 1;
@@ -136,7 +137,8 @@ mod tests {
 
     #[test]
     fn paths_are_worked_out_again_after_the_rename_that_was_waited_for() {
-        let (locks, name) = (PathLocks::default(), Mutex::new("/old"));
+        let locks = PathLocks::default();
+        let name = Mutex::new("/old");
         let renaming = locks.claim(|| [(Move, "/old".into())].into());
         std::thread::scope(|scope| {
             let user = scope.spawn(|| locks.claim(|| [(Use, (*name.lock()).into())].into()));

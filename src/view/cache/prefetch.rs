@@ -62,7 +62,8 @@ impl Prefetcher {
     ///
     /// It may write pages back meanwhile, so this is not for a thread that serves requests.
     pub fn reload(&self, node: NodeId, file: &File) -> io::Result<()> {
-        let (content, size) = (Item::Node(node, Part::Content), Stat::of(file)?.size);
+        let content = Item::Node(node, Part::Content);
+        let size = Stat::of(file)?.size;
         self.invalidator.drop_now(&content);
         let mut last = [0];
         if size > 0

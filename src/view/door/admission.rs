@@ -63,10 +63,14 @@ impl Door {
         let mut ruling = self.pass(self.rule(caller, op, at, change, None))?;
         self.recorder.before(at, change)?;
         if matches!(op, Op::Create | Op::Write | Op::Mkdir) {
-            ruling.author.iter().for_each(|author| author.note_beginning_a_file());
+            if let Some(author) = &ruling.author {
+                author.note_beginning_a_file();
+            }
         }
         let mut pending = self.recorder.begin(&mut ruling, &[(at, change)]);
-        pending.iter_mut().for_each(|pending| pending.announce(at, change, threat));
+        if let Some(pending) = &mut pending {
+            pending.announce(at, change, threat);
+        }
         self.recorder.must_lose_nothing(&ruling, pending.as_ref())?;
         Ok(Permit { recorder: &self.recorder, ruling, at, change, pending })
     }
@@ -108,8 +112,11 @@ impl Door {
             moves.iter().flat_map(|&(old, new)| [(old, Change::MoveOut, None), (new, Change::MoveIn, Some(old))]);
         let rulings: Vec<_> =
             ends.clone().map(|(at, change, incoming)| self.rule(caller, Op::Rename, at, change, incoming)).collect();
-        let (mut ruling, arrival) = (self.pass(as_one(&rulings, from, to))?, rulings[1].clone());
-        moves.iter().try_for_each(|(moved, _)| self.check_content(caller, moved))?;
+        let mut ruling = self.pass(as_one(&rulings, from, to))?;
+        let arrival = rulings[1].clone();
+        for (moved, _) in &moves {
+            self.check_content(caller, moved)?;
+        }
         for (at, change, _) in ends {
             self.recorder.before(at, change)?;
         }
@@ -117,7 +124,9 @@ impl Door {
         let mut pending = self.recorder.begin(&mut ruling, &[(from, Change::MoveOut), (to, Change::MoveIn)]);
         if let Some(pending) = &mut pending {
             let replaced = if moves.len() > 1 { Threat::None } else { Threat::Unlink };
-            moves.iter().for_each(|(old, new)| pending.announce_move(old, new, replaced));
+            for (old, new) in &moves {
+                pending.announce_move(old, new, replaced);
+            }
         }
         self.recorder.must_lose_nothing(&ruling, pending.as_ref())?;
         Ok(RenamePermit { recorder: &self.recorder, ruling, arrival, from, to, pending })
@@ -136,7 +145,9 @@ impl Door {
         };
         let rulings = changes.iter().map(one).collect::<io::Result<_>>()?;
         if let Some(pending) = &mut pending {
-            changes.keys().filter(|name| !name.is_remote()).for_each(|name| pending.announce_ref(Key::of_ref(name)));
+            for name in changes.keys().filter(|name| !name.is_remote()) {
+                pending.announce_ref(Key::of_ref(name));
+            }
         }
         Ok(RefsPermit { recorder: &self.recorder, rulings, _pending: pending })
     }
@@ -146,12 +157,13 @@ impl Door {
         if !dir.is_merged_dir() {
             return Ok(());
         }
-        self.overlay.children(dir)?.iter().try_for_each(|child| {
+        for child in &self.overlay.children(dir)? {
             if child.route.zone != dir.route.zone {
                 self.check(caller, Op::Rename, child, Change::MoveOut)?;
             }
-            self.check_content(caller, child)
-        })
+            self.check_content(caller, child)?;
+        }
+        Ok(())
     }
 
     fn rule(&self, caller: Caller, op: Op, at: &Located, change: Change, incoming: Option<&Located>) -> Ruling {
@@ -201,7 +213,8 @@ impl Door {
 
 /// One ruling for a whole rename: the gravest escape if there is one, and otherwise the destination's.
 fn as_one(rulings: &[Ruling], from: &Located, to: &Located) -> Ruling {
-    let (arrival, escapes) = (&rulings[1], rulings.iter().filter(|ruling| ruling.verdict.decision.is_escape()));
+    let arrival = &rulings[1];
+    let escapes = rulings.iter().filter(|ruling| ruling.verdict.decision.is_escape());
     let mut whole = escapes.clone().max_by_key(|ruling| ruling.verdict.decision).unwrap_or(arrival).clone();
     whole.routine &= escapes.into_iter().all(|ruling| ruling.routine);
     whole.quiet = rulings.iter().all(|ruling| ruling.quiet);

@@ -93,14 +93,18 @@ impl Historian {
     }
 
     fn subject_in_git(&self, part: GitPart, route: &Route, change: Change) -> Subject {
-        let (rel, name) = (&*route.rel, RefName::of_file(&route.rel));
+        let rel = &*route.rel;
+        let name = RefName::of_file(&route.rel);
         let top = |names: usize| Path::new(".git").iter().chain(rel.iter().take(names)).collect();
         let is_a_ref = name.is_well_formed() && !matches!(change, Change::MakeDir | Change::RemoveDir);
         match part {
-            GitPart::Branch | GitPart::Stash | GitPart::OtherRef if is_a_ref => match route.is_lock() {
-                true if !rel.starts_with("logs") => Subject::RefLock(Key::of_ref(&name)),
-                _ => Subject::Ref(Key::of_ref(&name)),
-            },
+            GitPart::Branch | GitPart::Stash | GitPart::OtherRef if is_a_ref => {
+                if route.is_lock() && !rel.starts_with("logs") {
+                    Subject::RefLock(Key::of_ref(&name))
+                } else {
+                    Subject::Ref(Key::of_ref(&name))
+                }
+            }
             _ if route.is_lock() || OF_NO_ACCOUNT.iter().any(|name| rel == *name) => Subject::Nothing,
             GitPart::OwnHead if rel == "HEAD" => Subject::Ref(Key::of_ref(&name)),
             GitPart::OwnHead => Subject::Values(GitValues::own_refs),
@@ -130,7 +134,8 @@ impl Historian {
     }
 
     pub fn begin(&self, author: &Arc<Author>) -> Option<Pending<'_>> {
-        let (visit, author) = (self.tracker.visit(author)?, author.clone());
+        let visit = self.tracker.visit(author)?;
+        let author = author.clone();
         let (keys, moving) = Default::default();
         Some(Pending {
             historian: self,
@@ -227,7 +232,9 @@ impl Pending<'_> {
     }
 
     fn announce_file(&mut self, key: Key, at: &Located, change: Change, threat: Threat) {
-        let (history, keys, would_lose) = (self.historian.history(), &mut self.keys, &mut self.would_lose);
+        let history = self.historian.history();
+        let keys = &mut self.keys;
+        let would_lose = &mut self.would_lose;
         let keeps_versions = self.keeps_versions;
         self.is_a_file = self.visit.with(|step| {
             if !step.records(&key) {
@@ -258,7 +265,8 @@ impl Pending<'_> {
             Subject::File(key) => Some(key),
             _ => None,
         };
-        let (source, destination) = (key(from, Change::MoveOut), key(to, Change::MoveIn));
+        let source = key(from, Change::MoveOut);
+        let destination = key(to, Change::MoveIn);
         self.announce(to, Change::MoveIn, replaced);
         let recorded_destination = destination.as_ref().filter(|_| self.is_a_file);
         let threat = self.visit.with(|step| Some(step.threat_of_moving(recorded_destination)));

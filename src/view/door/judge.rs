@@ -120,7 +120,8 @@ impl Facts for Case<'_> {
     }
 
     fn is_blocklisted(&self) -> bool {
-        let (Attempt { at, change, .. }, blocklist) = (self.attempt, &self.judge.blocklist);
+        let Attempt { at, change, .. } = self.attempt;
+        let blocklist = &self.judge.blocklist;
         let matches = |at: &Located| {
             !files::bytes(&at.route.rel).is_empty()
                 && blocklist.cover(&at.route.rel, at.is_dir() || change == Change::MakeDir)
@@ -141,12 +142,14 @@ impl Facts for Case<'_> {
     }
 
     fn holds_a_checkout(&self) -> bool {
-        let (at, areas) = (self.attempt.at, self.judge.overlay.areas().current());
+        let at = self.attempt.at;
+        let areas = self.judge.overlay.areas().current();
         at.is_dir() && (areas.any_under(&at.path) || areas.any_under(&at.route.upper.path()))
     }
 
     fn in_own_worktree(&self) -> bool {
-        let (path, landing) = (&self.attempt.at.path, self.attempt.at.route.upper.path());
+        let path = &self.attempt.at.path;
+        let landing = self.attempt.at.route.upper.path();
         self.judge.git.made.all().iter().any(|made| path.starts_with(&made.seen) || landing.starts_with(&made.real))
     }
 
@@ -193,7 +196,8 @@ impl Facts for Case<'_> {
         }
         let common = &self.judge.git.repo.common;
         let list = self.attempt.incoming?.shown().read().ok()?;
-        let (now, next) = (Stack::read(common).ok()?, Stack::listed(common, &list).ok()?);
+        let now = Stack::read(common).ok()?;
+        let next = Stack::listed(common, &list).ok()?;
         let names = now.names_starting(b"refs/").into_iter().chain(next.names_starting(b"refs/"));
         Some(names.filter(|name| now.value(name) != next.value(name)).collect())
     }
@@ -205,7 +209,8 @@ impl Facts for Case<'_> {
     }
 
     fn holds_ref_lock(&self) -> bool {
-        let (name, locks) = (self.ref_name(), &self.judge.git.locks);
+        let name = self.ref_name();
+        let locks = &self.judge.git.locks;
         locks.holds_ref(&name) || locks.holds_private(name.as_path())
     }
 

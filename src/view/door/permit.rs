@@ -116,7 +116,9 @@ impl RefsPermit<'_> {
     /// `lock` is git's new list, which is used up.
     pub fn apply(self, lock: &Located, commit: impl FnOnce(&Access) -> io::Result<()>) -> io::Result<()> {
         commit(&Access(()))?;
-        self.rulings.iter().for_each(|ruling| self.recorder.log(ruling));
+        for ruling in &self.rulings {
+            self.recorder.log(ruling);
+        }
         self.recorder.lock_used(lock);
         Ok(())
     }
@@ -151,7 +153,9 @@ impl WritePermit {
 
     /// Called when the last descriptor has been closed.
     pub fn release(&self, file: &File) {
-        self.writing.iter().filter(|_| !self.unlogged.load(Relaxed)).for_each(|writing| writing.closed(file));
+        for writing in self.writing.iter().filter(|_| !self.unlogged.load(Relaxed)) {
+            writing.closed(file);
+        }
     }
 
     pub fn zone(&self) -> Zone {

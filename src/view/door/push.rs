@@ -23,7 +23,7 @@ impl Door {
     }
 
     /// Returns the refs that it may not change.
-    pub fn admit_push(&self, pid: u32, Push { remote, updates, stage }: &Push) -> Vec<String> {
+    pub fn admit_push(&self, pid: u32, Push { remote, updates, stage, default_branch }: &Push) -> Vec<String> {
         let mut refused = Vec::new();
         for update in updates {
             let name = RefName::new(update.name.as_str());
@@ -35,7 +35,7 @@ impl Door {
                 {
                     tracing::warn!("cannot note that the worker has made {name} at {remote}: {error}");
                 }
-            } else if update.drops_commits && !self.git.pushes.may_rewind(remote, &name) {
+            } else if update.drops_commits && !self.git.pushes.may_rewind(remote, &name, default_branch.as_deref()) {
                 let is_routine = *stage == Stage::Harmless;
                 self.recorder.log_push(pid, &name, Verdict::blocked(Rule::PUSH_OTHER_BRANCH), pushed, is_routine);
                 refused.push(update.name.clone());

@@ -166,7 +166,9 @@ impl Recorder {
             let Verdict { decision, rule } = ruling.verdict;
             let event = Event::new(&self.worker, ruling.op, decision, rule.name, &ruling.path);
             let event = event.with_to(ruling.to.as_deref()).with_target(ruling.target.as_deref());
-            let (pid, process, routine) = (ruling.pid, ruling.process.as_str().into(), ruling.routine);
+            let pid = ruling.pid;
+            let process = ruling.process.as_str().into();
+            let routine = ruling.routine;
             self.log.record(&Event { pid, process, routine, step: ruling.step, ..event });
         }
     }

@@ -47,7 +47,8 @@ impl CopyUp {
 
     /// Puts a copy of the upper file in its place, which parts it from its other names.
     pub fn copy_in_place(&self, access: &Access, at: &mut Located) -> io::Result<()> {
-        let (original, upper) = (at.existing()?.identity, access.upper(at));
+        let original = at.existing()?.identity;
+        let upper = access.upper(at);
         let _alone = self.copying.lock(original);
         if upper.stat()?.identity == original {
             copy::over(&upper, &upper)?;
@@ -76,7 +77,8 @@ impl CopyUp {
     pub fn with_parents<T>(
         &self, access: &Access, at: &Located, make: impl Fn(&RootedPath) -> io::Result<T>,
     ) -> io::Result<T> {
-        let (upper, mut tries) = (access.upper(at), 0);
+        let upper = access.upper(at);
+        let mut tries = 0;
         loop {
             match make(&upper) {
                 // Git prunes empty folders of refs and objects at any moment, so one try may not do.

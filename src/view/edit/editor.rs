@@ -44,9 +44,12 @@ impl Editor<'_> {
         must_be_free(at)?;
         self.door.admit(caller, Op::Create, at, Change::Create)?.open(|access, at| {
             let inherited = self.whiteouts.show_mains_copy(access, at)?;
-            let file = self.copy_up.with_parents(access, at, |upper| match at.route.is_lock() {
-                true => self.git_locks.create(upper, flags, masked(caller, upper, mode)),
-                false => upper.open(flags | OFlags::CREATE | OFlags::EXCL, masked(caller, upper, mode)),
+            let file = self.copy_up.with_parents(access, at, |upper| {
+                if at.route.is_lock() {
+                    self.git_locks.create(upper, flags, masked(caller, upper, mode))
+                } else {
+                    upper.open(flags | OFlags::CREATE | OFlags::EXCL, masked(caller, upper, mode))
+                }
             })?;
             give_to(caller, at, || file.try_clone())?;
             let stat = Stat::of(&file)?;
@@ -90,7 +93,8 @@ impl Editor<'_> {
 
     pub fn link(&self, caller: Caller, from: &mut Located, at: &mut Located) -> io::Result<()> {
         // A second name under other rules would be a way to write what may only be read.
-        let (source, destination) = (&from.route, &at.route);
+        let source = &from.route;
+        let destination = &at.route;
         let [from_objects, to_objects] =
             [source, destination].map(|it| it.git_part().is_some_and(GitPart::holds_objects));
         let is_writable = || self.door.would_admit(caller, from, Change::Edit);
@@ -135,9 +139,10 @@ impl Editor<'_> {
         if database.transpose()?.is_some_and(|database| sqlite::is_database(database.shown())) {
             return fail(Errno::ACCESS);
         }
-        let permit = match flags.contains(OFlags::TRUNC) {
-            true => self.door.admit(caller, Op::Write, at, Change::Edit)?,
-            false => self.door.admit_opening(caller, at)?,
+        let permit = if flags.contains(OFlags::TRUNC) {
+            self.door.admit(caller, Op::Write, at, Change::Edit)?
+        } else {
+            self.door.admit_opening(caller, at)?
         };
         permit.open(|access, at| {
             let effect = match (flags.contains(OFlags::TRUNC), at.in_upper) {

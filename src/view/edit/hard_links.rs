@@ -76,8 +76,11 @@ impl HardLinks {
     }
 
     fn count(&self) -> LinkCounts {
-        let (started, mut inodes) = (Instant::now(), Vec::new());
-        self.roots.iter().for_each(|root| self.collect(root, &mut inodes));
+        let started = Instant::now();
+        let mut inodes = Vec::new();
+        for root in &self.roots {
+            self.collect(root, &mut inodes);
+        }
         inodes.sort_unstable();
         let shared = inodes.chunk_by(u64::eq).filter(|names| names.len() > 1).flatten().copied().collect();
         LinkCounts { shared, expires: Instant::now() + (started.elapsed() * REUSE).max(Duration::from_secs(1)) }

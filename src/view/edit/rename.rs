@@ -67,7 +67,9 @@ impl Renamer<'_> {
     fn exchange(&self, access: &Access, one: &Located, other: &mut Located) -> io::Result<()> {
         self.copy_up_all(access, other)?;
         // Each name stays, and neither may show what lay beneath it.
-        [one, other].into_iter().try_for_each(|at| self.whiteouts.make_opaque(access, at))?;
+        for at in [one, other] {
+            self.whiteouts.make_opaque(access, at)?;
+        }
         self.whiteouts.hide_mains_copy(access, one)?;
         access.upper(one).rename(&access.upper(other), RenameFlags::EXCHANGE)
     }

@@ -25,7 +25,8 @@ impl Whiteouts<'_> {
     pub fn take_away(
         &self, access: &Access, at: &Located, remove_upper: impl FnOnce(&RootedPath) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (route, layer) = (&at.route, &self.layer);
+        let route = &at.route;
+        let layer = &self.layer;
         if route.zone.is_in_worktree() {
             self.update_mains_whiteout(at)?;
         } else if !at.in_upper && matches!(route.zone, Zone::Linked | Zone::PrivateFolder) {
@@ -95,6 +96,7 @@ impl Whiteouts<'_> {
         if !at.route.zone.is_in_worktree() || inherited.record().find(&at.route.rel).is_none() {
             return Ok(None);
         }
-        self.layer.hidden_at_main.remove(files::bytes(&at.route.rel)).map(|()| Some(inherited))
+        self.layer.hidden_at_main.remove(files::bytes(&at.route.rel))?;
+        Ok(Some(inherited))
     }
 }

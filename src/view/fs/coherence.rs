@@ -74,7 +74,8 @@ impl Coherence {
     /// The kernel may write pages back meanwhile, so this is not for a thread that serves requests.
     pub fn refresh(&self, handle: u64) -> io::Result<()> {
         let open = self.cache.handles.get(handle)?;
-        let (node, file) = (open.node, open.file());
+        let node = open.node;
+        let file = open.file();
         let Some(index) = self.index(node) else {
             let stat = Stat::of(&*file)?;
             let stamp = if stat.is_settled() { stat.stamp() } else { 0 };
@@ -106,7 +107,8 @@ impl Coherence {
     }
 
     fn database_beside(&self, index: NodeId) -> Option<NodeId> {
-        let (path, dir) = (self.cache.nodes.path(index, 0)?, self.cache.nodes.with(index, |node| node.parent())??);
+        let path = self.cache.nodes.path(index, 0)?;
+        let dir = self.cache.nodes.with(index, |node| node.parent())??;
         self.cache.nodes.child(dir, database_of_index(&path)?.file_name()?)
     }
 }

@@ -58,7 +58,8 @@ pub struct Files<'a> {
 
 impl Files<'_> {
     pub fn open(&self, caller: Caller, node: NodeId, flags: OFlags, stale: &mut Stale) -> io::Result<Opened> {
-        let (slot, _claim) = (self.budget.take()?, self.resolver.claim(node));
+        let slot = self.budget.take()?;
+        let _claim = self.resolver.claim(node);
         let writes = flags.intersects(OFlags::ACCMODE | OFlags::TRUNC);
         // For `O_RDONLY | O_TRUNC` the kernel checks this only after the open, when the program would be empty.
         if writes && !flags.intersects(OFlags::ACCMODE) && self.handles.of(node).any(|handle| handle.is_running) {
@@ -140,7 +141,8 @@ impl Files<'_> {
     fn open_to_write(
         &self, caller: Caller, node: NodeId, mut at: Located, flags: OFlags, stale: &mut Stale,
     ) -> io::Result<(File, Mode)> {
-        let (before, was_in_upper) = (at.existing()?.identity, at.in_upper);
+        let before = at.existing()?.identity;
+        let was_in_upper = at.in_upper;
         let (file, permit) =
             self.editor.open_to_write(caller, &mut at, for_disk(flags), self.nodes.name_count(node))?;
         self.resolver.follow_copy(node, &at);
@@ -181,8 +183,10 @@ impl Files<'_> {
     pub fn create(
         &self, caller: Caller, (dir, name): (NodeId, &OsStr), flags: OFlags, mode: u32, stale: &mut Stale,
     ) -> io::Result<(Entry, Opened)> {
-        let (slot, claim) = (self.budget.take()?, self.resolver.claim_name(Intent::Use, dir, name));
-        let (mut at, side) = (self.resolver.locate_in(dir, name)?, self.nodes.side(dir)?);
+        let slot = self.budget.take()?;
+        let claim = self.resolver.claim_name(Intent::Use, dir, name);
+        let mut at = self.resolver.locate_in(dir, name)?;
+        let side = self.nodes.side(dir)?;
         match self.editor.create(caller, &mut at, for_disk(flags), mode) {
             Ok((file, permit)) => {
                 self.sieve.note_own_name(side, (dir, name), &at);
@@ -212,7 +216,8 @@ impl Files<'_> {
     }
 
     pub fn create_unnamed(&self, caller: Caller, dir: NodeId, flags: OFlags, mode: u32) -> io::Result<(Entry, Opened)> {
-        let (slot, _claim) = (self.budget.take()?, self.resolver.claim(dir));
+        let slot = self.budget.take()?;
+        let _claim = self.resolver.claim(dir);
         let for_disk = flags & (OFlags::ACCMODE | OFlags::EXCL);
         let file = self.editor.create_unnamed(caller, &self.resolver.locate(dir)?, for_disk, mode)?;
         let stat = Stat::of(&file)?;
@@ -240,7 +245,8 @@ impl Files<'_> {
     pub fn read(&self, handle: u64, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let handle = self.handles.get(handle)?;
         let read = |buffer: &mut [u8]| {
-            let (file, mut filled) = (handle.file(), 0);
+            let file = handle.file();
+            let mut filled = 0;
             while filled < buffer.len()
                 && let count @ 1.. = file.read_at(&mut buffer[filled..], offset + filled as u64)?
             {
@@ -259,7 +265,8 @@ impl Files<'_> {
         &self, handle: u64, offset: u64, stale: &mut Stale, mut change: impl FnMut(&File) -> io::Result<T>,
     ) -> io::Result<T> {
         let handle = self.handles.get(handle)?;
-        let (node, file) = (handle.node, handle.file());
+        let node = handle.node;
+        let file = handle.file();
         self.sieve.note_own_state(node, Heard::WRITING);
         let done = match &handle.mode {
             Mode::Write(permit) => permit.write(&file, offset, || change(&file)),
@@ -291,7 +298,9 @@ impl Files<'_> {
             let _ = self.publish(handle.node);
             self.locks.release_handle(handle.node, id);
             self.close(&handle);
-            handle.permit().iter().for_each(|permit| permit.release(&handle.file()));
+            if let Some(permit) = &handle.permit() {
+                permit.release(&handle.file());
+            }
             self.handles.remove(id);
             self.coherence.note_released(handle.node);
         }
@@ -305,7 +314,9 @@ impl Files<'_> {
     fn close(&self, handle: &Handle) {
         if let Some(permit) = handle.permit().filter(|permit| permit.awaits_close()) {
             let _claim = self.resolver.claim(handle.node);
-            self.resolver.locate(handle.node).iter().for_each(|at| permit.close(at));
+            if let Ok(at) = &self.resolver.locate(handle.node) {
+                permit.close(at);
+            }
         }
     }
 }

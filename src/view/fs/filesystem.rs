@@ -121,7 +121,9 @@ impl FileSystem {
     /// Takes up the worktrees that have been added or removed.
     pub fn rescan(&self) -> Result<()> {
         let mut stale = Stale::default();
-        self.tree.rescan()?.iter().for_each(|top| self.cache.aliases().note_new_rules(top, &mut stale));
+        for top in &self.tree.rescan()? {
+            self.cache.aliases().note_new_rules(top, &mut stale);
+        }
         self.cache.invalidator.drop_soon(stale);
         Ok(())
     }
@@ -135,7 +137,9 @@ impl FileSystem {
     /// See `Tree::resume`. No watch hears of an edit by a hard link elsewhere, which a new guard would find.
     pub fn resume(&self) -> bool {
         let linked = self.cache.nodes.all_that(|node| node.has_other_links && node.attr_stamp != 0);
-        linked.into_iter().for_each(|node| self.cache.invalidator.drop_attributes(node));
+        for node in linked {
+            self.cache.invalidator.drop_attributes(node);
+        }
         self.tree.resume()
     }
 
@@ -155,7 +159,9 @@ impl FileSystem {
     /// For `undo`.
     pub fn set_values(&self, new: &NewValues) -> Result<()> {
         let set = self.tree.set_values(new);
-        (!new.dry_run).then(|| self.reload());
+        if !new.dry_run {
+            self.reload();
+        }
         set
     }
 
@@ -163,7 +169,8 @@ impl FileSystem {
     pub fn stop(&self) {
         self.cache.resolver.locks().close(STOP_TIMEOUT);
         // A step whose change is stuck stays a draft, which the next command seals.
-        let (tracker, (sealed, waiting)) = (self.tree.tracker().cloned(), mpsc::channel());
+        let tracker = self.tree.tracker().cloned();
+        let (sealed, waiting) = mpsc::channel();
         let _ = thread::Builder::new().spawn(move || sealed.send(tracker.map(|tracker| tracker.seal_all())));
         let _ = waiting.recv_timeout(STOP_TIMEOUT);
         self.tree.finish();

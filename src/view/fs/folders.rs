@@ -37,7 +37,8 @@ impl Folders<'_> {
 
     pub fn make(&self, caller: Caller, (dir, name): Child, entry: NewEntry, stale: &mut Stale) -> io::Result<Entry> {
         let _claim = self.resolver.claim_name(Intent::Use, dir, name);
-        let (mut at, side) = (self.resolver.locate_in(dir, name)?, self.nodes.side(dir)?);
+        let mut at = self.resolver.locate_in(dir, name)?;
+        let side = self.nodes.side(dir)?;
         self.editor.make(caller, &mut at, entry)?;
         self.note_name(side, (dir, name), &at, stale);
         self.nodes.unlink(dir, name);
@@ -46,7 +47,8 @@ impl Folders<'_> {
 
     pub fn link(&self, caller: Caller, node: NodeId, (dir, name): Child, stale: &mut Stale) -> io::Result<Entry> {
         let _claim = self.resolver.claim_link(node, (dir, name));
-        let (mut at, side) = (self.resolver.locate_in(dir, name)?, self.nodes.side(dir)?);
+        let mut at = self.resolver.locate_in(dir, name)?;
+        let side = self.nodes.side(dir)?;
         match self.resolver.locate(node) {
             Ok(mut from) => {
                 self.editor.link(caller, &mut from, &mut at)?;
@@ -71,7 +73,8 @@ impl Folders<'_> {
 
     pub fn remove(&self, caller: Caller, (dir, name): Child, removal: Removal, stale: &mut Stale) -> io::Result<()> {
         let _claim = self.resolver.claim_name(Intent::Use, dir, name);
-        let (mut at, side) = (self.resolver.locate_in(dir, name)?, self.nodes.side(dir)?);
+        let mut at = self.resolver.locate_in(dir, name)?;
+        let side = self.nodes.side(dir)?;
         self.editor.remove(caller, &mut at, removal)?;
         self.sieve.note_own_removal(dir, name);
         self.nodes.unlink(dir, name);
@@ -84,8 +87,10 @@ impl Folders<'_> {
         &self, caller: Caller, from: Child, to: Child, flags: RenameFlags, stale: &mut Stale,
     ) -> io::Result<()> {
         let _claim = self.resolver.claim_rename(from, to);
-        let (mut source, mut target) = (self.resolver.locate_in(from.0, from.1)?, self.resolver.locate_in(to.0, to.1)?);
-        let (side, replaced) = (self.nodes.side(from.0)?, target.stat);
+        let mut source = self.resolver.locate_in(from.0, from.1)?;
+        let mut target = self.resolver.locate_in(to.0, to.1)?;
+        let side = self.nodes.side(from.0)?;
+        let replaced = target.stat;
         // Unless this is one rename of one real file, what moves ends up in other real files and folders.
         let is_plain = source.in_upper && source.route.zone == target.route.zone && !source.is_merged_dir();
         self.aliases.note_hard_links(side, &target, stale);

@@ -103,7 +103,8 @@ impl FileLocks {
     }
 
     fn lock_range(&self, handle: u64, open: &Handle, owner: u64, lock: RangeLock) -> io::Result<()> {
-        let (identity, mut holders) = (Stat::of(&*open.file())?.identity, self.holders.lock());
+        let identity = Stat::of(&*open.file())?.identity;
+        let mut holders = self.holders.lock();
         if let Some(holder) = holders.iter_mut().find(|holder| (holder.owner, holder.identity) == (owner, identity)) {
             if lock.kind != libc::F_UNLCK && holder.node == open.node {
                 holder.handle = handle;
@@ -114,7 +115,8 @@ impl FileLocks {
                 .or_else(|error| if is(&error, Errno::BADF) { fail(Errno::NOLCK) } else { Err(error) });
         }
         if lock.kind != libc::F_UNLCK {
-            let (slot, file) = (self.cache.budget.take().or(fail(Errno::NOLCK))?, self.reopen(open)?);
+            let slot = self.cache.budget.take().or(fail(Errno::NOLCK))?;
+            let file = self.reopen(open)?;
             lock.set(&file)?;
             holders.push(Holder { owner, pid: lock.pid as u32, identity, file, _slot: slot, node: open.node, handle });
             self.locked_nodes.lock().insert(open.node);
@@ -124,7 +126,8 @@ impl FileLocks {
 
     /// For writing too where the file is the worker's, since the same process may want a write lock later.
     fn reopen(&self, open: &Handle) -> io::Result<File> {
-        let (file, may_write) = (open.file(), open.is_writable() || self.cache.nodes.is(open.node, Node::is_workers));
+        let file = open.file();
+        let may_write = open.is_writable() || self.cache.nodes.is(open.node, Node::is_workers);
         let path = files::fd_path(&*file);
         let both = File::options().read(true).write(may_write).open(&path);
         both.or_else(|error| if open.is_writable() { Err(error) } else { File::open(&path) })
@@ -163,7 +166,8 @@ impl FileLocks {
     /// As `F_GETLK`.
     pub fn obstacle(&self, handle: u64, owner: u64, lock: RangeLock) -> io::Result<RangeLock> {
         let file = self.cache.handles.get(handle)?.file();
-        let (identity, holders) = (Stat::of(&*file)?.identity, self.holders.lock());
+        let identity = Stat::of(&*file)?.identity;
+        let holders = self.holders.lock();
         let here = holders.iter().filter(|holder| holder.identity == identity);
         let mut found =
             lock.obstacle(here.clone().find(|holder| holder.owner == owner).map_or(&*file, |it| &it.file))?;

@@ -84,16 +84,22 @@ impl Adapter {
     }
 
     fn make(&self, request: &Request, umask: u32, parent: INodeNo, name: &OsStr, entry: NewEntry, reply: ReplyEntry) {
-        self.change(parent, reply, |fs, stale| match self.is_echo(request) {
-            true => fs.pretender.make(self.node(parent), name),
-            false => fs.folders().make(Caller { umask, ..caller(request) }, (self.node(parent), name), entry, stale),
+        self.change(parent, reply, |fs, stale| {
+            if self.is_echo(request) {
+                fs.pretender.make(self.node(parent), name)
+            } else {
+                fs.folders().make(Caller { umask, ..caller(request) }, (self.node(parent), name), entry, stale)
+            }
         });
     }
 
     fn remove(&self, request: &Request, parent: INodeNo, name: &OsStr, removal: Removal, reply: ReplyEmpty) {
-        self.change(parent, reply, |fs, stale| match self.is_echo(request) {
-            true => fs.pretender.remove(),
-            false => fs.folders().remove(caller(request), (self.node(parent), name), removal, stale),
+        self.change(parent, reply, |fs, stale| {
+            if self.is_echo(request) {
+                fs.pretender.remove()
+            } else {
+                fs.folders().remove(caller(request), (self.node(parent), name), removal, stale)
+            }
         });
     }
 
@@ -101,7 +107,9 @@ impl Adapter {
     fn lock(
         &self, request: &Request, ino: INodeNo, handle: FileHandle, wanted: Wanted, sleep: bool, reply: ReplyEmpty,
     ) {
-        let (fs, id, handle) = (self.fs.clone(), request.request_id().0, handle.0);
+        let fs = self.fs.clone();
+        let id = request.request_id().0;
+        let handle = handle.0;
         let must_wait = move |tried: &io::Result<()>| {
             tried.as_ref().is_err_and(|error| is(error, sys::Errno::AGAIN))
                 && (sleep || matches!(wanted, Wanted::Whole(_)))
@@ -230,7 +238,8 @@ impl Filesystem for Adapter {
             atime: atime.map(time),
             mtime: mtime.map(time),
         };
-        let (node, handle) = (self.node(ino), handle.map(|handle| handle.0));
+        let node = self.node(ino);
+        let handle = handle.map(|handle| handle.0);
         self.change(ino, reply, |fs, stale| {
             if self.is_echo(request) {
                 return fs.metadata().get(node, None);
@@ -283,11 +292,9 @@ impl Filesystem for Adapter {
         &self, request: &Request, parent: INodeNo, name: &OsStr, to_parent: INodeNo, to_name: &OsStr,
         flags: RenameFlags, _: Option<Owner>, reply: ReplyEmpty,
     ) {
-        let (from, to, flags) = (
-            (self.node(parent), name),
-            (self.node(to_parent), to_name),
-            disk::RenameFlags::from_bits_retain(flags.bits()),
-        );
+        let from = (self.node(parent), name);
+        let to = (self.node(to_parent), to_name);
+        let flags = disk::RenameFlags::from_bits_retain(flags.bits());
         self.change(parent, reply, |fs, stale| fs.folders().rename(caller(request), from, to, flags, stale));
     }
 
@@ -396,7 +403,8 @@ impl Filesystem for Adapter {
         mut offset: u64, length: u64, _: CopyFileRangeFlags, reply: ReplyWrite,
     ) {
         self.change(ino, reply, |fs, stale| {
-            let (source, length) = (fs.files().file(from.0)?, length.min(1 << 30) as usize);
+            let source = fs.files().file(from.0)?;
+            let length = length.min(1 << 30) as usize;
             fs.files().write(to.0, offset, stale, |file| {
                 Ok(disk::copy_file_range(&*source, Some(&mut from_offset), file, Some(&mut offset), length)?)
             })

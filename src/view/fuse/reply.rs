@@ -101,7 +101,8 @@ fn file_attr(inode: u64, Attr { stat, .. }: &Attr) -> FileAttr {
     // A user namespace knows one user and one group, and the kernel lets nobody change a file of any other.
     // So all files show as the user's own, and the disk refuses what the user may not do.
     let (uid, gid) = if OWN_IDS.0 == 0 { (stat.uid, stat.gid) } else { *OWN_IDS };
-    let (major, minor) = (rustix::fs::major(stat.rdev), rustix::fs::minor(stat.rdev));
+    let major = rustix::fs::major(stat.rdev);
+    let minor = rustix::fs::minor(stat.rdev);
     FileAttr {
         size: stat.size,
         blocks: stat.blocks,

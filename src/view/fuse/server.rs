@@ -75,7 +75,8 @@ impl Server {
     }
 
     fn connect(&self, device: OwnedFd, root: Option<NodeId>) -> io::Result<(Notifier, JoinHandle<()>)> {
-        let (mut config, pace) = (Config::default(), Pace::new(device.try_clone()?));
+        let mut config = Config::default();
+        let pace = Pace::new(device.try_clone()?);
         config.n_threads = Some(pace.threads());
         // The kernel decides who may use the mount.
         let session = Session::from_fd(Adapter::new(self.fs.clone(), root, pace), device, SessionACL::All, config)?;

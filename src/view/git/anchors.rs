@@ -68,7 +68,8 @@ impl Anchors {
     }
 
     fn anchor_stash(&self, spent: Spent) -> io::Result<()> {
-        let (newest, log) = (self.read("refs/stash".as_ref())?, self.read("logs/refs/stash".as_ref())?);
+        let newest = self.read("refs/stash".as_ref())?;
+        let log = self.read("logs/refs/stash".as_ref())?;
         let logged = log.split(|&byte| byte == b'\n').filter_map(|line| line.split(|&byte| byte == b' ').nth(1));
         self.set("stash", logged.chain([newest.trim_ascii()]), spent)
     }
@@ -100,7 +101,9 @@ impl Anchors {
         if self.refs.is_reftable() {
             return self.set_in_stack(&prefix, &wanted, spent);
         }
-        wanted.iter().try_for_each(|id| self.add(&dir, id))?;
+        for id in &wanted {
+            self.add(&dir, id)?;
+        }
         if spent == Spent::Keep {
             return Ok(());
         }
@@ -131,11 +134,12 @@ impl Anchors {
 
     fn set_in_stack(&self, prefix: &str, wanted: &BTreeSet<ObjectId>, fate: Spent) -> io::Result<()> {
         let changes = |stack: &Stack| {
-            let (mut records, index) = (Records::default(), stack.last_index() + 1);
+            let mut records = Records::default();
+            let index = stack.last_index() + 1;
             let mut spent = stack.names_starting(prefix.as_bytes());
             for id in wanted {
-                let (name, target) =
-                    (RefName::new(format!("{prefix}{id}")), Target::Object { id: id.clone(), peeled: None });
+                let name = RefName::new(format!("{prefix}{id}"));
+                let target = Target::Object { id: id.clone(), peeled: None };
                 records
                     .refs
                     .extend((!spent.remove(&name)).then_some((name, RefRecord { index, target: Some(target) })));
@@ -153,7 +157,8 @@ impl Anchors {
     }
 
     fn add(&self, dir: &RootedPath, id: &ObjectId) -> io::Result<()> {
-        let (anchor, mut tries) = (dir.join(id.as_str()), 0);
+        let anchor = dir.join(id.as_str());
+        let mut tries = 0;
         while !anchor.exists() {
             let mut draft = tempfile::NamedTempFile::new_in(&self.drafts)?;
             writeln!(draft, "{id}")?;

@@ -89,7 +89,10 @@ impl Bookkeeper<'_> {
         let is_reftable = uses_reftable(&self.repo.common);
         let frames: &[&str] =
             if is_reftable { &["info", "reftable"] } else { &["info", "refs/heads", "logs/refs/heads"] };
-        frames.iter().try_for_each(|frame| self.layer.git.join(frame).make_dirs(0o755))
+        for frame in frames {
+            self.layer.git.join(frame).make_dirs(0o755)?;
+        }
+        Ok(())
     }
 
     /// Called before a change that has a permit. A failure stops the change.

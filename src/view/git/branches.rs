@@ -43,7 +43,8 @@ impl Branches {
     pub fn new(repo: &Repo, own: ReadPath, patterns: &[String], layer: Arc<Layer>, refs: Arc<Refs>) -> Result<Self> {
         let patterns = OwnPatterns::new(patterns).context("`own` has a line that is no pattern")?;
         let is_main = own.path() == repo.common;
-        let (main, deleted) = ((!repo.bare && !is_main).then(|| repo.common.clone()), Cache::new(256));
+        let main = (!repo.bare && !is_main).then(|| repo.common.clone());
+        let deleted = Cache::new(256);
         Ok(Self {
             own,
             main,
@@ -101,7 +102,8 @@ impl Branches {
         let Some(noted) = self.journal().get(branch.as_bytes()) else { return Ok(false) };
         // While it is checked out in one of the worker's worktrees, a commit from outside is one made there.
         let is_checked_out = || {
-            let (made, own) = (self.made.read().clone(), self.own.path());
+            let made = self.made.read().clone();
+            let own = self.own.path();
             made.iter().chain([&own]).any(|git_dir| refs::head_branch(git_dir).as_ref() == Some(branch))
         };
         Ok(noted == GRANTED || lists(&noted, &self.refs.value(branch)?) || is_checked_out())
@@ -121,8 +123,11 @@ impl Branches {
 
     /// Makes a grant last beyond the next checkout.
     pub fn note_outside_checkout(&self) -> io::Result<()> {
-        let (mark, granted) = (self.head_mark()?, self.checked_out_from_outside()?);
-        granted.iter().try_for_each(|branch| self.journal().set(branch.as_bytes(), GRANTED))?;
+        let mark = self.head_mark()?;
+        let granted = self.checked_out_from_outside()?;
+        for branch in &granted {
+            self.journal().set(branch.as_bytes(), GRANTED)?;
+        }
         if granted.is_empty() { Ok(()) } else { self.journal().set(HEAD, &mark) }
     }
 
@@ -201,9 +206,10 @@ impl Branches {
     }
 
     fn head_mark(&self) -> io::Result<Vec<u8>> {
-        match self.own.join(LIST).exists() {
-            true => Ok(head_in(&Stack::read(&self.own.path())?).1),
-            false => mark_of(&self.own.join("HEAD")),
+        if self.own.join(LIST).exists() {
+            Ok(head_in(&Stack::read(&self.own.path())?).1)
+        } else {
+            mark_of(&self.own.join("HEAD"))
         }
     }
 
@@ -219,9 +225,10 @@ fn lists(note: &[u8], value: &[u8]) -> bool {
 
 /// The value and the mark that `HEAD` has once `next` is in its place.
 fn next_head(git_dir: &Path, next: &ReadPath) -> io::Result<(Vec<u8>, Vec<u8>)> {
-    Ok(match next.path().parent().is_some_and(|dir| dir.ends_with("reftable")) {
-        true => head_in(&Stack::listed(git_dir, &next.read()?)?),
-        false => (next.read()?, mark_of(next)?),
+    Ok(if next.path().parent().is_some_and(|dir| dir.ends_with("reftable")) {
+        head_in(&Stack::listed(git_dir, &next.read()?)?)
+    } else {
+        (next.read()?, mark_of(next)?)
     })
 }
 

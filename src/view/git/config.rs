@@ -40,7 +40,9 @@ impl ConfigFile {
         repo: &Repo, worktree: &Worktree, dot_git: DotGit, known: Outside, layer: &Layer, branches: Arc<Branches>,
         locks: Arc<Locks>,
     ) -> Self {
-        let (repo, worktree, generated) = (repo.clone(), worktree.clone(), Generated::new(layer, "config"));
+        let repo = repo.clone();
+        let worktree = worktree.clone();
+        let generated = Generated::new(layer, "config");
         let outside = Memo::default();
         let Ok(_) = outside.get((), || Ok::<_, Infallible>(known));
         Self { repo, worktree, dot_git, generated, outside, hasher: RandomState::new(), branches, locks }

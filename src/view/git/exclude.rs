@@ -57,7 +57,8 @@ impl ExcludeFile {
         base.push(b"# Inherited from the main checkout:".to_vec());
         base.extend(self.inherited.iter().flat_map(|inherited| inherited.names()).map(|name| literal_line(&name)));
         base.extend(self.made.to_ignore().iter().map(|top| literal_line(top)));
-        let (old_base, file) = (lines(&text_at(&self.generated.base())?), self.generated.file());
+        let old_base = lines(&text_at(&self.generated.base())?);
+        let file = self.generated.file();
         let edited = if file.exists() { lines(&text_at(&file)?) } else { old_base.clone() };
         let (had, has): (HashSet<_>, HashSet<_>) = (old_base.iter().collect(), edited.iter().collect());
         let kept = base.iter().filter(|line| has.contains(line) || !had.contains(line));

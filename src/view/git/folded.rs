@@ -66,7 +66,9 @@ impl FoldedRefs {
 
     /// Called before a ref is locked or changed.
     pub fn unfold(&self, name: &RefName) {
-        self.state.lock().sources.get_mut(name).into_iter().for_each(|source| source.hides_file = false);
+        if let Some(source) = self.state.lock().sources.get_mut(name) {
+            source.hides_file = false;
+        }
     }
 
     /// Called when the layer's files may have been deleted.
@@ -94,7 +96,9 @@ impl FoldedRefs {
     pub fn fold(&self) -> io::Result<()> {
         let mut state = self.state.lock();
         let outdated = state.sources.iter().filter(|(name, source)| !self.is_current(name, **source));
-        Vec::from_iter(outdated.map(|(name, _)| name.clone())).iter().for_each(|name| state.remove(name));
+        for name in &Vec::from_iter(outdated.map(|(name, _)| name.clone())) {
+            state.remove(name);
+        }
 
         let mut loose = BTreeSet::from_iter(self.shared.loose_in(&RefName::new("refs/remotes"))?);
         loose.extend(self.layer.remotes.keys_starting(b"").into_iter().map(RefName::new));
@@ -118,9 +122,10 @@ impl FoldedRefs {
         if self.private.is_locked(name) || self.private.is_real_remote(name)? || !(is_private || stamp != 0) {
             return Ok(None);
         }
-        let text = match is_private {
-            true => self.layer.git.join(name.as_path()).read().unwrap_or_default(),
-            false => self.shared.value(name)?,
+        let text = if is_private {
+            self.layer.git.join(name.as_path()).read().unwrap_or_default()
+        } else {
+            self.shared.value(name)?
         };
         Ok(ObjectId::parse(text.trim_ascii()).map(|id| (id, Source { stamp, is_private, hides_file: true })))
     }

@@ -71,11 +71,14 @@ impl Generated {
     pub fn store(&self, sources: u64, make: impl FnOnce() -> io::Result<Version>) -> io::Result<()> {
         let mut state = self.state.lock();
         if state.stored != Some(sources) {
-            let (version, [next_file, next_base]) = (make()?, &self.drafts);
+            let version = make()?;
+            let [next_file, next_base] = &self.drafts;
             if !self.is_stored(&version)? {
                 next_file.replace(&version.file, 0o644)?;
                 next_base.replace(&version.base, 0o644)?;
-                self.file.parent().iter().try_for_each(|dir| dir.make_dirs(0o755))?;
+                if let Some(dir) = &self.file.parent() {
+                    dir.make_dirs(0o755)?;
+                }
                 next_file.rename(&self.file, RenameFlags::empty())?;
                 next_base.rename(&self.base, RenameFlags::empty())?;
             }

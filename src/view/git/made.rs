@@ -118,6 +118,22 @@ impl MadeWorktrees {
         Ok(())
     }
 
+    /// Those that a guard of the main checkout has made elsewhere. Its history does not reach them.
+    pub fn beside_main(&self) -> Vec<OsString> {
+        let all = self.all();
+        let beside = all.iter().filter(|made| self.worktree.is_main() && self.within(&made.real).is_none());
+        beside.map(|made| made.admin.clone()).collect()
+    }
+
+    /// From the next start on they are workers like any other, which that guard cannot change.
+    pub fn release_those_beside_main(&self) -> io::Result<()> {
+        for admin in self.beside_main() {
+            self.writable_note(&admin, "").remove_all()?;
+        }
+        self.forget();
+        Ok(())
+    }
+
     /// Called when one may have been added, moved or removed.
     pub fn forget(&self) {
         self.known.clear();
@@ -180,7 +196,8 @@ impl MadeWorktrees {
             self.in_worktree(rel)?.join(".git").replace(&link, 0o644)?;
             self.have_git_ignore(rel)?;
         }
-        let (gitdir, line) = (self.admins.join(admin).join("gitdir"), [files::bytes(&gitfile), b"\n"].concat());
+        let gitdir = self.admins.join(admin).join("gitdir");
+        let line = [files::bytes(&gitfile), b"\n"].concat();
         // The old line too, since a request may look between these two steps.
         let both = [optional(gitdir.read())?.unwrap_or_default(), line.clone()].concat();
         self.writable_note(admin, "published").replace(&both, 0o600)?;
@@ -190,7 +207,8 @@ impl MadeWorktrees {
 
     /// For one whose files do not exist outside, as in a private folder. Git there would prune its git folder.
     fn keep_private(&self, admin: &OsStr) -> io::Result<()> {
-        let (real, private) = (self.admins.join(admin), self.private_admins.join(admin));
+        let real = self.admins.join(admin);
+        let private = self.private_admins.join(admin);
         self.stop_ignoring(admin)?;
         self.private_admins.make_dirs(0o755)?;
         real.rename(&private, RenameFlags::NOREPLACE)?;
@@ -213,14 +231,17 @@ impl MadeWorktrees {
     /// Called before the worker removes its git folder, which looks empty.
     pub fn end(&self, admin: &OsStr) -> io::Result<()> {
         self.stop_ignoring(admin)?;
-        ["gitdir", "treeguard"].iter().try_for_each(|name| self.admins.join(admin).join(name).remove_all())?;
+        for name in &["gitdir", "treeguard"] {
+            self.admins.join(admin).join(name).remove_all()?;
+        }
         self.forget();
         Ok(())
     }
 
     /// Called whenever git has written its index. The first time, that ends the checkout.
     pub fn inherit(&self, admin: &OsStr) -> Result<()> {
-        let (done, admin) = (self.writable_note(admin, "inherited"), self.admins.join(admin).path());
+        let done = self.writable_note(admin, "inherited");
+        let admin = self.admins.join(admin).path();
         let Some(worktree) = Worktree::registered_at(&admin).filter(|_| done.make_dir(0o700).is_ok()) else {
             return Ok(());
         };

@@ -44,7 +44,8 @@ impl MainsValues {
         git()?.args(["update-ref", "-d"]).arg(stash).run()?;
         for entry in entries.split(|&byte| byte == b'\n') {
             let Some(space) = memchr::memchr(b' ', entry) else { continue };
-            let (commit, message) = (files::path(&entry[..space]), files::path(&entry[space + 1..]));
+            let commit = files::path(&entry[..space]);
+            let message = files::path(&entry[space + 1..]);
             let reason = Some(["-m".as_ref(), message]).filter(|_| !files::bytes(message).is_empty());
             git()?.args(["update-ref", "--create-reflog"]).args(reason.iter().flatten()).args([stash, commit]).run()?;
         }

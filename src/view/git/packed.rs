@@ -70,7 +70,8 @@ impl PackedView {
 
     fn current(&self) -> io::Result<Shown> {
         let mut slot = self.shown.lock();
-        let (shared, removed) = (self.shared.packed()?, self.private.removed()?);
+        let shared = self.shared.packed()?;
+        let removed = self.private.removed()?;
         let folded = self.folded.over(&shared)?;
         let is_current = |it: &&Shown| {
             Arc::ptr_eq(&it.source.0, &shared) && *it.source.1 == removed && Arc::ptr_eq(&it.source.2, &folded)
@@ -113,13 +114,15 @@ impl PackedView {
     /// The refs that git's new file lacks. `None` if it differs in any other way, or is damaged.
     pub fn dropped_by(&self, draft: &ReadPath) -> io::Result<Option<Vec<RefName>>> {
         let Ok(rewritten) = PackedRefs::parse(draft.read()?) else { return Ok(None) };
-        let (now, starts) = (self.refs()?, self.rewrite.lock().starts.clone());
+        let now = self.refs()?;
+        let starts = self.rewrite.lock().starts.clone();
         Ok(starts.iter().chain([&now]).filter_map(|start| start.dropped_by(&rewritten)).min_by_key(Vec::len))
     }
 
     /// Makes the deletions that git's new file stands for: for real, or for the worker alone.
     pub fn apply(&self, draft: &ReadPath) -> io::Result<()> {
-        let (mut own, mut private) = (Vec::new(), Vec::new());
+        let mut own = Vec::new();
+        let mut private = Vec::new();
         for name in self.dropped_by(draft)?.ok_or(Errno::ROFS)? {
             match decide_ref(&name, |name| self.private.is_own(name)).decision {
                 Decision::Allowed => own.push(name),
@@ -132,7 +135,10 @@ impl PackedView {
             self.drop_from_shared(&own)?;
             self.rewrite.lock().dropped.extend(own);
         }
-        private.iter().try_for_each(|name| self.private.remove_packed(name))
+        for name in &private {
+            self.private.remove_packed(name)?;
+        }
+        Ok(())
     }
 
     /// Called when the loose file of one of the worker's own refs has gone, while its lock is still held.

@@ -63,7 +63,8 @@ impl GitParts {
         inherited: Option<Arc<Inherited>>,
     ) -> Result<Self> {
         let root = |path: &Path| RootedPath::root(path).context(format_args!("cannot open {}", path.display()));
-        let (shared, own) = (root(&repo.common)?, root(&worktree.admin)?.read_only());
+        let shared = root(&repo.common)?;
+        let own = root(&worktree.admin)?.read_only();
         let is_main = worktree.is_main();
         let shared_refs = Arc::new(Refs::new(shared.read_only()));
         let locks = Arc::new(Locks::new(repo, shared.clone(), layer.clone()));
@@ -71,7 +72,6 @@ impl GitParts {
         let anchors =
             Arc::new(Anchors::new(repo, &shared, layer.clone(), shared_refs.clone(), locks.clone(), publisher.clone()));
         let made = Arc::new(MadeWorktrees::new(repo, worktree, settings, &shared, layer));
-        made.repoint().context("cannot reach the worktrees that the worker has made")?;
         let branches = Branches::new(repo, own.clone(), &settings.own, layer.clone(), shared_refs.clone())?;
         let branches = Arc::new(branches);
         let refs =

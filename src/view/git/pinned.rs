@@ -23,7 +23,8 @@ pub struct Shape {
 
 impl Shape {
     pub fn of(repo: &Repo, worktree: &Worktree, settings: &Settings, outside: &Outside) -> Self {
-        let (format, is_linked) = (Format::of(repo), worktree.path.join(".git").is_symlink());
+        let format = Format::of(repo);
+        let is_linked = worktree.path.join(".git").is_symlink();
         let is_possible = !(settings.native_worktree || format.reftable || format.relative_parts || is_linked);
         let is_auto = settings.dot_git == DotGit::Auto;
         let is_wanted =
@@ -42,7 +43,8 @@ pub fn generate(repo: &Repo, worktree: &Worktree, generated: &RootedPath) -> io:
     generated.join("modules").remove_all()?;
     generated.join("modules").symlink(&worktree.admin.join("modules"))?;
     let Some(main) = &repo.main else { return Ok(()) };
-    let (entry, gitdir) = (generated.join(MAIN_ENTRY), [files::bytes(main), b"/.git\n"].concat());
+    let entry = generated.join(MAIN_ENTRY);
+    let gitdir = [files::bytes(main), b"/.git\n"].concat();
     entry.make_dirs(0o755)?;
     for (name, content) in [("gitdir", &gitdir[..]), ("commondir", b"../..\n"), ("locked", b"the main checkout\n")] {
         entry.join(name).replace(content, 0o444)?;

@@ -121,10 +121,9 @@ impl PrivateRefs {
 
     /// Deletes the superseded copies whose names start so.
     pub fn drop_superseded(&self, start: &[u8]) -> io::Result<()> {
-        self.layer
-            .remotes
-            .keys_starting(start)
-            .into_iter()
-            .try_for_each(|name| self.drop_if_superseded(&RefName::new(name)))
+        for name in self.layer.remotes.keys_starting(start) {
+            self.drop_if_superseded(&RefName::new(name))?;
+        }
+        Ok(())
     }
 }

@@ -34,7 +34,8 @@ impl Publisher {
     /// `make` gets the stack that its records will lie on. It is called again if that has changed meanwhile.
     pub fn publish(&self, make: impl Fn(&Stack) -> io::Result<Records>) -> io::Result<()> {
         let mode = Stat::of_path(&self.common.join(LIST))?.mode & 0o666;
-        let (written, height) = (RefCell::new(Vec::new()), RefCell::new(0));
+        let written = RefCell::new(Vec::new());
+        let height = RefCell::new(0);
         let add_table = |draft: &Path| {
             let stack = match Stack::listed(&self.common, &fs::read(draft)?) {
                 // It was compacted just now, so this draft will be turned down anyway.
@@ -48,7 +49,9 @@ impl Publisher {
         };
         let published = self.locks.rewrite_shared(LIST, LOCK_TIMEOUT, add_table);
         // After a failure it is not sure that the last one is unused. `git gc` removes it if so.
-        written.take().iter().rev().skip(1).for_each(|unused| drop(fs::remove_file(unused)));
+        for unused in written.take().iter().rev().skip(1) {
+            let _ = fs::remove_file(unused);
+        }
         if height.take() >= MOST_TABLES {
             self.compact(mode);
         }

@@ -7,6 +7,7 @@ use super::branches::Branches;
 use super::locks::Locks;
 use crate::policy::GitPart;
 use crate::repo::config::{Config, Entry};
+use crate::repo::lockfile::lock_of;
 use crate::repo::push::Order;
 use crate::repo::refs::{self, Refs};
 use crate::repo::{RefName, Worktree};
@@ -35,7 +36,8 @@ impl Pushes {
     pub fn new(
         worktree: &Worktree, layer: Arc<Layer>, refs: Arc<Refs>, branches: Arc<Branches>, locks: Arc<Locks>,
     ) -> Self {
-        let (git_dir, is_main) = (worktree.admin.clone(), worktree.is_main());
+        let git_dir = worktree.admin.clone();
+        let is_main = worktree.is_main();
         Self { git_dir, is_main, hooks: OnceLock::new(), layer, refs, branches, locks }
     }
 
@@ -47,8 +49,10 @@ impl Pushes {
     pub fn reader_of(&self, thread: u32, at: &Located) -> Option<Order> {
         let is_config = match at.route.git_part()? {
             GitPart::Config => !self.locks.holds_private("config") && !self.locks.holds_ref(&RefName::new("config")),
+            // A submodule has a config of its own.
             GitPart::Own | GitPart::Made => {
-                at.route.rel.ends_with("config.worktree") && !at.route.rel.starts_with("modules")
+                let is_submodules = at.route.rel.starts_with("modules") && at.route.rel.ends_with("config");
+                (is_submodules || at.route.rel.ends_with("config.worktree")) && !lock_of(&at.shown().path()).exists()
             }
             _ => false,
         };
@@ -77,20 +81,25 @@ impl Pushes {
         } else {
             order.destinations().into_iter().map(full).collect()
         };
-        named.into_iter().find(|name| !self.may_rewind(remote, name))
+        named.into_iter().find(|name| !self.may_rewind(remote, name, None))
     }
 
     /// Whether the worker may drop commits from this ref of a remote.
-    pub fn may_rewind(&self, remote: &str, name: &RefName) -> bool {
+    pub fn may_rewind(&self, remote: &str, name: &RefName, default: Option<&str>) -> bool {
         let Some(branch) = name.short_branch() else { return true };
         if let Some(granted) = self.branches.grant(name) {
             return granted;
         }
-        let is_own = match self.is_main {
-            true => refs::head_branch(&self.git_dir).as_ref() == Some(name),
-            false => self.branches.is_own(name).unwrap_or(false),
+        let is_own = if self.is_main {
+            refs::head_branch(&self.git_dir).as_ref() == Some(name)
+        } else {
+            self.branches.is_own(name).unwrap_or(false)
         };
-        (is_own || self.layer.branches.contains(&made_key(remote, name))) && !self.is_default(remote, branch)
+        let is_default = match default {
+            Some(default) => default.as_bytes() == name.as_bytes(),
+            None => self.is_default(remote, branch),
+        };
+        (is_own || self.layer.branches.contains(&made_key(remote, name))) && !is_default
     }
 
     /// A branch that the worker has made at a remote is its own there, whatever its name is here.

@@ -71,7 +71,8 @@ impl Restorer<'_> {
         // A ref must go before one beneath its name can come, and `HEAD` finds its branch in place.
         refs.sort_by_key(|(name, state)| (name.as_bytes() == b"HEAD", !part(state, 0).is_empty()));
         for (name, state) in refs {
-            let (value, update) = (part(state, 0), || self.update(&name, part(state, 0)));
+            let value = part(state, 0);
+            let update = || self.update(&name, part(state, 0));
             let done = match RefKind::of(name.as_bytes()) {
                 RefKind::PerCheckout if name.as_bytes() == b"HEAD" => self.branches.check_out_as_inside(value, update),
                 RefKind::PerCheckout => update(),
@@ -130,7 +131,9 @@ impl Restorer<'_> {
         put(&self.layer.git.join(&log), part(state, 1))?;
         put(&self.layer.git.join(name.as_path()), &line.unwrap_or_default())?;
         if part(state, 2) != HIDES {
-            [name.as_path(), &log].iter().try_for_each(|rel| self.layer.removed_in_git.remove(files::bytes(rel)))?;
+            for rel in &[name.as_path(), &log] {
+                self.layer.removed_in_git.remove(files::bytes(rel))?;
+            }
         }
         self.anchors.update_ref(name)
     }
@@ -143,7 +146,9 @@ fn put(file: &RootedPath, content: &[u8]) -> io::Result<()> {
         (true, false) => optional(file.unlink()).map(drop),
         (false, is_dir) => {
             is_dir.then(|| remove_empty(file)).transpose()?;
-            file.parent().iter().try_for_each(|dir| dir.make_dirs(0o755))?;
+            if let Some(dir) = &file.parent() {
+                dir.make_dirs(0o755)?;
+            }
             file.replace(content, 0o644)
         }
     }
@@ -151,6 +156,8 @@ fn put(file: &RootedPath, content: &[u8]) -> io::Result<()> {
 
 /// Fails if a ref lies beneath it.
 fn remove_empty(dir: &RootedPath) -> io::Result<()> {
-    dir.list()?.iter().try_for_each(|entry| remove_empty(&dir.join(&entry.name)))?;
+    for entry in &dir.list()? {
+        remove_empty(&dir.join(&entry.name))?;
+    }
     dir.remove_dir()
 }

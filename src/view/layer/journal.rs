@@ -114,7 +114,10 @@ impl Journal {
     }
 
     fn remove_beneath(&self, path: &Path) -> io::Result<()> {
-        self.keys_starting(&[files::bytes(path), b"/"].concat()).iter().try_for_each(|key| self.remove(key))
+        for key in &self.keys_starting(&[files::bytes(path), b"/"].concat()) {
+            self.remove(key)?;
+        }
+        Ok(())
     }
 
     fn rewrite(&self, state: &mut State) -> io::Result<()> {
@@ -144,7 +147,8 @@ impl Journal {
 }
 
 fn parse(content: &[u8]) -> io::Result<State> {
-    let (mut state, mut rest) = (State::default(), content);
+    let mut state = State::default();
+    let mut rest = content;
     while let [sign @ (b'+' | b'-'), record @ ..] = rest {
         let mut fields = record.splitn(3, |&byte| byte == 0);
         let (Some(key), Some(value), Some(after)) = (fields.next(), fields.next(), fields.next()) else {

@@ -21,7 +21,8 @@ impl WriterLock {
 
     pub fn take_within(worktree: &Worktree, timeout: Duration) -> Result<Self> {
         let file = files::append_to(&worktree.make_state_dir()?.join(GUARD_LOCK));
-        let (file, deadline) = (file.context("cannot write in the git folder")?, Instant::now() + timeout);
+        let file = file.context("cannot write in the git folder")?;
+        let deadline = Instant::now() + timeout;
         while file.try_lock().is_err() {
             if Instant::now() > deadline {
                 return Err(Error::new("an earlier guard of this worktree neither answers nor ends")

@@ -57,7 +57,9 @@ impl Layer {
                 create(&dir)?;
             }
             let root = RootedPath::root(&dir)?;
-            ["files", "outside", "git", "generated"].iter().try_for_each(|name| root.join(name).make_dirs(0o755))?;
+            for name in &["files", "outside", "git", "generated"] {
+                root.join(name).make_dirs(0o755)?;
+            }
             io::Result::Ok((root, read_format(&dir)?))
         };
         let (root, format) = make().context(cannot_open(&dir))?;
@@ -111,8 +113,13 @@ impl Layer {
                 (vec![self.git.join(path), self.git.join("logs").join(path)], vec![&self.removed_in_git, &self.remotes])
             }
         };
-        copies.iter().try_for_each(RootedPath::remove_all)?;
-        journals.iter().try_for_each(|journal| journal.uncover(path))
+        for item in &copies {
+            RootedPath::remove_all(item)?;
+        }
+        for journal in &journals {
+            journal.uncover(path)?;
+        }
+        Ok(())
     }
 }
 

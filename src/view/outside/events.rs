@@ -37,14 +37,17 @@ pub struct Batch {
 
 impl Batch {
     pub fn read(inotify: &Inotify) -> Self {
-        let (mut batch, mut leaving) = (Self::default(), None);
+        let mut batch = Self::default();
+        let mut leaving = None;
         let Some(fd) = inotify.fd() else { return batch };
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
-        let (mut reader, mut count) = (Reader::new(fd, &mut buffer), 0);
+        let mut reader = Reader::new(fd, &mut buffer);
+        let mut count = 0;
         while !batch.more_are_waiting
             && let Ok(event) = reader.next()
         {
-            let (flags, name) = (event.events(), OsStr::from_bytes(event.file_name().map_or(&[], |it| it.to_bytes())));
+            let flags = event.events();
+            let name = OsStr::from_bytes(event.file_name().map_or(&[], |it| it.to_bytes()));
             let dirs = batch.add(inotify, event.wd(), name, flags);
             // The two halves of a rename have the same cookie.
             if flags.contains(ReadFlags::ISDIR | ReadFlags::MOVED_FROM) {

@@ -35,13 +35,17 @@ impl Watcher {
     /// The work of one thread.
     pub fn watch_forever(&self) {
         let Some(inotify) = self.cache.inotify.fd() else { return };
-        let (mut repeat, mut later, mut due) = (FxHashSet::default(), FxHashSet::default(), Instant::now());
+        let mut repeat = FxHashSet::default();
+        let mut later = FxHashSet::default();
+        let mut due = Instant::now();
         loop {
             let until_due = || Timespec::try_from(due.saturating_duration_since(Instant::now())).unwrap_or_default();
             let _ = poll(&mut [PollFd::new(inotify, PollFlags::IN)], (!repeat.is_empty()).then(until_due).as_ref());
             later.extend(self.catch_up());
             if repeat.is_empty() || Instant::now() >= due {
-                repeat.iter().for_each(|item| self.cache.invalidator.drop_now(item));
+                for item in &repeat {
+                    self.cache.invalidator.drop_now(item);
+                }
                 (repeat, due) = (std::mem::take(&mut later), Instant::now() + REPEAT_AFTER);
             }
             std::thread::sleep(PAUSE);
@@ -50,7 +54,8 @@ impl Watcher {
 
     /// Acts on the events that are waiting, and returns what it had the kernel drop.
     pub fn catch_up(&self) -> Vec<Item> {
-        let (mut heard_until, mut dropped) = (self.heard_until.lock(), Vec::new());
+        let mut heard_until = self.heard_until.lock();
+        let mut dropped = Vec::new();
         loop {
             let since = std::mem::replace(&mut *heard_until, SystemTime::now());
             let batch = Batch::read(&self.cache.inotify);
@@ -60,7 +65,9 @@ impl Watcher {
             if batch.overflowed {
                 dropped.extend(self.drop_everything());
                 self.sieve.pass_on(Vec::new());
-                self.cache.roots.worktree().iter().for_each(|root| self.sieve.survey_soon(root.node, since));
+                if let Some(root) = &self.cache.roots.worktree() {
+                    self.sieve.survey_soon(root.node, since);
+                }
             } else {
                 dropped.extend(self.act_on(&batch));
             }
@@ -75,13 +82,18 @@ impl Watcher {
         // A request that saw the disk before the change must have noted what it saw, or that would be passed over.
         self.cache.resolver.locks().drain();
         let mut stale = Stale::default();
-        self.cache.roots.all().iter().for_each(|root| self.cache.watches().renew_all(root.node, &mut stale));
+        for root in self.cache.roots.all().iter() {
+            self.cache.watches().renew_all(root.node, &mut stale);
+        }
         self.drop_each(stale)
     }
 
     fn act_on(&self, batch: &Batch) -> FxHashSet<Item> {
-        let (mut stale, mut news) = (Stale::default(), Vec::new());
-        batch.moved_dirs.iter().for_each(|[from, to]| self.follow_move(from, to, &mut stale));
+        let mut stale = Stale::default();
+        let mut news = Vec::new();
+        for [from, to] in &batch.moved_dirs {
+            self.follow_move(from, to, &mut stale);
+        }
         for ((dir, name), &events) in &batch.events {
             let _claim = self.cache.resolver.claim_name(Intent::Review, *dir, name);
             news.extend(self.compare(*dir, name, events, &mut stale));
@@ -94,13 +106,16 @@ impl Watcher {
 
     fn drop_each(&self, stale: Stale) -> FxHashSet<Item> {
         let items: FxHashSet<_> = stale.into_items().collect();
-        items.iter().for_each(|item| self.cache.invalidator.drop_now(item));
+        for item in &items {
+            self.cache.invalidator.drop_now(item);
+        }
         items
     }
 
     /// A process that stands in a folder stays in it when it is renamed outside.
     fn follow_move(&self, from: &(NodeId, Name), to: &(NodeId, Name), stale: &mut Stale) {
-        let (from, to) = ((from.0, &*from.1), (to.0, &*to.1));
+        let from = (from.0, &*from.1);
+        let to = (to.0, &*to.1);
         let _claim = self.cache.resolver.claim_rename(from, to);
         let Some(node) = self.cache.nodes.child(from.0, from.1) else { return };
         let (Ok(now), Some(old)) = (self.cache.resolver.locate_in(to.0, to.1), self.cache.nodes.path(node, 0)) else {
@@ -112,9 +127,9 @@ impl Watcher {
         if is_that_folder && is_same_side && !now.path.starts_with(old) && self.cache.nodes.child(to.0, to.1).is_none()
         {
             self.cache.nodes.rename_unseen(from, to, RenameFlags::empty());
-            [from, to]
-                .into_iter()
-                .for_each(|(dir, name)| self.cache.invalidator.note_entry(dir, name, Some(node), stale));
+            for (dir, name) in [from, to] {
+                self.cache.invalidator.note_entry(dir, name, Some(node), stale);
+            }
         }
     }
 
@@ -159,7 +174,9 @@ impl Watcher {
                 }
                 // It may be known by another hard link.
                 let by_other_name = self.cache.nodes.by_identity(stat.identity);
-                by_other_name.into_iter().for_each(|node| self.compare_attributes(node, &at, events.flags, stale));
+                if let Some(node) = by_other_name {
+                    self.compare_attributes(node, &at, events.flags, stale);
+                }
             }
             (None, None) => {}
         }

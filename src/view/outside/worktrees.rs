@@ -21,7 +21,8 @@ pub fn watch_worktrees(inotify: &Inotify, repo: &Repo, worktree: &Worktree) -> b
     let Ok(admins) = files::children(&list) else { return false };
     for admin in admins.iter().filter(|admin| admin.is_dir()) {
         // Git writes `gitdir` just after it has made the folder, and again for `git worktree move`.
-        let (gitdir, events) = (admin.join("gitdir"), WatchFlags::CLOSE_WRITE | WatchFlags::DELETE_SELF);
+        let gitdir = admin.join("gitdir");
+        let events = WatchFlags::CLOSE_WRITE | WatchFlags::DELETE_SELF;
         reliable &= match watch(&gitdir, events) {
             Ok(None) => watch(admin, WatchFlags::CREATE).is_ok() && watch(&gitdir, events).is_ok(),
             added => added.is_ok(),

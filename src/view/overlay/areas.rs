@@ -30,7 +30,8 @@ fn is_in_place(root: &ReadPath) -> bool {
 impl AreaMap {
     pub fn open(repo: &Repo, worktree: &Worktree) -> Result<Self> {
         let main_path = repo.main.clone().filter(|main| *main != worktree.path);
-        let (own, main) = (open(&worktree.path)?, main_path.as_deref().map(open).transpose()?);
+        let own = open(&worktree.path)?;
+        let main = main_path.as_deref().map(open).transpose()?;
         let roots = [(Area::Worktree, own.clone()), (Area::SharedGit, open(&repo.common)?)];
         let roots = roots.into_iter().chain(main.clone().map(|root| (Area::Main, root)));
         let areas = RwLock::new(Arc::new(Areas::new(roots.map(|(area, root)| (root.path(), area, root)).collect())));
@@ -65,7 +66,8 @@ impl AreaMap {
     /// `None` where that path is taken. With the worktree at `MAIN/trees/a`, the file `trees/a/x` of the worktree has
     /// no alias, since `MAIN/trees/a/x` is its file `x`. Nor has its folder `trees`, since main's holds a checkout.
     pub fn alias(&self, path: &Path) -> Option<PathBuf> {
-        let (areas, (worktree, main, _)) = (self.areas.read(), &self.paths);
+        let areas = self.areas.read();
+        let (worktree, main, _) = &self.paths;
         let (area, _, rel) = areas.locate(path)?;
         let (other, top) = match area {
             Area::Worktree => (Area::Main, main.as_ref()?),
@@ -109,12 +111,14 @@ impl AreaMap {
 
     /// Shows main as it is on disk at one more path.
     pub fn add_true_main(&self, path: &Path) {
-        let (mut slot, added) = (self.areas.write(), self.main.clone().map(|root| (path.into(), Area::TrueMain, root)));
+        let mut slot = self.areas.write();
+        let added = self.main.clone().map(|root| (path.into(), Area::TrueMain, root));
         *slot = Arc::new(Areas::new(slot.iter().cloned().chain(added).collect()));
     }
 
     fn add_outside(&self, folder: &Path, area: Area, role: &str, other_way: &str) -> Result<()> {
-        let (mut slot, (worktree, _, common)) = (self.areas.write(), &self.paths);
+        let mut slot = self.areas.write();
+        let (worktree, _, common) = &self.paths;
         let problem = match slot.locate(folder) {
             Some((found, ..)) if found == area => return Ok(()),
             // Of two settings for one folder, the stricter counts.

@@ -58,7 +58,9 @@ impl FakeKernel {
         self.caller.thread += 1;
         self.hear_of_the_outside();
         let tree = self.fs.tree();
-        TOP_NAMES.iter().for_each(|name| tree.discard(PrivateArea::Inherited, name.as_ref()).unwrap());
+        for name in &TOP_NAMES {
+            tree.discard(PrivateArea::Inherited, name.as_ref()).unwrap();
+        }
         self.fs.reload();
         for root in self.roots {
             self.take_attr(root, &self.fs.metadata().get(root, None).unwrap(), 0);
@@ -86,10 +88,14 @@ impl FakeKernel {
 
     /// Returns how many nodes the filesystem then still has, besides the roots.
     pub fn forget_everything(&self) -> usize {
-        self.held.take().into_values().for_each(|open| self.close(open));
+        for open in self.held.take().into_values() {
+            self.close(open);
+        }
         let inodes = std::mem::take(&mut *self.caches.lock()).inodes;
         let counted = inodes.into_iter().filter(|(_, inode)| inode.lookups > 0);
-        counted.for_each(|(node, inode)| self.fs.cache.entries().forget(node, inode.lookups));
+        for (node, inode) in counted {
+            self.fs.cache.entries().forget(node, inode.lookups);
+        }
         self.fs.cache.nodes.len() - self.roots.len()
     }
 
@@ -105,9 +111,12 @@ impl FakeKernel {
 
     /// The caller holds its own side's locks until it has the reply, so only the other side's jobs can run before that.
     fn request<T>(&self, node: NodeId, serve: impl FnOnce(&mut Stale) -> io::Result<T>) -> io::Result<T> {
-        let (invalidator, own) = (&self.fs.cache.invalidator, self.fs.cache.nodes.side(node)?);
-        let (mut stale, replied) = (Stale::default(), Arc::new(AtomicBool::new(false)));
-        let (result, flag) = (serve(&mut stale), replied.clone());
+        let invalidator = &self.fs.cache.invalidator;
+        let own = self.fs.cache.nodes.side(node)?;
+        let mut stale = Stale::default();
+        let replied = Arc::new(AtomicBool::new(false));
+        let result = serve(&mut stale);
+        let flag = replied.clone();
         invalidator.reply_after(node, stale, move || flag.store(true, Ordering::Relaxed));
         invalidator.work_off(if own == Side::Worktree { Side::Other } else { Side::Worktree });
         assert!(replied.load(Ordering::Relaxed), "the reply waits for a lock that its caller holds");
@@ -116,7 +125,8 @@ impl FakeKernel {
     }
 
     fn take_attr(&self, node: NodeId, attr: &Attr, lookups: u64) -> Stat {
-        let (mut caches, stat) = (self.caches.lock(), attr.stat);
+        let mut caches = self.caches.lock();
+        let stat = attr.stat;
         let fresh = Inode { lookups: 0, stat, stat_is_good: false, content: None, listing: None };
         let inode = caches.inodes.entry(node).or_insert(fresh);
         assert_eq!(inode.stat.kind, stat.kind, "a node has changed its type");
@@ -135,9 +145,10 @@ impl FakeKernel {
 
     fn remember(&self, (dir, name): Child, node: Option<NodeId>, lifetime: Duration) {
         let names = &mut self.caches.lock().names;
-        match lifetime > LONG {
-            true => names.insert((dir, name.into()), node),
-            false => names.remove(&(dir, name.into())),
+        if lifetime > LONG {
+            names.insert((dir, name.into()), node)
+        } else {
+            names.remove(&(dir, name.into()))
         };
     }
 
@@ -250,7 +261,8 @@ impl FakeKernel {
 
     fn remove(&self, child: Child, removal: Removal) -> io::Result<()> {
         let node = self.lookup(child)?.ok_or(Errno::NOENT)?;
-        let (is_dir, wants_dir) = (self.kind(node) == FileType::Directory, removal == Removal::Rmdir);
+        let is_dir = self.kind(node) == FileType::Directory;
+        let wants_dir = removal == Removal::Rmdir;
         ensure(is_dir == wants_dir, if is_dir { Errno::ISDIR } else { Errno::NOTDIR })?;
         self.request(child.0, |stale| self.fs.folders().remove(self.caller, child, removal, stale))?;
         self.remember(child, None, Duration::ZERO);
@@ -260,8 +272,11 @@ impl FakeKernel {
     }
 
     fn rename(&self, way: Way, old: &Path, new: &Path, flags: RenameFlags) -> io::Result<()> {
-        let (from, to, swaps) = (self.parent(way, old)?, self.parent(way, new)?, !flags.is_empty());
-        let (source, target) = (self.lookup(from)?.ok_or(Errno::NOENT)?, self.lookup(to)?);
+        let from = self.parent(way, old)?;
+        let to = self.parent(way, new)?;
+        let swaps = !flags.is_empty();
+        let source = self.lookup(from)?.ok_or(Errno::NOENT)?;
+        let target = self.lookup(to)?;
         ensure(target.is_some() || !swaps, Errno::NOENT)?;
         if target == Some(source) {
             return Ok(());
@@ -273,18 +288,24 @@ impl FakeKernel {
             return fail(if is_dir(target) { Errno::ISDIR } else { Errno::NOTDIR });
         }
         self.request(from.0, |stale| self.fs.folders().rename(self.caller, from, to, flags, stale))?;
-        let (mut caches, keys) = (self.caches.lock(), [from, to].map(|(dir, name)| (dir, name.to_owned())));
+        let mut caches = self.caches.lock();
+        let keys = [from, to].map(|(dir, name)| (dir, name.to_owned()));
         // A name keeps its lifetime where it goes.
         let [moved, replaced] = keys.each_ref().map(|key| caches.names.remove(key));
         caches.names.extend(moved.map(|node| (keys[1].clone(), node)));
         caches.names.extend(replaced.filter(|_| swaps).map(|node| (keys[0].clone(), node)));
-        [source].into_iter().chain(target).for_each(|node| caches.drop_part(node, Part::Attributes));
-        [from.0, to.0].into_iter().for_each(|dir| caches.drop_part(dir, Part::Content));
+        for node in [source].into_iter().chain(target) {
+            caches.drop_part(node, Part::Attributes);
+        }
+        for dir in [from.0, to.0] {
+            caches.drop_part(dir, Part::Content);
+        }
         Ok(())
     }
 
     fn try_call(&self, way: Way, path: &Path, call: &Call) -> io::Result<()> {
-        let (child, node) = (|| self.parent(way, path), || self.find(way, path));
+        let child = || self.parent(way, path);
+        let node = || self.find(way, path);
         let make =
             |entry| child().and_then(|at| self.add(at, |stale| self.fs.folders().make(self.caller, at, entry, stale)));
         match call {
@@ -306,7 +327,8 @@ impl FakeKernel {
             Call::MakeDir => make(NewEntry::Dir { mode: 0o755 }),
             Call::Symlink(target) => make(NewEntry::Symlink(target.as_ref())),
             Call::Link(to) => {
-                let (node, to) = (node()?, self.parent(way, to)?);
+                let node = node()?;
+                let to = self.parent(way, to)?;
                 self.add(to, |stale| {
                     ensure(self.kind(node) != FileType::Directory, Errno::PERM)?;
                     self.fs.folders().link(self.caller, node, to, stale)
@@ -318,7 +340,9 @@ impl FakeKernel {
             Call::Exchange(to) => self.rename(way, path, to, RenameFlags::EXCHANGE),
             Call::Hold { slot, writable } => {
                 let open = self.open(node()?, if *writable { OFlags::RDWR } else { OFlags::RDONLY })?;
-                self.held.borrow_mut().insert(*slot, open).into_iter().for_each(|old| self.close(old));
+                if let Some(old) = self.held.borrow_mut().insert(*slot, open) {
+                    self.close(old);
+                }
                 Ok(())
             }
             Call::WriteHeld { slot, text } => self.write(self.held.borrow()[slot], text, 0),
@@ -329,7 +353,8 @@ impl FakeKernel {
         if let Some(names) = self.caches.lock().inodes[&dir].listing.clone() {
             return Ok(names);
         }
-        let (mut names, mut after) = (Vec::new(), 0);
+        let mut names = Vec::new();
+        let mut after = 0;
         loop {
             // Stored before the last request, in which the filesystem may drop it.
             self.caches.lock().inodes.get_mut(&dir).unwrap().listing = Some(names.clone());

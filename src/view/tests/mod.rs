@@ -40,7 +40,8 @@ struct Game {
 impl Game {
     fn new() -> Self {
         let project = Project::new();
-        let (kernel, oracle) = (FakeKernel::new(project.open_tree()), Oracle::new([].into(), [].into()));
+        let kernel = FakeKernel::new(project.open_tree());
+        let oracle = Oracle::new([].into(), [].into());
         let mut game = Self { kernel, oracle, log: project.log(), project, trace: String::new() };
         game.reset();
         game
@@ -58,9 +59,10 @@ impl Game {
     fn play(&mut self, way: Way, path: &Path, call: &Call) {
         self.trace += &format!("\n{way:?} {path:?} {call:?}");
         let top = self.project.top(way);
-        let outcome = match way.is_inside() {
-            true => self.kernel.call(way, path, call),
-            false => Process::default().call(top, path, call).inspect(|()| self.kernel.hear_of_the_outside()),
+        let outcome = if way.is_inside() {
+            self.kernel.call(way, path, call)
+        } else {
+            Process::default().call(top, path, call).inspect(|()| self.kernel.hear_of_the_outside())
         };
         let mut logged = Vec::new();
         let read = self.log.catch_up(|event, _| {
@@ -76,17 +78,17 @@ impl Game {
 
     fn compare(&mut self, way: Way) {
         self.trace += &format!("\nlook by {way:?}");
-        let seen = match way.is_inside() {
-            true => look(&Mount(&self.kernel, way), way),
-            false => look(self.project.top(way), way),
-        };
+        let seen =
+            if way.is_inside() { look(&Mount(&self.kernel, way), way) } else { look(self.project.top(way), way) };
         let mut found = self.oracle.differences(way, &seen);
         found.extend(self.oracle.held_differences(&self.kernel.look_at_held()));
         assert!(found.is_empty(), "{}", found.join("\n"));
     }
 
     fn finish(&mut self) {
-        [Way::Worktree, Way::Main, Way::RealWorktree, Way::RealMain].into_iter().for_each(|way| self.compare(way));
+        for way in [Way::Worktree, Way::Main, Way::RealWorktree, Way::RealMain] {
+            self.compare(way);
+        }
         assert_eq!(self.kernel.forget_everything(), 0, "nodes are left that the kernel has forgotten");
     }
 }
@@ -162,8 +164,11 @@ fn lookups_and_reads_change_nothing_on_the_disk() {
     let project = &game.project;
     project.git(&["config", "some.key", "value"]);
     project.git(&["pack-refs", "--all"]);
-    let (before, mut read) = (project.stamps(), Vec::new());
-    [Way::Worktree, Way::Main].into_iter().for_each(|way| read_all(&Mount(&game.kernel, way), "".as_ref(), &mut read));
+    let before = project.stamps();
+    let mut read = Vec::new();
+    for way in [Way::Worktree, Way::Main] {
+        read_all(&Mount(&game.kernel, way), "".as_ref(), &mut read);
+    }
     for name in [".git/config", ".git/packed-refs", ".git/info/exclude", "node_modules/b/a"] {
         assert!(read.iter().any(|path| path == name), "{name} was not read");
     }

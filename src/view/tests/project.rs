@@ -34,7 +34,9 @@ fn fill(top: &Path, paths: &[&str]) {
 
 fn empty(dir: &Path, keep: impl Fn(&str) -> bool) {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
-    entries.filter(|it| !keep(it.file_name().to_str().unwrap())).for_each(|it| files::remove_tree(&it.path()).unwrap());
+    for it in entries.filter(|it| !keep(it.file_name().to_str().unwrap())) {
+        files::remove_tree(&it.path()).unwrap();
+    }
 }
 
 impl Project {
@@ -69,7 +71,9 @@ impl Project {
         fill(&self.main, &[&TRACKED[..], &UNTRACKED].concat());
         let settings = Settings::default();
         let mut inheritor = Inheritor::new(&self.repo, &self.worktree, &settings, &()).unwrap().unwrap();
-        INHERITED.iter().for_each(|root| inheritor.inherit(root.as_ref()).unwrap());
+        for root in &INHERITED {
+            inheritor.inherit(root.as_ref()).unwrap();
+        }
     }
 
     pub fn open_tree(&self) -> Tree {

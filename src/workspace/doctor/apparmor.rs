@@ -30,9 +30,10 @@ pub fn check(has_namespaces: bool) -> Result<String> {
 /// Commands to paste. Each place of the binary gets a profile of its own, so that none replaces another.
 fn cure(binary: &Path) -> String {
     let path = files::bytes(binary);
-    let name = match binary == Path::new(PACKAGED) {
-        true => "treeguard".into(),
-        false => format!("treeguard-{:08x}", files::stable_hash(path) as u32),
+    let name = if binary == Path::new(PACKAGED) {
+        "treeguard".into()
+    } else {
+        format!("treeguard-{:08x}", files::stable_hash(path) as u32)
     };
     let literal = |&byte: &u8| match byte {
         b'"' | b'\\' | b'*' | b'?' | b'[' | b']' | b'{' | b'}' | b'^' | b',' => format!("\\{}", char::from(byte)),

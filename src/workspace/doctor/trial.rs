@@ -18,7 +18,8 @@ pub fn run() -> Result<String> {
     let scratch = tempfile::tempdir()
         .context("cannot make a folder for the trial")
         .map_err(|error| error.hint("set TMPDIR to a writable folder"))?;
-    let (main, worker) = (scratch.path().join("main"), scratch.path().join("worker"));
+    let main = scratch.path().join("main");
+    let worker = scratch.path().join("worker");
     // The user's hooks, templates and signing have no place in this repository.
     let git = |dir: &Path| {
         let settings = ["user.name=treeguard", "user.email=doctor@example.invalid", "core.hooksPath=/dev/null"];

@@ -61,7 +61,8 @@ impl Lingering {
 
 #[test]
 fn only_questions_leave_a_guard_lingering_and_only_for_a_while() {
-    let (fresh, over) = (Lingering::from_now(Duration::from_secs(600)), Lingering::from_now(Duration::ZERO));
+    let fresh = Lingering::from_now(Duration::from_secs(600));
+    let over = Lingering::from_now(Duration::ZERO);
     for request in [None, Some(&Request::Info), Some(&Request::Settle(Vec::new()))] {
         assert_eq!([fresh.next(request), over.next(request)], [Next::Stay, Next::Retire]);
     }

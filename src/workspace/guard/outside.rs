@@ -22,7 +22,8 @@ pub struct OutsideCommand {
 impl OutsideCommand {
     /// The command itself refuses what a worker may not do, since it is told who asks. It ends if the asker hangs up.
     pub fn run(self, guard: &Guard, asker: &UnixStream) -> Result<Reply> {
-        let (step, tree) = ("the guard cannot run the command", guard.server().tree());
+        let step = "the guard cannot run the command";
+        let tree = guard.server().tree();
         let [input, output, errors] =
             <[OwnedFd; 3]>::try_from(self.streams).map_err(|_| Error::new("a command needs three streams"))?;
         let mut command = process::myself();

@@ -35,7 +35,9 @@ pub fn answer(guard: &Guard, socket: &UnixStream) -> io::Result<()> {
         }
         Request::Join(ref join) => {
             let run = fs.tree().tracker().zip(join.command.clone());
-            run.into_iter().for_each(|(tracker, command)| tracker.note_run(peer.pid.as_raw_pid() as u32, command));
+            if let Some((tracker, command)) = run {
+                tracker.note_run(peer.pid.as_raw_pid() as u32, command);
+            }
             fs.catch_up();
         }
         Request::Settle(ref cut) => fs.tree().tracker().iter().for_each(|tracker| tracker.settle(cut)),

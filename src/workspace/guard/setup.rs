@@ -69,7 +69,9 @@ pub fn start(
 
     let device = device_of(&helper, &stage.join(WHOLE))?;
     let mut members = Members::new(device, news.clone());
-    starter.into_iter().for_each(|pidfd| members.watch(pidfd));
+    for pidfd in starter {
+        members.watch(pidfd);
+    }
     let mut mounts = Mounts::new(helper, stage);
     mounts.build(&server)?;
     for socket in mounts.helper().run(&Step::Echo)? {
@@ -102,7 +104,8 @@ pub fn start(
 
 /// Notes what is checked out, for the day when the worktree has gone, and deletes the records that have expired.
 fn tidy_in_the_background(tree: &Tree) {
-    let (repo, days) = (tree.repo().clone(), tree.settings().history_days);
+    let repo = tree.repo().clone();
+    let days = tree.settings().history_days;
     let history = tree.tracker().map(|tracker| tracker.history().clone());
     let tidy = move || {
         if let Some(history) = history {

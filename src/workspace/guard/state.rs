@@ -146,10 +146,14 @@ impl Guard {
             return Err(Error::new(format!("this worker's guard is running with another {flag}"))
                 .hint("leave the option out to join it, or end it first with `treeguard unmount`"));
         }
-        request.also_private.iter().try_for_each(|folder| self.server.tree().areas().add_private(Path::new(folder)))?;
+        for folder in &request.also_private {
+            self.server.tree().areas().add_private(Path::new(folder))?;
+        }
         // A worktree that cannot be covered stops the command, rather than stay open to it.
         self.cover_new_areas(duty)?;
-        pidfds.into_iter().for_each(|pidfd| duty.members.watch(pidfd));
+        for pidfd in pidfds {
+            duty.members.watch(pidfd);
+        }
         duty.stays |= request.stay;
         if !std::mem::replace(&mut duty.has_admitted, true) {
             duty.shape = request.circumstances.and_then(|it| self.shape(duty, it, self.start.warnings.clone()));
@@ -169,7 +173,8 @@ impl Guard {
     }
 
     pub fn info(&self, duty: &mut Duty) -> Info {
-        let (tree, settings) = (self.server.tree(), self.server.tree().settings());
+        let tree = self.server.tree();
+        let settings = self.server.tree().settings();
         Info {
             worker: tree.worker().to_owned(),
             worktree: tree.worktree().clone(),
@@ -194,7 +199,9 @@ impl Guard {
 
     /// Leaves everything on disk as if no guard ran. A command that wants the history waits for this.
     fn finish(&self) {
-        self.server.tree().tracker().iter().for_each(|tracker| tracker.seal_all());
+        if let Some(tracker) = &self.server.tree().tracker() {
+            tracker.seal_all();
+        }
         self.server.tree().finish();
     }
 
@@ -214,7 +221,9 @@ impl Guard {
 
     pub fn end(&self) -> ! {
         let duty = self.duty.lock();
-        duty.iter().for_each(|duty| self.cut_off(duty));
+        for duty in duty.iter() {
+            self.cut_off(duty);
+        }
         std::process::exit(0)
     }
 }

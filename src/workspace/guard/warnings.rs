@@ -6,7 +6,8 @@ use crate::view::Tree;
 use std::path::Path;
 
 pub fn of(tree: &Tree) -> Vec<String> {
-    let (repo, mut warnings) = (tree.repo(), Vec::new());
+    let repo = tree.repo();
+    let mut warnings = Vec::new();
     if let Some(store) = format::unknown_ref_store(repo) {
         warnings.push(format!("treeguard does not know the ref store `{store}`, so branches, tags and the stash are not guarded; files, config and hooks are"));
     }

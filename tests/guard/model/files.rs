@@ -149,9 +149,10 @@ impl World {
     /// Makes one call, and checks its outcome and its event.
     fn step(&mut self, way: Way, path: &Path, call: &Call) -> Result<(), i32> {
         let top = self.top(way);
-        let outcome = match way.is_inside() {
-            true => self.worker.ask(Order::Call(top.clone(), path.into(), call.clone())),
-            false => Process::default().call(&top, path, call),
+        let outcome = if way.is_inside() {
+            self.worker.ask(Order::Call(top.clone(), path.into(), call.clone()))
+        } else {
+            Process::default().call(&top, path, call)
         };
         let (events, pid) = (self.log.new_escapes(&self.f), self.worker.running.pid().as_raw_pid() as u32);
         assert!(events.iter().all(|event| event.worker == "w1" && event.pid == pid), "{events:?}");

@@ -170,7 +170,8 @@ impl Log {
     }
 
     fn print(&self, repo: &Repo, filter: &Filter) -> Result<(Seen, Skipped)> {
-        let (dir, mut format) = (audit::log_dir(repo), self.format(repo).context("cannot start a thread")?);
+        let dir = audit::log_dir(repo);
+        let mut format = self.format(repo).context("cannot start a thread")?;
         let mut reader = if self.alarms { Reader::alarms(&dir) } else { Reader::all(&dir) };
         let mut seen = Seen { absent_workers: self.workers.clone(), ..Seen::default() };
         loop {
@@ -179,7 +180,8 @@ impl Log {
                 || self.until.is_some_and(|until| until < cutoff)
                 || (self.exit_code && seen.alarms.count() > 0)
                 || seen.write_error.is_some();
-            let (mut checkouts, before) = (None, reader.skipped);
+            let mut checkouts = None;
+            let before = reader.skipped;
             let visit = |event: &Event, line: &str| {
                 let checkouts = checkouts.get_or_insert_with(|| Checkouts::of(repo));
                 let selected = filter.matches(event, checkouts);

@@ -31,7 +31,8 @@ struct Batch {
 
 impl Batch {
     fn add(&mut self, event: &Event, selected: bool) {
-        let (to, target) = (event.to.as_deref(), event.target.as_deref());
+        let to = event.to.as_deref();
+        let target = event.target.as_deref();
         let texts = [&*event.worker, &event.process, &event.path, &event.rule, to.unwrap_or(""), target.unwrap_or("")];
         self.text.extend(texts);
         let empty = Cow::default;
@@ -59,7 +60,8 @@ impl Batch {
                 (text, rest) = rest.split_at(length);
                 Cow::from(text)
             });
-            let (to, target) = (bare.to.and(Some(to)), bare.target.and(Some(target)));
+            let to = bare.to.and(Some(to));
+            let target = bare.target.and(Some(target));
             format.event(&Event { worker, process, path, rule, to, target, ..bare }, "", selected, checkouts)?;
         }
         self.flush.map_or(Ok(()), |cutoff| format.flush(cutoff))
@@ -69,7 +71,8 @@ impl Batch {
 impl Pipeline {
     /// The format is not given the events' lines.
     pub fn to(mut format: impl Format + Send + 'static) -> io::Result<Self> {
-        let ((batches, waiting), (report, results)) = (crossbeam_channel::bounded(4), crossbeam_channel::unbounded());
+        let (batches, waiting) = crossbeam_channel::bounded(4);
+        let (report, results) = crossbeam_channel::unbounded();
         std::thread::Builder::new().spawn(move || {
             for batch in waiting {
                 let Batch { flush, .. } = batch;
@@ -128,8 +131,10 @@ fn each_event_arrives_whole_and_in_order_before_a_flush_returns() {
         }
     }
 
-    let ((sender, seen), checkouts) = (crossbeam_channel::unbounded(), Checkouts::new(None, []));
-    let (mut pipeline, mut expected) = (Pipeline::to(Collector(sender)).unwrap(), Vec::new());
+    let (sender, seen) = crossbeam_channel::unbounded();
+    let checkouts = Checkouts::new(None, []);
+    let mut pipeline = Pipeline::to(Collector(sender)).unwrap();
+    let mut expected = Vec::new();
     let paths = [None, Some(files::path(b"")), Some(files::path("/é".as_bytes())), Some(files::path(b"/\xff"))];
     for number in 0..2 * BATCH + 7 {
         let event = Event::new("w", Op::Rename, Decision::Redirected, "rule", paths[1 + number % 3].unwrap());

@@ -100,16 +100,19 @@ impl Board {
 
 impl Escape {
     pub fn new(event: &Event, checkouts: &Checkouts) -> Self {
-        let (mut path, mut paths) = (String::new(), String::new());
+        let mut path = String::new();
+        let mut paths = String::new();
         describe::path(&event.exact_path(), checkouts, &mut path);
         describe::paths(event, checkouts, &mut paths);
-        let (worker, process) = (event.worker.to_string(), event.process.to_string());
+        let worker = event.worker.to_string();
+        let process = event.process.to_string();
         Self { time: event.time, worker, process, decision: event.decision, op: event.op, path, paths }
     }
 
     /// The time of day, or the date if that is not today's.
     pub fn time(&self) -> String {
-        let (then, now) = (describe::local_time(self.time), describe::local_time(Timestamp::now()));
+        let then = describe::local_time(self.time);
+        let now = describe::local_time(Timestamp::now());
         let (date, time) = then.split_once(' ').unwrap_or_default();
         if now.starts_with(date) { time } else { date }.to_owned()
     }

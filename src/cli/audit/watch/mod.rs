@@ -44,10 +44,13 @@ impl Watch {
 }
 
 fn show(terminal: &mut DefaultTerminal, repo: &Repo) -> io::Result<()> {
-    let (mut board, surveys) = (Board::new(repo.home(), &audit::log_dir(repo)), survey::keep_taking(repo.clone()));
+    let mut board = Board::new(repo.home(), &audit::log_dir(repo));
+    let surveys = survey::keep_taking(repo.clone());
     while interrupt::received().is_none() {
         board.read_log(repo);
-        surveys.try_iter().for_each(|survey| board.take(survey));
+        for survey in surveys.try_iter() {
+            board.take(survey);
+        }
         terminal.draw(|frame| screen::draw(frame, &board))?;
         wait_for_input()?;
         while event::poll(Duration::ZERO)? {

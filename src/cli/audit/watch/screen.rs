@@ -32,7 +32,8 @@ pub fn draw(frame: &mut Frame, board: &Board) {
     frame.render_widget(footer(board), bottom);
 
     let narrow = body.width < NARROW;
-    let (workers, overlaps) = (workers(board, narrow), overlaps(board));
+    let workers = workers(board, narrow);
+    let overlaps = overlaps(board);
     let height = |pane: &Pane, most: u16| (pane.rows.len().max(1) + FRAME_ROWS).min(most.max(4).into()) as u16;
     let split = |area, height| Layout::vertical([Constraint::Length(height), Constraint::Fill(1)]).areas::<2>(area);
     let [first, second, rest] = if body.width >= WIDE {
@@ -154,7 +155,9 @@ impl Pane {
         let mut widths: Vec<usize> = self.header.iter().enumerate().map(longest).map(|width| width.min(room)).collect();
         let excess = widths.iter().sum::<usize>().saturating_sub(room.saturating_sub(GAP * (widths.len() - 1)));
         for _ in 0..excess {
-            widths.iter_mut().rev().max().into_iter().for_each(|widest| *widest -= 1);
+            if let Some(widest) = widths.iter_mut().rev().max() {
+                *widest -= 1;
+            }
         }
         widths
     }
@@ -178,7 +181,8 @@ fn shortened(text: &str, width: usize) -> String {
         };
         chars.take_while(fits).collect()
     };
-    let (head, tail) = (take(&mut text.chars(), room / 3), take(&mut text.chars().rev(), room - room / 3));
+    let head = take(&mut text.chars(), room / 3);
+    let tail = take(&mut text.chars().rev(), room - room / 3);
     head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
 }
 

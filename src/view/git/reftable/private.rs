@@ -94,14 +94,17 @@ impl PrivateStore {
     }
 
     fn write(&self, name: &RefName, new: &PrivateRef) -> io::Result<()> {
-        let (file, log) = (self.layer.git.join(name.as_path()), self.log_of(name));
+        let file = self.layer.git.join(name.as_path());
+        let log = self.log_of(name);
         for above in files::prefixes(name.as_path()) {
             self.refs.drop_if_superseded(&RefName::new(files::bytes(above)))?;
         }
         self.refs.drop_superseded(&[name.as_bytes(), b"/"].concat())?;
         let Some(target) = &new.target else {
             self.refs.hide_shared(name)?;
-            [file, log].iter().filter(|it| !it.is_dir()).try_for_each(|it| optional(it.unlink()).map(drop))?;
+            for it in [file, log].iter().filter(|it| !it.is_dir()) {
+                optional(it.unlink()).map(drop)?;
+            }
             return self.refs.note_changed(name);
         };
         if let Target::Object { id, peeled: Some(peeled) } = target {
@@ -118,6 +121,8 @@ fn put(file: &RootedPath, content: &[u8]) -> io::Result<()> {
     if file.is_dir() {
         file.remove_all()?;
     }
-    file.parent().iter().try_for_each(|dir| dir.make_dirs(0o755))?;
+    if let Some(dir) = &file.parent() {
+        dir.make_dirs(0o755)?;
+    }
     file.replace(content, 0o644)
 }

@@ -46,7 +46,8 @@ impl ShownStack {
             return Ok(held);
         }
         let mut recent = self.recent.lock();
-        let (shared, private) = (self.shared.stack()?, self.private.all()?);
+        let shared = self.shared.stack()?;
+        let private = self.private.all()?;
         let remotes = self.holds.for_fetch().map_or_else(|| shared.clone(), |held| held.remotes.clone());
         let is_current = |it: &&Arc<Shown>| {
             Arc::ptr_eq(&it.shared, &shared) && Arc::ptr_eq(&it.private, &private) && Arc::ptr_eq(&it.remotes, &remotes)
@@ -69,8 +70,10 @@ impl ShownStack {
 
     /// What turns the shared refs into the worker's.
     fn records_over(&self, shared: &Stack, remotes: &Stack, private: &AllPrivate) -> io::Result<Records> {
-        let (mut records, first) = (Records::default(), shared.last_index() + 1);
-        let (stash, gone) = (RefName::new("refs/stash"), PrivateRef { target: None, log: Vec::new() });
+        let mut records = Records::default();
+        let first = shared.last_index() + 1;
+        let stash = RefName::new("refs/stash");
+        let gone = PrivateRef { target: None, log: Vec::new() };
         for name in shared.names_starting(b"refs/treeguard/") {
             records.refs.insert(name, RefRecord { index: first, target: None });
         }
@@ -104,7 +107,9 @@ impl ShownStack {
         let identity = Stat::of(list).map(|stat| stat.identity).ok();
         let shown =
             self.recent().into_iter().find(|shown| shown.list.stat().map(|stat| stat.identity).ok() == identity);
-        shown.into_iter().for_each(|shown| self.holds.note_reading(thread, shown));
+        if let Some(shown) = shown {
+            self.holds.note_reading(thread, shown);
+        }
     }
 
     /// A table of any recent stack.

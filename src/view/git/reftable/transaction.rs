@@ -42,7 +42,8 @@ impl Transactions<'_> {
         let text = list.read()?;
         let names = Stack::names_in(&text)?;
         let before = self.shown.extended_by(&names).ok_or(Errno::INVAL)?;
-        let (mut after, mut records) = (before.stack.clone(), Records::default());
+        let mut after = before.stack.clone();
+        let mut records = Records::default();
         for name in &names[before.stack.0.len()..] {
             let table = Table::open(name, self.layer.git.read_only().join("reftable").join(name))?;
             if table.header.first <= after.last_index() {
@@ -74,7 +75,8 @@ impl Transactions<'_> {
     }
 
     fn keep_private<'a>(&self, transaction: &Transaction, names: impl Iterator<Item = &'a RefName>) -> io::Result<()> {
-        let (after, mut changed) = (&transaction.after, AllPrivate::new());
+        let after = &transaction.after;
+        let mut changed = AllPrivate::new();
         for name in names {
             let new = PrivateRef { target: after.target(name).cloned(), log: after.log(name)?.into_values().collect() };
             changed.insert(name.clone(), new.into());
@@ -88,7 +90,9 @@ impl Transactions<'_> {
         }
         let Transaction { before, after, records, .. } = transaction;
         let branches = || names.iter().filter(|name| name.short_branch().is_some());
-        names.iter().try_for_each(|name| self.refs.drop_if_superseded(name))?;
+        for name in names {
+            self.refs.drop_if_superseded(name)?;
+        }
         for branch in branches() {
             self.branches.note_new(branch)?;
             self.branches.note_moving(branch, &after.value(branch))?;

@@ -90,8 +90,11 @@ mod tests {
 
     #[test]
     fn events_of_one_name_are_merged_and_a_flood_takes_no_more_room() {
-        let (queue, name) = (Queue::default(), |number: usize| Name::from(OsStr::new(&number.to_string())));
-        (0..30_000).for_each(|number| queue.add_name(7, name(number), ReadFlags::CREATE));
+        let queue = Queue::default();
+        let name = |number: usize| Name::from(OsStr::new(&number.to_string()));
+        for number in 0..30_000 {
+            queue.add_name(7, name(number), ReadFlags::CREATE);
+        }
         queue.add_name(7, name(0), ReadFlags::MODIFY);
         assert_eq!(queue.take(), Task::Name(7, name(0), ReadFlags::CREATE | ReadFlags::MODIFY));
         assert!((1..MOST_NAMES).all(|number| queue.take() == Task::Name(7, name(number), ReadFlags::CREATE)));

@@ -63,7 +63,8 @@ impl Repeater {
             }
             return Ok(());
         };
-        let (arrived, is_new) = (events.contains(ReadFlags::MOVED_TO), events.contains(ReadFlags::CREATE));
+        let arrived = events.contains(ReadFlags::MOVED_TO);
+        let is_new = events.contains(ReadFlags::CREATE);
         let announced = (arrived || is_new) && !self.is_in_use(dir, name) && call(Call::Make(stat.kind.as_raw_mode()))?;
         if events.contains(ReadFlags::ATTRIB) || ((arrived || is_new) && !announced) {
             call(Call::Touch)?;
@@ -81,9 +82,10 @@ impl Repeater {
     /// To be made again, a name must be absent for a moment, and whoever holds it would see it as deleted.
     fn is_in_use(&self, dir: NodeId, name: &Name) -> bool {
         let Some(node) = self.cache.nodes.child(dir, name) else { return false };
-        match self.cache.nodes.is(node, |node| node.dir.is_some()) {
-            true => self.cache.nodes.path(node, 0).is_some_and(|path| process::standing_in(&path).next().is_some()),
-            false => self.cache.nodes.is(node, |node| !node.handles.is_empty()),
+        if self.cache.nodes.is(node, |node| node.dir.is_some()) {
+            self.cache.nodes.path(node, 0).is_some_and(|path| process::standing_in(&path).next().is_some())
+        } else {
+            self.cache.nodes.is(node, |node| !node.handles.is_empty())
         }
     }
 
@@ -108,7 +110,9 @@ impl Repeater {
         let known = self.cache.nodes.entries(dir).into_iter().filter(|(_, node)| *node != NONE).map(|(name, _)| name);
         let listed = at.route.upper.list().unwrap_or_default().into_iter().map(|entry| Name::from(entry.name));
         for name in BTreeSet::from_iter(known.chain(listed)) {
-            self.lost_events(dir, &name, since).into_iter().try_for_each(|events| self.repeat(dir, &name, events))?;
+            if let Some(events) = self.lost_events(dir, &name, since) {
+                self.repeat(dir, &name, events)?;
+            }
         }
         self.sieve.queue().add_orphans(self.cache.nodes.take_orphans());
         // The kernel may not have known the names that went. A watcher that hears of the folder looks at it again.
@@ -119,7 +123,8 @@ impl Repeater {
     }
 
     fn lost_events(&self, dir: NodeId, name: &Name, since: SystemTime) -> Option<ReadFlags> {
-        let (now, mut node) = (self.cache.resolver.locate_in(dir, name).ok()?, self.cache.nodes.child(dir, name));
+        let now = self.cache.resolver.locate_in(dir, name).ok()?;
+        let mut node = self.cache.nodes.child(dir, name);
         let was_dir = node.is_some_and(|node| self.cache.nodes.is(node, |node| node.dir.is_some()));
         let replaced =
             node.take_if(|node| !self.cache.nodes.is(*node, |node| self.cache.resolver.stands_for(node, &now)));

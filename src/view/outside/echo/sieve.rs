@@ -94,7 +94,9 @@ impl Sieve {
         if self.cache.nodes.side(dir).ok()? != Side::Worktree || !at.route.zone.is_in_worktree() {
             return None;
         }
-        let (heard, file, mut flags) = (self.notes(dir, name), identity_hash(at.stat.as_ref()), events.flags);
+        let heard = self.notes(dir, name);
+        let file = identity_hash(at.stat.as_ref());
+        let mut flags = events.flags;
         let came_and_went = at.stat.is_none() && events.is_fresh;
         if heard.file == Some(file) || came_and_went {
             flags -= NAMES;
@@ -110,11 +112,9 @@ impl Sieve {
         self.queue.add_orphans(self.cache.nodes.take_orphans());
         for news in news.into_iter().filter_map(|first| self.confirm(&first)) {
             // The file may return to a state that watchers heard of before this one, and that would be news too.
-            self.cache
-                .nodes
-                .child(news.dir, &news.name)
-                .into_iter()
-                .for_each(|node| self.note_own_state(node, Heard::default()));
+            if let Some(node) = self.cache.nodes.child(news.dir, &news.name) {
+                self.note_own_state(node, Heard::default());
+            }
             if news.heard.file.is_some_and(|noted| noted != news.file) {
                 self.names.insert(key(news.dir, &news.name), UNKNOWN_FILE);
             }
@@ -125,7 +125,9 @@ impl Sieve {
     /// A call of the worker's changes the disk first and leaves its note afterwards, so one look can fall in between.
     /// It is news only if the notes stay the same from before a look until every such call has ended.
     fn confirm(&self, first: &News) -> Option<News> {
-        let (dir, name, events) = (first.dir, &first.name, Events { flags: first.flags, is_fresh: false });
+        let dir = first.dir;
+        let name = &first.name;
+        let events = Events { flags: first.flags, is_fresh: false };
         let second = self.sift(dir, name, events, &self.cache.resolver.locate_in(dir, name).ok()?)?;
         drop(self.cache.resolver.claim_name(Intent::Review, dir, name));
         (second.heard == first.heard && self.notes(dir, name) == first.heard).then_some(second)
