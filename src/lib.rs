@@ -8,6 +8,7 @@ mod cli;
 mod concurrency;
 mod error;
 mod fleet;
+mod guard;
 mod history;
 mod inherit;
 mod interrupt;
@@ -18,7 +19,6 @@ mod tools;
 mod upgrade;
 mod view;
 mod words;
-mod workspace;
 
 /// Runs the `treeguard` program with this process's arguments. Call it before starting any thread.
 pub fn main() -> std::process::ExitCode {

@@ -11,8 +11,8 @@ Module = tuple[str, ...]
 
 # From the top down, as in docs/contributing.md and src/view/mod.rs.
 LAYERS: dict[Module, str] = {
-    (): "cli agents fleet workspace upgrade view tools inherit history audit policy repo interrupt concurrency sys error words",
-    ("view",): "fuse fs outside cache private ownership tree history inspect parts edit door overlay git upkeep inherited route layer",
+    (): "cli agents fleet guard upgrade view tools inherit history audit policy repo interrupt concurrency sys error words",
+    ("view",): "fuse fs outside cache private ownership worker_view history inspect parts edit access overlay git secrets inherited route layer",
 }
 
 

@@ -1,6 +1,6 @@
 //! Codex.
 
-use super::setup::Change;
+use super::setup::SettingsEdit;
 use super::{Hooks, Profile, SettingsFile, has_any, home_folder, variable};
 use crate::error::Result;
 use std::ffi::OsString;
@@ -31,7 +31,7 @@ impl Profile for Codex {
         has_any(&args[..args.len().min(2)], &["resume", "fork"])
     }
 
-    fn install(&self, change: &mut Change) -> Result<()> {
+    fn install(&self, change: &mut SettingsEdit) -> Result<()> {
         change.notes.push("Codex skips a new hook until you trust it: start `codex` once, and accept the hooks".into());
         Ok(())
     }

@@ -3,8 +3,8 @@
 use super::hook_input::Input;
 use super::{Agent, claude, notice, unguarded};
 use crate::error::Result;
+use crate::guard;
 use crate::repo::{Repo, Worktree};
-use crate::workspace;
 use serde_json::Value;
 use std::path::Path;
 
@@ -14,7 +14,7 @@ pub fn answer_guarded(agent: Agent, input: &Input, repo: &Repo, worktree: &Workt
     let event = input.hook_event_name.as_str();
     if let Some(is_waiting) = profile.waits_after(input) {
         // A full disk must not keep the agent from hearing of its escapes.
-        let _ = workspace::attention::note(worktree, is_waiting);
+        let _ = guard::attention::note(worktree, is_waiting);
     }
     if event == profile.on_prompt() {
         input.note_prompt(worktree)?;
@@ -22,7 +22,7 @@ pub fn answer_guarded(agent: Agent, input: &Input, repo: &Repo, worktree: &Workt
     if event != profile.after_tools() {
         return Ok(None);
     }
-    notice::tell(profile, input, repo, worktree, workspace::last_start(worktree))
+    notice::tell(profile, input, repo, worktree, guard::last_start(worktree))
 }
 
 /// For an agent in a guard of the main checkout. Claude Code may be at work in a worktree all the same, in `dir`.

@@ -1,6 +1,7 @@
-//! Takes this process into a worktree's workspace, and gives a command all that it needs to run there.
+//! Takes this process into a worktree's guard, and gives a command all that it needs to run there.
 
 use crate::error::{Error, Result};
+use crate::guard::{self, Inside, JoinRequest, Joined, STEP_NAME, host_command};
 use crate::history::record::command_line;
 use crate::inherit::{Record, Reporter, dotenv, environment, lockfiles};
 use crate::policy::{Options, Settings};
@@ -9,7 +10,6 @@ use crate::repo::{Repo, Worktree};
 use crate::sys::files;
 use crate::tools::{editable, table};
 use crate::words::quoted;
-use crate::workspace::{self, Entry, Inside, JoinRequest, STEP_NAME, errand};
 use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
@@ -26,7 +26,7 @@ pub struct Launch<'a> {
 
 impl Launch<'_> {
     /// The process must have one thread.
-    pub fn enter(&self, mut request: JoinRequest, command: &mut Command) -> Result<Entry> {
+    pub fn enter(&self, mut request: JoinRequest, command: &mut Command) -> Result<Joined> {
         let Self { repo, worktree, dir, reporter, .. } = *self;
         worktree.make_state_dir()?;
         let is_main = worktree.is_main();
@@ -39,10 +39,11 @@ impl Launch<'_> {
         request.command = Some(std::env::var(STEP_NAME).unwrap_or_else(|_| line()));
         command.env_remove(STEP_NAME);
         request.also_private.clone_from(&editable.folders);
-        let cures = table::cures(&table::Site { repo, worktree, dir, words: self.words, port: port::assign(worktree) });
-        request.also_private.extend(cures.private_folders().filter(|_| !is_main));
+        let workarounds =
+            table::workarounds(&table::Site { repo, worktree, dir, words: self.words, port: port::assign(worktree) });
+        request.also_private.extend(workarounds.private_folders().filter(|_| !is_main));
         request.fallback_id.take_if(|_| is_main);
-        let mut entry = workspace::join(repo, worktree, &request, reporter)?;
+        let mut entry = guard::join(repo, worktree, &request, reporter)?;
         let inherited = Record::read(worktree)?;
         command.envs(environment::for_worker(repo, worktree, &inherited));
         // A running guard admits a command although the policy cannot be read. The usual renaming holds then.
@@ -54,19 +55,19 @@ impl Launch<'_> {
         entry.enter(dir, command)?;
         editable.keep_in_place();
         let inside = Inside::of(dir).ok_or_else(|| Error::new("cannot find the guard's own folder"))?;
-        for crossing in &cures.apply(inside.folder(), command) {
+        for crossing in &workarounds.apply(inside.folder(), command) {
             reporter.warn(crossing);
         }
         if let Some(crossing) = super::crossing(dir, self.words) {
             reporter.warn(crossing);
         }
         if is_main {
-            errand::note_changes(command);
+            host_command::note_changes(command);
         }
         Ok(entry)
     }
 
-    fn warn(&self, entry: &Entry, inherited: &Record) -> Result<()> {
+    fn warn(&self, entry: &Joined, inherited: &Record) -> Result<()> {
         for warning in &entry.info.warnings {
             self.reporter.warn(warning);
         }

@@ -2,12 +2,12 @@
 //! would write the files again from memory.
 
 use crate::error::{Context, Result};
-use crate::history::query::{Chosen, Finder, losses};
+use crate::guard::HistoryClient;
+use crate::history::query::{Chosen, ContentFinder, losses};
 use crate::history::undo::{Conflicts, Plan};
 use crate::history::{History, Kind, Step};
 use crate::inherit::Record;
 use crate::repo::{Repo, Worktree};
-use crate::workspace::Timeline;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -29,9 +29,9 @@ pub struct Told {
 
 /// A line for each new step that destroyed work. No step from before `since` counts.
 pub fn news(repo: &Repo, worktree: &Worktree, told: &mut Told, since: Option<Timestamp>) -> Result<Vec<String>> {
-    let timeline = Timeline::open(repo, worktree)?;
-    let history = timeline.history();
-    let mut reader = timeline.read(&[])?;
+    let history_client = HistoryClient::open(repo, worktree)?;
+    let history = history_client.history();
+    let mut reader = history_client.read(&[])?;
     let has_enough = |steps: &[Step]| {
         let is_old = |step: &Step| step.number < told.all_before || Some(step.time) < since;
         steps.iter().filter(|step| !step.is_running && is_old(step)).count() >= MOST_SIDE_BY_SIDE
@@ -41,7 +41,7 @@ pub fn news(repo: &Repo, worktree: &Worktree, told: &mut Told, since: Option<Tim
     }
     let mut steps = reader.into_steps();
     steps.retain(|step| step.number >= told.all_before);
-    let finder = Finder::new(history, &steps);
+    let finder = ContentFinder::new(history, &steps);
     let is_new = |number| !told.also.contains(&number);
     let commands = steps.iter().filter(|step| step.kind == Kind::Command && step.by_agent && !step.is_running);
     let inherited = Record::read(worktree)?;
@@ -73,7 +73,7 @@ pub fn news(repo: &Repo, worktree: &Worktree, told: &mut Told, since: Option<Tim
 /// It promises only what `undo` would do just now.
 fn way_back(history: &History, steps: &[Step], step: &Step) -> String {
     let chosen = Chosen::among(history, steps.to_vec(), [step.number].into());
-    let plan = Plan::to_take_back(&Finder::new(history, &chosen.all), &chosen, &[], Conflicts::Report);
+    let plan = Plan::to_take_back(&ContentFinder::new(history, &chosen.all), &chosen, &[], Conflicts::Report);
     let is_clear =
         |plan: Plan| plan.conflicts.is_empty() && plan.lost.is_empty() && plan.databases_in_use(history).is_empty();
     let made_a_worktree = step.not_kept.iter().any(|folder| folder.starts_with(".git/worktrees"));

@@ -91,11 +91,11 @@ trait Profile {
         json!({ "hookSpecificOutput": { "hookEventName": self.after_tools(), "additionalContext": text } })
     }
     /// Adds what it needs besides those hooks.
-    fn install(&self, _: &mut setup::Change) -> Result<()> {
+    fn install(&self, _: &mut setup::SettingsEdit) -> Result<()> {
         Ok(())
     }
     /// Takes away what `install` added, other than hooks.
-    fn remove(&self, _: &mut setup::Change) {}
+    fn remove(&self, _: &mut setup::SettingsEdit) {}
     /// What to say if the agent, started in that folder with these arguments, uses a service outside the guard.
     fn warning(&self, _: &Path, _: &[OsString]) -> Option<&'static str> {
         None
@@ -120,7 +120,7 @@ impl Agent {
     }
 
     pub fn is_installed(self) -> bool {
-        crate::workspace::shim::is_installed(self.name().as_ref())
+        crate::guard::shim::is_installed(self.name().as_ref())
     }
 
     /// The agent that a command starts, and its arguments.

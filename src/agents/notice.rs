@@ -6,11 +6,11 @@ use super::losses;
 use crate::audit::reader::Reader;
 use crate::audit::{self, Event, Op};
 use crate::error::{Context, Result};
+use crate::guard;
 use crate::inherit::{Record, dotenv};
 use crate::policy::{Decision, Options, Rule, Settings};
 use crate::repo::{Repo, Worktree};
 use crate::sys::files;
-use crate::workspace;
 use jiff::{SignedDuration, Timestamp};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
@@ -53,7 +53,7 @@ pub(super) fn tell(
 /// `None` if there is nothing that the conversation has not heard. A new one hears of nothing before `since`.
 pub fn news(repo: &Repo, worktree: &Worktree, conversation: &str, since: Option<SystemTime>) -> Result<Option<String>> {
     let folder = worktree.make_state_dir()?.join("told");
-    let worker = workspace::last_worker(worktree);
+    let worker = guard::last_worker(worktree);
     // The log's times are cut to the millisecond.
     let since = since.and_then(|time| Timestamp::try_from(time).ok()?.checked_sub(SignedDuration::from_millis(1)).ok());
     let catch_up = || -> io::Result<News> {

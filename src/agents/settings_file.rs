@@ -57,10 +57,10 @@ impl SettingsFile {
     }
 
     fn drop_if_empty(&self, name: &str) {
-        if self.existing(name).is_some_and(|section| section.properties().is_empty()) {
-            if let Some(found) = self.root.object_value().and_then(|top| top.get(name)) {
-                found.remove();
-            }
+        if self.existing(name).is_some_and(|section| section.properties().is_empty())
+            && let Some(found) = self.root.object_value().and_then(|top| top.get(name))
+        {
+            found.remove();
         }
     }
 
@@ -103,10 +103,10 @@ impl SettingsFile {
         let groups = self.section("hooks")?.array_value_or_create(event);
         let groups = groups.ok_or_else(|| unusable(&self.path, format_args!("\"hooks.{event}\" is not a list")))?;
         if let Some(old) = groups.elements().iter().flat_map(|group| handlers(group, &ours)).next() {
-            if text_of(&old, "command").as_deref() != Some(command) {
-                if let Some(found) = old.get("command") {
-                    found.set_value(command.into());
-                }
+            if text_of(&old, "command").as_deref() != Some(command)
+                && let Some(found) = old.get("command")
+            {
+                found.set_value(command.into());
             }
             return Ok(());
         }

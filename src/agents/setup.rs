@@ -21,7 +21,7 @@ pub fn setup(agent: Agent, remove: bool, dry_run: bool) -> Result<Outcome> {
     match agent.profile().hooks()? {
         Hooks::InOwnFile(file, text) => replace_own_file(file, (!remove).then(|| text(&binary)), dry_run),
         Hooks::InSettings(settings) => {
-            let mut change = Change { agent, binary, settings, script: None, notes: Vec::new() };
+            let mut change = SettingsEdit { agent, binary, settings, script: None, notes: Vec::new() };
             if remove {
                 change.remove()
             } else {
@@ -50,7 +50,7 @@ fn replace_own_file(file: PathBuf, text: Option<String>, dry_run: bool) -> Resul
 }
 
 /// An edit of settings that the user has too.
-pub(super) struct Change {
+pub(super) struct SettingsEdit {
     agent: Agent,
     /// The path by which the agent is to start treeguard.
     binary: String,
@@ -60,7 +60,7 @@ pub(super) struct Change {
     pub notes: Vec<String>,
 }
 
-impl Change {
+impl SettingsEdit {
     fn install(&mut self) -> Result<()> {
         let profile = self.agent.profile();
         for event in profile.events() {

@@ -3,10 +3,10 @@
 use super::setup::{Outcome, lasting_path, text_of};
 use super::{Agent, home_folder, settings_file};
 use crate::error::{Context, Error, Result};
+use crate::guard::shim;
 use crate::sys::process::variable;
 use crate::sys::{Stat, files, raw};
 use crate::words::{quoted, suggest};
-use crate::workspace::shim;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};

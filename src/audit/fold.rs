@@ -21,7 +21,7 @@ const WINDOW: usize = 4096;
 const MOST_BY_HAND: usize = 20;
 
 /// Holds rows back for a while, in case a rename shows them to be about a temporary file.
-pub struct Folder<Row> {
+pub struct Coalescer<Row> {
     held: VecDeque<Option<(Timestamp, Row)>>,
     /// How many rows have left `held`.
     released: usize,
@@ -50,7 +50,7 @@ struct Group {
 /// Counts escapes as their rows would show them.
 #[derive(Default)]
 pub struct Escapes {
-    folder: Folder<()>,
+    folder: Coalescer<()>,
     released: u64,
 }
 
@@ -73,7 +73,7 @@ struct NewFile {
     rows: SmallVec<[usize; 4]>,
 }
 
-impl<Row> Default for Folder<Row> {
+impl<Row> Default for Coalescer<Row> {
     fn default() -> Self {
         Self {
             held: VecDeque::new(),
@@ -85,7 +85,7 @@ impl<Row> Default for Folder<Row> {
     }
 }
 
-impl<Row> Folder<Row> {
+impl<Row> Coalescer<Row> {
     /// Takes every event, so that a rename is understood even if only it is `wanted`.
     pub fn push(&mut self, event: &Event, wanted: bool, mut row: impl FnMut(&Event) -> Row) {
         let key = FxBuildHasher.hash_one((&event.worker, &event.path, &event.path_hex));
@@ -286,7 +286,7 @@ mod tests {
     }
 
     fn folded<'a>(events: impl IntoIterator<Item = Event<'a>>) -> Vec<String> {
-        let mut folder = Folder::default();
+        let mut folder = Coalescer::default();
         let mut rows = Vec::new();
         for event in events {
             folder.push(&event, true, |event| format!("{} {}", event.op.name(), event.path));

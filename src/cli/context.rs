@@ -2,9 +2,9 @@
 
 use crate::error::{Context as _, Error, Result};
 use crate::fleet::{Fleet, Worker};
+use crate::guard::{ASKED_BY, ASKED_FROM, Info, Inside, at, caller};
 use crate::repo::{Place, Repo, Worktree};
 use crate::sys::files;
-use crate::workspace::{ASKED_BY, ASKED_FROM, Info, Inside, asker, at};
 use std::env;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ pub enum Reach {
     Here,
     /// The guard runs it outside, where the log and the other workers can be seen.
     AsksTheGuard,
-    /// The same, for a command that needs the asker's environment.
+    /// The same, for a command that needs the caller's environment.
     RunsBeside,
     /// It is refused.
     Outside,
@@ -46,7 +46,7 @@ impl Context {
 
     /// For a worker's command this is its own worktree, wherever it asks from: a guard starts it there.
     pub fn place(&self) -> Result<Place> {
-        let here = if asker::is_a_worker() { Path::new(".") } else { &self.dir };
+        let here = if caller::is_a_worker() { Path::new(".") } else { &self.dir };
         Place::of(self.named.as_ref().map_or(here, |(worktree, _)| &worktree.path))
     }
 
@@ -69,7 +69,7 @@ impl Context {
         let worker = Fleet::new(here.repo.clone(), &super::terminal::Terminal).find(name, &self.dir)?;
         if here.worktree.as_ref() == Some(&worker.worktree) {
             return Ok(self.clone());
-        } else if asker::is_a_worker() {
+        } else if caller::is_a_worker() {
             return Err(another());
         }
         worker.must_be_present()?;

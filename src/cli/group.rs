@@ -11,7 +11,7 @@ pub trait Group {
     /// What the command does when a worker starts it inside a guard.
     fn reach(&self) -> Reach;
     /// Whether, in a guard of the main checkout, it runs outside as if the person had typed it.
-    fn is_an_errand(&self, _: &Context) -> bool {
+    fn runs_on_the_host(&self, _: &Context) -> bool {
         false
     }
 

@@ -6,16 +6,16 @@ mod context;
 mod describe;
 mod fleet;
 mod group;
+mod guard;
 mod history;
 mod machine;
 mod naming;
 mod output;
 mod patch;
 mod terminal;
-mod workspace;
 
 use crate::error::{Context as _, Error, Result};
-use crate::workspace::{Inside, asker, guard, push_hooks};
+use crate::guard::{Inside, caller, daemon, push_hooks};
 use clap::{Parser, Subcommand};
 use context::{Context, Reach};
 use group::{CANNOT_GUARD, Group};
@@ -42,7 +42,7 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     #[command(flatten)]
-    Workspace(workspace::Command),
+    Guard(guard::Command),
     #[command(flatten)]
     Fleet(fleet::Command),
     #[command(flatten)]
@@ -58,7 +58,7 @@ enum Command {
 impl Command {
     fn group(self) -> Box<dyn Group> {
         match self {
-            Self::Workspace(command) => Box::new(command),
+            Self::Guard(command) => Box::new(command),
             Self::Fleet(command) => Box::new(command),
             Self::History(command) => Box::new(command),
             Self::Audit(command) => Box::new(command),
@@ -70,14 +70,14 @@ impl Command {
 
 pub fn main() -> ExitCode {
     start_diagnostics();
-    if std::env::args_os().nth(1).is_some_and(|word| word == guard::COMMAND) {
-        return guard::main()
+    if std::env::args_os().nth(1).is_some_and(|word| word == daemon::COMMAND) {
+        return daemon::main()
             .map_or_else(|cause| report(&Error::new(format!("the guard failed: {cause}")), 2), |()| ExitCode::SUCCESS);
     }
     if std::env::args_os().nth(1).is_some_and(|word| word == push_hooks::COMMAND) {
         return run_push_hook().map_or_else(|error| report(&error, 1), ExitCode::from);
     }
-    let (dir, command): (_, Box<dyn Group>) = match workspace::shim::Start::of_this_process() {
+    let (dir, command): (_, Box<dyn Group>) = match guard::shim::Start::of_this_process() {
         Some(start) => (None, Box::new(start)),
         None => match Cli::try_parse() {
             Ok(cli) => (cli.dir, cli.command.group()),
@@ -101,12 +101,12 @@ fn dispatch(dir: Option<PathBuf>, command: Box<dyn Group>) -> Result<u8> {
     let inside = Inside::of(&context.dir);
     let words = || std::env::args_os().skip(1).collect();
     match (command.reach(), inside) {
-        (_, Some(inside)) if inside.is_main() && command.is_an_errand(&context) => inside.send_on_errand(words()),
+        (_, Some(inside)) if inside.is_main() && command.runs_on_the_host(&context) => inside.run_on_the_host(words()),
         (Reach::Outside, inside) if inside.is_some() || context.asked_by.is_some() => {
             Err(Error::refusal("a worker cannot do this from inside its guard")
                 .hint("run the command outside, in a shell of your own"))
         }
-        (Reach::AsksTheGuard, Some(inside)) => inside.ask(words(), &context.dir, asker::terminal_environment()),
+        (Reach::AsksTheGuard, Some(inside)) => inside.ask(words(), &context.dir, caller::terminal_environment()),
         (Reach::RunsBeside, Some(inside)) => inside.ask(words(), &context.dir, std::env::vars_os().collect()),
         (Reach::Here, _) if context.asked_by.is_some() => {
             Err(Error::refusal("the guard does not run this command for a worker"))

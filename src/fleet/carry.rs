@@ -6,12 +6,12 @@
 use super::git::{Checkout, commit_of, nul_separated};
 use super::{Fleet, Worker, describe};
 use crate::error::{Context, Error, Result};
-use crate::history::{Area, Key, State};
+use crate::guard::HistoryClient;
+use crate::history::{Area, Key, PathState};
 use crate::policy::POLICY_FILE;
 use crate::repo::Tracked;
 use crate::sys::{RootedPath, copy, files, optional};
 use crate::words::count;
-use crate::workspace::Timeline;
 use rustix::fs::RenameFlags;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -89,7 +89,8 @@ impl<'a> Carry<'a> {
                 .hint("choose another name; the main checkout is unchanged"));
         }
         let keys = self.paths.iter().map(|path| Key::new(Area::Worktree, path)).chain([Key::own_index()]);
-        Timeline::open(self.fleet.repo(), &worker.worktree)?.record("treeguard new --carry", keys, || self.copy(worker))
+        HistoryClient::open(self.fleet.repo(), &worker.worktree)?
+            .record("treeguard new --carry", keys, || self.copy(worker))
     }
 
     fn copy(&self, worker: &Worker) -> Result<()> {
@@ -182,7 +183,7 @@ impl<'a> Carry<'a> {
         file.rename(&aside, RenameFlags::NOREPLACE)?;
         let catch_up = || {
             let is_as_copied = self.stamps.get(path) == Some(&before.stamp())
-                && State::of(Some(&before)) == State::of(Some(&aside.stat()?));
+                && PathState::of(Some(&before)) == PathState::of(Some(&aside.stat()?));
             if is_as_copied { Ok(()) } else { copy::over(&aside, &worktree.join(path)) }
         };
         catch_up().inspect_err(|_| drop(aside.rename(&file, RenameFlags::NOREPLACE)))?;

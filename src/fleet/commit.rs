@@ -5,7 +5,7 @@
 
 use super::Worker;
 use crate::error::{Context, Result};
-use crate::workspace::STEP_NAME;
+use crate::guard::STEP_NAME;
 use std::io::{Read, Write};
 use std::path::PathBuf;
 use std::process::{Child, Stdio};

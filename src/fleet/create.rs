@@ -12,6 +12,7 @@ use crate::fleet::hooks;
 use crate::fleet::hooks::{RunHooks, Venue};
 use crate::fleet::locks;
 use crate::fleet::removal::remove;
+use crate::guard;
 use crate::history::removed;
 use crate::inherit::outdated;
 use crate::interrupt;
@@ -21,7 +22,6 @@ use crate::repo::ignored::{Ignored, literal_line};
 use crate::repo::port;
 use crate::sys::files;
 use crate::words::{quoted, suggest};
-use crate::workspace;
 use serde::Serialize;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -34,7 +34,7 @@ fn worker_name(branch: &str) -> String {
     branch.replace('/', "-")
 }
 
-pub struct Creation<'a> {
+pub struct CreateOptions<'a> {
     pub name: &'a str,
     pub from: Option<&'a str>,
     /// Where `from` is read, so that `HEAD` means what the user sees.
@@ -66,7 +66,7 @@ pub fn make_up_a_name(fleet: &Fleet) -> Result<String> {
     found.unwrap_or_else(|| Err(Error::new("cannot make up a name that is free").hint("give one")))
 }
 
-pub fn create(fleet: &Fleet, order: &Creation) -> Result<(Worker, Created)> {
+pub fn create(fleet: &Fleet, order: &CreateOptions) -> Result<(Worker, Created)> {
     let branch = order.name;
     if !git::is_branch_name(branch) || branch.len() > LONGEST_NAME || branch.trim() != branch {
         return Err(Error::new(format!("{branch:?} cannot be a worker's name")).hint(format!(
@@ -118,7 +118,7 @@ pub fn take_back(fleet: &Fleet, worker: &Worker) {
     }
 }
 
-fn add_worktree(fleet: &Fleet, order: &Creation, path: &Path) -> Result<Worker> {
+fn add_worktree(fleet: &Fleet, order: &CreateOptions, path: &Path) -> Result<Worker> {
     let _locked = locks::acquire(fleet, Lock::WorktreeList)?;
     let branch = order.name;
     must_be_free(fleet, &worker_name(branch), path)?;
@@ -133,7 +133,7 @@ fn add_worktree(fleet: &Fleet, order: &Creation, path: &Path) -> Result<Worker> 
         let _busy = fleet.user().busy(&format!("checking out {branch}"));
         let worktree = git::add_worktree(fleet.repo(), path, git::Start::Branch(branch))?;
         Record::update(&worktree, |blank| *blank = record)?;
-        workspace::give_name(&worktree, &worker_name(branch))?;
+        guard::give_name(&worktree, &worker_name(branch))?;
         Ok(Worker::of(worktree))
     };
     add().inspect_err(|_| {
@@ -159,7 +159,7 @@ fn must_be_free(fleet: &Fleet, id: &str, path: &Path) -> Result<()> {
 }
 
 /// The commit at which to make the branch, unless it exists, and the worker's first record.
-fn origin(fleet: &Fleet, order: &Creation) -> Result<(Option<ObjectId>, Record)> {
+fn origin(fleet: &Fleet, order: &CreateOptions) -> Result<(Option<ObjectId>, Record)> {
     let branch = order.name;
     let mut record = Record::default();
     record.base = bases::trunk(fleet)?;

@@ -12,6 +12,7 @@ use crate::fleet::bases;
 use crate::fleet::diff::Differ;
 use crate::fleet::hooks::{RunHooks, Venue};
 use crate::fleet::locks;
+use crate::guard::{Control, HistoryClient};
 use crate::history::{Area, Key};
 use crate::inherit::outdated;
 use crate::interrupt;
@@ -19,12 +20,11 @@ use crate::policy::settings::{Hook, Moment};
 use crate::repo::{ObjectId, RefName, Worktree};
 use crate::view::private;
 use crate::words::{quoted, suggest};
-use crate::workspace::{Control, Timeline};
 use serde::Serialize;
 use std::collections::BTreeSet;
 
 #[derive(Default)]
-pub struct Merging<'a> {
+pub struct MergeOptions<'a> {
     /// Instead of the worker's base.
     pub into: Option<&'a str>,
     pub squash: bool,
@@ -64,7 +64,7 @@ pub enum MergeResult {
     Squashed,
 }
 
-pub fn merge(fleet: &Fleet, worker: &Worker, order: &Merging) -> Result<Merged> {
+pub fn merge(fleet: &Fleet, worker: &Worker, order: &MergeOptions) -> Result<Merged> {
     if std::env::var(hooks::VARIABLE).is_ok_and(|hook| hook == Moment::PostMerge.name()) {
         return Err(Error::new("a post_merge hook cannot merge: it would wait for its own merge to end"));
     }
@@ -125,7 +125,7 @@ fn target(fleet: &Fleet, worker: &Worker, base: &str) -> Result<Option<Checkout>
     Ok(Some(target))
 }
 
-fn settle_uncommitted(fleet: &Fleet, worker: &Worker, checkout: &Checkout, order: &Merging) -> Result<()> {
+fn settle_uncommitted(fleet: &Fleet, worker: &Worker, checkout: &Checkout, order: &MergeOptions) -> Result<()> {
     let paths = checkout.uncommitted()?;
     if paths.is_empty() || order.uncommitted == Uncommitted::Leave {
         return Ok(());
@@ -159,7 +159,7 @@ fn settle_uncommitted(fleet: &Fleet, worker: &Worker, checkout: &Checkout, order
 
 /// `None` if the base moved while the hook ran.
 fn attempt(
-    fleet: &Fleet, worker: &Worker, from: &Checkout, order: &Merging, hook: Option<&Hook>,
+    fleet: &Fleet, worker: &Worker, from: &Checkout, order: &MergeOptions, hook: Option<&Hook>,
 ) -> Result<Option<Merged>> {
     let standing = bases::standing(fleet, worker, order.into)?;
     let base = &standing.base;
@@ -218,8 +218,8 @@ fn advance(
     let files = git::differences(target.git(), old, new, &["--ignore-submodules=all"])?;
     let keys =
         files.iter().map(|path| Key::new(Area::Worktree, path)).chain([Key::own_index(), Key::of_ref(reference)]);
-    let timeline = Timeline::open(fleet.repo(), &main.worktree)?;
-    timeline.record(reason, keys, || target.advance(reference, old, new, reason))?;
+    let history_client = HistoryClient::open(fleet.repo(), &main.worktree)?;
+    history_client.record(reason, keys, || target.advance(reference, old, new, reason))?;
     // The merge stands, and the guard's watcher hears of it in a moment.
     let _ = Control::of(&main.worktree).catch_up();
     Ok(())
@@ -227,7 +227,7 @@ fn advance(
 
 /// The commit at which the base is to stand.
 fn outcome(
-    fleet: &Fleet, worker: &Worker, from: &Checkout, standing: &Standing, head: &ObjectId, order: &Merging,
+    fleet: &Fleet, worker: &Worker, from: &Checkout, standing: &Standing, head: &ObjectId, order: &MergeOptions,
 ) -> Result<(MergeResult, ObjectId)> {
     let old = &standing.base_tip;
     if standing.ahead == 0 {

@@ -1,7 +1,7 @@
 //! A worker's life: create, sync, merge and remove, without ever losing work.
 //!
-//! `Fleet` knows the workers, and each operation is a type of its own that works on it. `git` holds the steps that know
-//! nothing of workers, and `removal` all that deletes.
+//! `Fleet` knows the workers, and each operation is a file of functions that take it. `git` holds the steps that know
+//! nothing of workers, `removal` all that deletes, and `history` the commands about steps.
 
 pub mod anchors;
 pub mod bases;
@@ -21,7 +21,6 @@ mod names;
 mod push;
 mod record;
 pub mod removal;
-mod roster;
 pub mod status;
 pub mod stop;
 pub mod sync;
@@ -30,7 +29,8 @@ pub mod trial;
 mod upstream;
 mod user;
 mod worker;
+mod workers;
 
-pub use roster::Fleet;
 pub use user::User;
 pub use worker::Worker;
+pub use workers::Fleet;

@@ -7,6 +7,8 @@ use crate::audit::{self, reader::Reader};
 use crate::error::{Context, Result};
 use crate::fleet::anchors;
 use crate::fleet::bases;
+use crate::guard::servers::{self, Server};
+use crate::guard::{Control, Info, at, attention, stranded};
 use crate::history::Store;
 use crate::history::query::latest_step;
 use crate::history::record::is_agents_name;
@@ -15,8 +17,6 @@ use crate::repo::Worktree;
 use crate::repo::port;
 use crate::sys::process;
 use crate::view::private;
-use crate::workspace::servers::{self, Server};
-use crate::workspace::{Control, Info, at, attention, stranded};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -37,7 +37,7 @@ pub struct Status {
     pub waiting: bool,
     pub servers: Vec<Server>,
     pub latest_step: Option<LatestStep>,
-    /// Its workspace stays until `unmount`.
+    /// Its guard stays until `unmount`.
     pub mounted: bool,
     #[serde(serialize_with = "describe::paths")]
     pub mounted_at: Vec<PathBuf>,
@@ -176,8 +176,8 @@ fn describe_activity(_: &Fleet, Worker { worktree, .. }: &Worker, status: &mut S
     if status.running {
         (status.waiting, status.servers) = (attention::is_wanted(worktree), servers::of(worktree));
     }
-    if crate::workspace::last_start(worktree).is_some() {
-        crate::workspace::ensure_upgraded(worktree)?;
+    if crate::guard::last_start(worktree).is_some() {
+        crate::guard::ensure_upgraded(worktree)?;
         let latest = Store::of(worktree).and_then(|store| latest_step(&store));
         let latest = latest.context("cannot read the history")?;
         status.latest_step =
@@ -234,7 +234,7 @@ fn unguarded_agent(worktree: &Worktree) -> Option<(u32, String)> {
     if worktree.is_main() || worktree.path.parent()?.ends_with(".claude/worktrees") {
         return None;
     }
-    crate::workspace::last_start(worktree).map(drop).or(worktree.id().map(drop))?;
+    crate::guard::last_start(worktree).map(drop).or(worktree.id().map(drop))?;
     process::standing_in(&worktree.path).find(|(pid, name)| is_agents_name(name) && !stranded::is_in_a_guard(*pid))
 }
 

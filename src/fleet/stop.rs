@@ -1,10 +1,10 @@
-//! Ends all that runs inside a worker's workspace, and keeps everything else.
+//! Ends all that runs inside a worker's guard, and keeps everything else.
 
 use super::Worker;
 use crate::error::{Error, Result};
+use crate::guard::stranded;
 use crate::interrupt;
 use crate::sys::{files, process};
-use crate::workspace::stranded;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::Serialize;
 use std::collections::{BTreeMap, BTreeSet};

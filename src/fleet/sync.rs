@@ -10,11 +10,11 @@ use super::{Fleet, Worker, describe};
 use crate::error::{Error, Result};
 use crate::fleet::bases;
 use crate::fleet::locks;
+use crate::guard::HistoryClient;
 use crate::history::{Area, Key};
 use crate::interrupt;
 use crate::repo::ObjectId;
 use crate::words::{count, suggest};
-use crate::workspace::Timeline;
 use serde::Serialize;
 
 #[derive(Debug, Serialize)]
@@ -37,7 +37,7 @@ pub enum SyncResult {
 }
 
 #[derive(Clone, Copy)]
-pub struct Syncing {
+pub struct SyncOptions {
     pub fetch: bool,
     pub push: bool,
 }
@@ -53,7 +53,7 @@ impl<'a> Syncer<'a> {
         Self { fleet, fetched: Vec::new() }
     }
 
-    pub fn sync(&mut self, worker: &Worker, Syncing { fetch, push }: Syncing) -> Result<Synced> {
+    pub fn sync(&mut self, worker: &Worker, SyncOptions { fetch, push }: SyncOptions) -> Result<Synced> {
         let _locked = locks::acquire(self.fleet, Lock::Worker(worker))?;
         let checkout = worker.checkout()?;
         checkout.must_be_settled()?;
@@ -68,11 +68,11 @@ impl<'a> Syncer<'a> {
         };
         if head != *old {
             interrupt::check()?;
-            let timeline = Timeline::open(self.fleet.repo(), &worker.worktree)?;
+            let history_client = HistoryClient::open(self.fleet.repo(), &worker.worktree)?;
             let reference = worker.reference();
             let files = differences(checkout.git(), old, &head, &["--ignore-submodules=all"])?;
             let keys = files.iter().map(|path| Key::new(Area::Worktree, path));
-            timeline.record("treeguard sync", keys.chain([Key::own_index(), Key::of_ref(&reference)]), || {
+            history_client.record("treeguard sync", keys.chain([Key::own_index(), Key::of_ref(&reference)]), || {
                 checkout.advance_carrying(&reference, old, &head, &format!("treeguard sync: onto {}", standing.base))
             })?;
             if let Some(branch) = worker.branch().filter(|_| result == SyncResult::Rebased) {

@@ -9,6 +9,7 @@ use crate::error::{Context, Error, Result};
 use crate::fleet::anchors;
 use crate::fleet::bases;
 use crate::fleet::locks;
+use crate::guard::{self, Control, IfBusy};
 use crate::history::removed;
 use crate::inherit::{Record, lockfiles};
 use crate::interrupt;
@@ -16,7 +17,6 @@ use crate::repo::ignored::Ignored;
 use crate::repo::{ObjectId, Worktree};
 use crate::sys::{copy, files, process};
 use crate::view::WriterLock;
-use crate::workspace::{self, Control, IfBusy};
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -124,7 +124,7 @@ fn command(fleet: &Fleet, trial: &Trial, throwaway: &Worktree) -> Result<Command
     let mut command = process::myself();
     command.arg("-C").arg(&dir).args(["run", "--quiet"]).env_clear().envs(trial.environment.iter().cloned());
     command.env("PWD", &dir);
-    for name in crate::repo::git::LOCATION_VARIABLES.into_iter().chain([workspace::ASKED_BY]) {
+    for name in crate::repo::git::LOCATION_VARIABLES.into_iter().chain([guard::ASKED_BY]) {
         command.env_remove(name);
     }
     if let Some(worker) = trial.worker {

@@ -4,11 +4,11 @@ use super::git::{self, Checkout};
 use super::record::Record;
 use super::tmux::Session;
 use crate::error::{Error, Result};
+use crate::guard::{self, ASKED_BY, Control, stranded};
 use crate::repo::{Git, RefName, Worktree};
 use crate::sys::process;
 use crate::view::ownership;
 use crate::words::{quoted, suggest};
-use crate::workspace::{self, ASKED_BY, Control, stranded};
 use jiff::Timestamp;
 use std::ffi::OsStr;
 use std::process::Command;
@@ -24,7 +24,7 @@ pub struct Worker {
 
 impl Worker {
     pub fn of(worktree: Worktree) -> Self {
-        Self { name: workspace::last_worker(&worktree), worktree }
+        Self { name: guard::last_worker(&worktree), worktree }
     }
 
     /// The branch that is checked out, or under a rebase.
@@ -90,7 +90,7 @@ impl Worker {
         self.worktree.state_dir().join(TRIAL_MARK).exists()
     }
 
-    /// Whether a process is inside its workspace, be the guard alive or not, or its tmux session is up.
+    /// Whether a process is inside its guard, be the guard alive or not, or its tmux session is up.
     pub fn is_running(&self) -> Result<bool> {
         let guard = Control::of(&self.worktree).info()?;
         Ok(guard.as_ref().is_some_and(|info| info.occupied)
@@ -115,7 +115,7 @@ impl Worker {
 
     /// Whether treeguard has made it or guarded it. Any other worktree is the person's own.
     pub fn is_known(&self) -> Result<bool> {
-        Ok(workspace::last_start(&self.worktree).is_some()
+        Ok(guard::last_start(&self.worktree).is_some()
             || ownership::was_made_by_a_worker(&self.worktree)
             || self.record()?.base.is_some())
     }

@@ -3,7 +3,7 @@
 //! It marks the contents that are worth most until the budget is used up, and sweeps out all others. A step stays in the
 //! journal without its contents.
 
-use super::state::{Area, Content, Key, State};
+use super::state::{Area, Content, Key, PathState};
 use super::step::{Change, Kind, Step};
 use super::store::{Journal, Store, Usage, drafts};
 use crate::policy::Settings;
@@ -76,7 +76,7 @@ impl Budget {
     }
 
     /// For a write that found the disk full. Returns whether anything was freed.
-    pub fn give_way(self, store: &Store) -> io::Result<bool> {
+    pub fn free_space(self, store: &Store) -> io::Result<bool> {
         let mut limit = u64::MAX;
         let reserve = store.disk().reserve;
         while limit > reserve {
@@ -175,11 +175,11 @@ fn lock_contents(store: &Store) -> io::Result<Option<File>> {
 fn what_was_left(steps: &[Step]) -> Step {
     let left = super::query::last_seen(steps).into_iter().filter(|(key, _)| key.area() == Area::Worktree);
     let change = |(key, seen): (Key, super::query::Seen)| {
-        let before = if seen.is_new { State::Absent } else { State::Unknown };
+        let before = if seen.is_new { PathState::Absent } else { PathState::Unknown };
         Change { ignored: seen.is_ignored, ..Change::new(key, 0, before, seen.state) }
     };
     let mut changes = Vec::from_iter(left.map(change));
-    changes.retain(|change| change.before != State::Absent || change.after != State::Absent);
+    changes.retain(|change| change.before != PathState::Absent || change.after != PathState::Absent);
     let commit = steps.iter().find_map(|step| step.commit.clone());
     Step { time: Timestamp::UNIX_EPOCH, changes, commit, ..Step::new(Kind::Background, String::new()) }
 }

@@ -1,6 +1,6 @@
 //! What is checked out. An index, and a move of a branch, make sense only on top of it.
 
-use super::state::{Key, State};
+use super::state::{Key, PathState};
 use super::text::Text;
 use crate::repo::{ObjectId, RefName};
 use serde::{Deserialize, Serialize};
@@ -29,8 +29,9 @@ impl Head {
     }
 
     /// By a function that gives each ref's state.
-    pub fn by(state_of: impl Fn(&Key) -> State) -> Self {
-        let value = |key: &Key| if let State::Value(parts) = state_of(key) { parts.into_iter().next() } else { None };
+    pub fn by(state_of: impl Fn(&Key) -> PathState) -> Self {
+        let value =
+            |key: &Key| if let PathState::Value(parts) = state_of(key) { parts.into_iter().next() } else { None };
         let own = value(&Self::key());
         let branch =
             own.as_ref().and_then(|own| own.bytes().strip_prefix(b"ref: ")).map(|name| Text::new(name.to_vec()));
@@ -48,14 +49,14 @@ impl Head {
     }
 
     /// `None` for a ref that is neither `HEAD` nor its branch.
-    pub fn state_of(&self, key: &Key) -> Option<State> {
-        let of_branch = || self.commit.clone().map_or(State::Absent, |commit| State::Value(vec![commit]));
+    pub fn state_of(&self, key: &Key) -> Option<PathState> {
+        let of_branch = || self.commit.clone().map_or(PathState::Absent, |commit| PathState::Value(vec![commit]));
         (*key == Self::key()).then(|| self.state()).or_else(|| (self.branch_key()? == *key).then(of_branch))
     }
 
     /// That of `HEAD` itself.
-    pub fn state(&self) -> State {
+    pub fn state(&self) -> PathState {
         let symbolic = self.branch.as_ref().map(|name| Text::new([b"ref: ", name.bytes()].concat()));
-        State::Value(symbolic.or_else(|| self.commit.clone()).into_iter().collect())
+        PathState::Value(symbolic.or_else(|| self.commit.clone()).into_iter().collect())
     }
 }

@@ -33,7 +33,7 @@ pub mod undo;
 pub use budget::Budget;
 pub use head::Head;
 pub use site::{History, Values};
-pub use state::{Area, Key, State};
+pub use state::{Area, Key, PathState};
 pub use step::{Effect, Kind, Step, nanoseconds};
 pub use store::Store;
 pub use text::Text;

@@ -5,7 +5,7 @@
 
 use super::head::Head;
 use super::site::History;
-use super::state::{Area, Content, Key, OWN_GIT_DIR, State};
+use super::state::{Area, Content, Key, OWN_GIT_DIR, PathState};
 use super::step::{Change, Step};
 use super::store::Store;
 use crate::error::{Context, Error, Result};
@@ -50,8 +50,8 @@ fn ids_in(text: &[u8]) -> impl Iterator<Item = ObjectId> {
 }
 
 /// The objects that a ref's value and reflog name.
-pub(super) fn named_by(state: &State) -> Vec<ObjectId> {
-    let State::Value(parts) = state else { return Vec::new() };
+pub(super) fn named_by(state: &PathState) -> Vec<ObjectId> {
+    let PathState::Value(parts) = state else { return Vec::new() };
     parts.iter().flat_map(|part| ids_in(part.bytes())).collect()
 }
 
@@ -148,7 +148,7 @@ pub fn last_head(store: &Store) -> Option<Head> {
 }
 
 /// Makes sure that the repository has all that these states name, from the steps' packs where it must.
-pub fn bring_back(history: &History, steps: &[Step], refs: &[&State], index: Option<&RootedPath>) -> Result<()> {
+pub fn bring_back(history: &History, steps: &[Step], refs: &[&PathState], index: Option<&RootedPath>) -> Result<()> {
     let tips = String::from_iter(refs.iter().flat_map(|state| named_by(state)).map(|id| format!("{id}\n")));
     let blobs = index.map(|index| missable_blobs(history, index)).transpose()?.unwrap_or_default();
     let is_whole = || {

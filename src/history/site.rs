@@ -2,7 +2,7 @@
 
 use super::budget::Budget;
 use super::head::Head;
-use super::state::{Area, Key, OWN_GIT_DIR, Stamp, State};
+use super::state::{Area, Key, OWN_GIT_DIR, PathState, Stamp};
 use super::store::Store;
 use crate::concurrency::Cache;
 use crate::policy::Settings;
@@ -16,14 +16,14 @@ use std::sync::Arc;
 
 /// Reads the worker's refs and settings, some of which only its private layer has.
 pub trait Values: Send + Sync {
-    fn get(&self, key: &Key) -> io::Result<State>;
+    fn get(&self, key: &Key) -> io::Result<PathState>;
 }
 
 struct NoValues;
 
 impl Values for NoValues {
-    fn get(&self, _: &Key) -> io::Result<State> {
-        Ok(State::Absent)
+    fn get(&self, _: &Key) -> io::Result<PathState> {
+        Ok(PathState::Absent)
     }
 }
 
@@ -97,15 +97,16 @@ impl History {
         in_git.or_else(|| Some(Key::new(Area::Worktree, files::within(real, &self.files.path())?)))
     }
 
-    pub fn look(&self, key: &Key) -> State {
+    pub fn look(&self, key: &Key) -> PathState {
         let on_disk = || {
             let path = self.path(key);
-            State::of(path.find()?.as_ref()).map_or_else(|| Ok(State::Link(path.read_link()?.as_path().into())), Ok)
+            PathState::of(path.find()?.as_ref())
+                .map_or_else(|| Ok(PathState::Link(path.read_link()?.as_path().into())), Ok)
         };
         let state = if key.is_on_disk() { on_disk() } else { self.values.get(key) };
         state
             .inspect_err(|error| tracing::info!("cannot read {}: {error}", key.path().display()))
-            .unwrap_or(State::Unknown)
+            .unwrap_or(PathState::Unknown)
     }
 
     pub fn head(&self) -> Head {
@@ -118,7 +119,7 @@ impl History {
     }
 
     /// Visits all that lies beneath a folder. `visit` returns whether to look into what it was given.
-    pub fn walk(&self, dir: &Key, mut visit: impl FnMut(&Key, State) -> bool) {
+    pub fn walk(&self, dir: &Key, mut visit: impl FnMut(&Key, PathState) -> bool) {
         self.path(dir).walk(|visited| {
             let key = dir.join(visited.rel.as_os_str());
             if visit(&key, self.look(&key)) { Next::Enter } else { Next::Skip }
@@ -136,7 +137,7 @@ impl History {
     }
 
     /// By the worktree's own rules.
-    pub(super) fn ignores(&self, key: &Key, state: &State) -> bool {
+    pub(super) fn ignores(&self, key: &Key, state: &PathState) -> bool {
         key.area() == Area::Worktree && self.generated.ignored().matches_in_repository(key.path(), state.is_dir())
     }
 }

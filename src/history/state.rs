@@ -106,7 +106,7 @@ pub fn beneath<'m, T>(map: &'m BTreeMap<Key, T>, folder: &Key) -> impl Iterator<
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum State {
+pub enum PathState {
     /// Also for a socket or a device, which cannot be made again.
     Absent,
     File(FileState),
@@ -178,7 +178,7 @@ pub fn id_of(stat: &Stat) -> u64 {
     stat.identity.inode ^ stat.identity.birth.rotate_left(32)
 }
 
-impl State {
+impl PathState {
     /// `None` for a symlink, whose target must be read.
     pub fn of(stat: Option<&Stat>) -> Option<Self> {
         let Some(stat @ &Stat { mode, links, .. }) = stat else { return Some(Self::Absent) };

@@ -1,7 +1,7 @@
 //! One command, and its net changes.
 
 use super::head::Heads;
-use super::state::{Area, Content, Key, State};
+use super::state::{Area, Content, Key, PathState};
 use super::text::Text;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -73,8 +73,8 @@ pub struct Change {
     pub key: Key,
     /// When it began, in nanoseconds. The changes of one path never overlap, whichever steps they belong to.
     pub time: i64,
-    pub before: State,
-    pub after: State,
+    pub before: PathState,
+    pub after: PathState,
     /// It is no change to a person: the file has a new time, say, or was only looked at.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub same: bool,
@@ -95,11 +95,11 @@ pub enum Effect {
 
 impl Effect {
     /// `None` if there was nothing before, and is nothing after.
-    pub fn between(before: &State, after: &State) -> Option<Self> {
+    pub fn between(before: &PathState, after: &PathState) -> Option<Self> {
         match (before, after) {
-            (State::Absent, State::Absent) => None,
-            (State::Absent, _) => Some(Self::Added),
-            (_, State::Absent) => Some(Self::Removed),
+            (PathState::Absent, PathState::Absent) => None,
+            (PathState::Absent, _) => Some(Self::Added),
+            (_, PathState::Absent) => Some(Self::Removed),
             _ => Some(Self::Changed),
         }
     }
@@ -110,17 +110,17 @@ impl Effect {
 }
 
 impl Change {
-    pub fn new(key: Key, time: i64, before: State, after: State) -> Self {
+    pub fn new(key: Key, time: i64, before: PathState, after: PathState) -> Self {
         Self { key, time, before, after, same: false, ignored: false, moved_from: None }
     }
 
     /// A record of what a path was at one moment.
-    pub fn sighting(key: Key, time: i64, state: State) -> Self {
+    pub fn sighting(key: Key, time: i64, state: PathState) -> Self {
         Self { same: true, ..Self::new(key, time, state.clone(), state) }
     }
 
     pub fn folder_move(from: &Key, to: &Key, time: i64) -> Self {
-        let folder = State::Dir { mode: 0, id: 0 };
+        let folder = PathState::Dir { mode: 0, id: 0 };
         Self { moved_from: Some(from.clone()), ..Self::new(to.clone(), time, folder.clone(), folder) }
     }
 

@@ -15,13 +15,13 @@ use std::path::{Path, PathBuf};
 
 /// A file that was written, or a file or whole folder that was removed.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Change {
+pub struct InheritedChange {
     pub path: PathBuf,
     pub deleted: bool,
 }
 
 /// Sorted by entry. A file that git tracks is an ordinary one, and is left out.
-pub fn changes(worktree: &Worktree, record: &Record) -> Result<Vec<Change>> {
+pub fn changes(worktree: &Worktree, record: &Record) -> Result<Vec<InheritedChange>> {
     let top =
         optional(RootedPath::root(&worktree.path)).context(format_args!("cannot open {}", worktree.path.display()))?;
     let Some(top) = top.filter(|top| top.join(".git").exists()) else { return Ok(Vec::new()) };
@@ -70,8 +70,8 @@ impl Record {
     }
 }
 
-pub(super) fn changes_in(record: &Record, top: &RootedPath, root: &Path) -> Result<Vec<Change>> {
-    let change = |within: &Path, deleted| Change { path: files::join(root, within), deleted };
+pub(super) fn changes_in(record: &Record, top: &RootedPath, root: &Path) -> Result<Vec<InheritedChange>> {
+    let change = |within: &Path, deleted| InheritedChange { path: files::join(root, within), deleted };
     let items = walk(&top.join(root), |within| is_cache(&files::join(root, within))).context("cannot read")?;
     if items.is_empty() {
         return Ok(vec![change(Path::new(""), true)]);

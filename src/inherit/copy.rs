@@ -47,7 +47,8 @@ pub fn fill(draft: &Draft, loads: &[Load], reporter: &dyn Reporter) -> Result<Ve
     let all =
         loads.iter().zip(&stamps).flat_map(|(load, stamps)| load.items.iter().zip(stamps).map(move |it| (load, it)));
     let (folders, rest): (Vec<_>, Vec<_>) = all.partition(|(_, (item, _))| item.stat.is_dir());
-    let mut crew = Crew { draft, reporter, started: Instant::now(), done: 0, total: folders.len() * 2 + rest.len() };
+    let mut crew =
+        CopyPool { draft, reporter, started: Instant::now(), done: 0, total: folders.len() * 2 + rest.len() };
     let mut steps = || {
         crew.each(&folders, |(load, (item, _))| load.aside.join(&item.rel).make_dirs(0o700).map_err(load.fault(item)))?;
         crew.each(&rest, |(load, (item, stamp))| {
@@ -63,7 +64,7 @@ pub fn fill(draft: &Draft, loads: &[Load], reporter: &dyn Reporter) -> Result<Ve
     done.map(|()| stamps.into_iter().map(|stamps| settled(stamps).collect()).collect())
 }
 
-struct Crew<'a> {
+struct CopyPool<'a> {
     draft: &'a Draft,
     reporter: &'a dyn Reporter,
     started: Instant,
@@ -71,7 +72,7 @@ struct Crew<'a> {
     total: usize,
 }
 
-impl Crew<'_> {
+impl CopyPool<'_> {
     /// Stops at the first fault, or at an interrupt.
     fn each<T: Sync>(&mut self, tasks: &[T], work: impl Fn(&T) -> Result<(), Fault> + Sync) -> Result<(), Fault> {
         let threads = std::thread::available_parallelism().map_or(2, usize::from).min(8).min(tasks.len().div_ceil(FEW));

@@ -5,7 +5,7 @@ use super::dotenv::{self, Rewriter};
 use super::draft::Draft;
 use super::follow::Follower;
 use super::manifest::{Stamp, Stamps};
-use super::record::Entry;
+use super::record::InheritedEntry;
 use super::search::{self, search};
 use super::site::Site;
 use super::transfer::{Job, Replaces, Transfer};
@@ -192,7 +192,8 @@ impl<'a> Inheritor<'a> {
         let has_changes =
             self.site.record.covers(root) && !changes_in(&self.site.record, &self.site.top, root)?.is_empty();
         self.site.record.forget(root);
-        *self.site.record.entry(root) = Entry { own: true, holds_work: has_changes, ..Entry::default() };
+        *self.site.record.entry(root) =
+            InheritedEntry { own: true, holds_work: has_changes, ..InheritedEntry::default() };
         self.site.record.save()
     }
 

@@ -24,7 +24,7 @@ mod site;
 mod transfer;
 mod walk;
 
-pub use changes::{Change, changes};
+pub use changes::{InheritedChange, changes};
 #[cfg(test)]
 pub use dependencies::is_build_state;
 pub use inheritor::Inheritor;

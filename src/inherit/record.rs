@@ -21,12 +21,12 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 #[derive(Debug, Clone)]
 pub struct Record {
     dir: PathBuf,
-    entries: BTreeMap<OsString, Entry>,
+    entries: BTreeMap<OsString, InheritedEntry>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Entry {
+pub struct InheritedEntry {
     /// The worktree had its own, and no copy of main's.
     pub own: bool,
     /// It became the worktree's own with the worker's changes in it, so it is no mere cache.
@@ -39,7 +39,7 @@ pub struct Entry {
     pub install: Option<Install>,
 }
 
-impl Entry {
+impl InheritedEntry {
     /// Whether it is a copy of main's, and no folder of dependencies.
     pub fn may_be_secret(&self) -> bool {
         !self.own && self.install.is_none()
@@ -62,7 +62,7 @@ struct Stored {
     v: u32,
     /// The paths are percent-encoded.
     #[serde(default)]
-    entries: BTreeMap<String, Entry>,
+    entries: BTreeMap<String, InheritedEntry>,
 }
 
 impl Record {
@@ -119,17 +119,17 @@ impl Record {
         self.write(WITHHELD, if is_any { b"yes\n" } else { b"" })
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = (&Path, &Entry)> {
+    pub fn entries(&self) -> impl Iterator<Item = (&Path, &InheritedEntry)> {
         self.entries.iter().map(|(root, entry)| (Path::new(root), entry))
     }
 
     /// The entries that are copies of main's.
-    pub fn copies(&self) -> impl Iterator<Item = (&Path, &Entry)> {
+    pub fn copies(&self) -> impl Iterator<Item = (&Path, &InheritedEntry)> {
         self.entries().filter(|(_, entry)| !entry.own)
     }
 
     /// The entry that `rel` is or lies in.
-    pub fn find<'a>(&self, rel: &'a Path) -> Option<(&'a Path, &Entry)> {
+    pub fn find<'a>(&self, rel: &'a Path) -> Option<(&'a Path, &InheritedEntry)> {
         files::prefixes(rel).find_map(|root| Some((root, self.entries.get(root.as_os_str())?)))
     }
 
@@ -144,7 +144,7 @@ impl Record {
         self.entries.range(start..).next().is_some_and(|(root, _)| files::within(root.as_ref(), folder).is_some())
     }
 
-    pub(super) fn entry(&mut self, root: &Path) -> &mut Entry {
+    pub(super) fn entry(&mut self, root: &Path) -> &mut InheritedEntry {
         self.entries.entry(root.into()).or_default()
     }
 

@@ -4,8 +4,8 @@ use super::changes::changes_in;
 use super::site::Site;
 use super::transfer::{Job, Replaces};
 use crate::error::{Context, Result};
-use crate::history::record::{OwnStep, Threat};
-use crate::history::{Area, History, Key, Kind, State};
+use crate::history::record::{ContentLoss, OwnStep};
+use crate::history::{Area, History, Key, Kind, PathState};
 use crate::sys::RootedPath;
 use crate::words::suggest;
 use std::collections::BTreeMap;
@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 pub struct Replaced {
     step: Option<OwnStep>,
     /// What each job's path was when it was kept.
-    states: BTreeMap<PathBuf, State>,
+    states: BTreeMap<PathBuf, PathState>,
 }
 
 impl Replaced {
@@ -53,7 +53,7 @@ impl Replaced {
                 .notice(&format!("main has installed {} again, so that is inherited afresh", folder.display()));
             step.recording().pass_over(&folder);
         }
-        if let Err(cause) = step.keep(keys, Threat::Overwrite) {
+        if let Err(cause) = step.keep(keys, ContentLoss::Overwrite) {
             let _ = step.finish();
             return Err(cause).context(cannot);
         }
@@ -62,8 +62,8 @@ impl Replaced {
 
     /// Whether what lay at `rel`, and now lies `aside`, is what was kept. Someone may have saved the file meanwhile.
     pub fn has_kept(&self, rel: &Path, aside: &RootedPath) -> bool {
-        match aside.stat().ok().and_then(|stat| State::of(Some(&stat))) {
-            Some(now @ State::File(_)) => self.states.get(rel).is_some_and(|kept| kept.looks_like(&now)),
+        match aside.stat().ok().and_then(|stat| PathState::of(Some(&stat))) {
+            Some(now @ PathState::File(_)) => self.states.get(rel).is_some_and(|kept| kept.looks_like(&now)),
             _ => true,
         }
     }

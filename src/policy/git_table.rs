@@ -26,6 +26,7 @@ pub enum GitPart {
     /// A folder that holds parts of several kinds.
     Frame,
     Own,
+    /// The worktree's `HEAD`. With reftable, also the `tables.list` of its own stack, which holds `HEAD`.
     OwnHead,
     /// What ties the worktree to the repository: `gitdir`, `commondir` and `locked`.
     OwnLink,
@@ -60,8 +61,9 @@ pub enum GitPart {
     Table,
     /// `packed-refs` or `tables.list` in a guard of the main checkout, where the real file is replaced.
     MainsRefs,
-    /// The git folder of a worktree that the worker makes, and what it holds.
+    /// The git folder of a worktree that the worker makes.
     MadeFolder,
+    /// What that folder holds.
     Made,
     /// What ties that folder and its worktree together: `gitdir` and `.git`.
     MadeLink,

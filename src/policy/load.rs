@@ -64,7 +64,7 @@ pub fn user_file() -> Option<PathBuf> {
     Some(etcetera::choose_base_strategy().ok()?.config_dir().join("treeguard/config.toml"))
 }
 
-/// For each key that a workspace reads only when it starts, a number that changes with its value in the files.
+/// For each key that a guard reads only when it starts, a number that changes with its value in the files.
 pub fn fingerprint(repo: &Repo) -> Result<Vec<(String, u64)>> {
     let Settings {
         on_escape,

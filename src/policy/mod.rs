@@ -11,7 +11,7 @@ pub mod settings;
 mod verdict;
 
 pub use areas::{Area, Areas};
-pub use decide::{Change, Facts, Zone, decide};
+pub use decide::{Facts, WriteKind, Zone, decide};
 pub use git_table::GitPart;
 pub use hidden::Hidden;
 pub use load::{POLICY_FILE, fingerprint};

@@ -39,17 +39,17 @@ const RUN_HOOKS: [&str; 11] = [
 
 /// What git said when it failed.
 #[derive(Debug)]
-pub struct Complaint(String);
+pub struct GitError(String);
 
-impl std::fmt::Display for Complaint {
+impl std::fmt::Display for GitError {
     fn fmt(&self, to: &mut std::fmt::Formatter) -> std::fmt::Result {
         to.write_str(&self.0)
     }
 }
 
-impl std::error::Error for Complaint {}
+impl std::error::Error for GitError {}
 
-impl Complaint {
+impl GitError {
     /// Git's exit status does not tell what was in its way, but it names the file in every language.
     pub fn names(&self, file: &str) -> bool {
         self.0.contains(file)
@@ -174,7 +174,7 @@ impl Git {
 
     pub fn failure(output: &Output) -> Error {
         let words = String::from_utf8_lossy(&output.stderr).trim().to_owned();
-        Error::new("git failed").because(Complaint(if words.is_empty() { output.status.to_string() } else { words }))
+        Error::new("git failed").because(GitError(if words.is_empty() { output.status.to_string() } else { words }))
     }
 
     /// The object that it printed.

@@ -18,7 +18,7 @@ pub struct LostInclude {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Outside {
+pub struct ConfigOutside {
     pub lost: Vec<LostInclude>,
     /// An include that cannot be made up for in the repository's config, so that `.git` must stay a file.
     pub obstacle: Option<PathBuf>,
@@ -28,7 +28,7 @@ pub struct Outside {
     pub fingerprint: u64,
 }
 
-impl Outside {
+impl ConfigOutside {
     pub fn of(repo: &Repo, worktree: &Worktree) -> Result<Self> {
         let listing =
             Git::at(&worktree.path).args(["config", "--list", "-z", "--show-scope", "--show-origin"]).run()?;

@@ -185,7 +185,7 @@ impl ReadPath {
         Ok(Self { root: Arc::new(root), rel: PathBuf::new(), access: PhantomData })
     }
 
-    /// Only the door may call this, which `clippy.toml` enforces.
+    /// Only access control may call this, which `clippy.toml` enforces.
     pub fn assume_writable(&self) -> RootedPath {
         self.with_rel(self.rel.clone())
     }

@@ -25,7 +25,7 @@ pub struct Found {
 
 impl Found {
     /// pip uninstalls by renaming a folder that holds nothing else, and a mount point cannot be renamed.
-    /// Call it inside the workspace, where the file that it adds is private.
+    /// Call it inside the guard, where the file that it adds is private.
     pub fn keep_in_place(&self) {
         for folder in &self.lone {
             let _ = File::create_new(folder.join(".treeguard-keep"));

@@ -1,4 +1,4 @@
-//! What everyday tools need in order to work in a workspace as they do outside. Nothing here starts a process.
+//! What everyday tools need in order to work in a guard as they do outside. Nothing here starts a process.
 
 pub mod config_files;
 pub mod editable;

@@ -3,7 +3,7 @@
 //! of its removal.
 
 use crate::history::removed::Removal;
-use crate::history::state::{Area, Content, Key, State};
+use crate::history::state::{Area, Content, Key, PathState};
 use crate::history::step::{Change, Kind, Step, nanoseconds};
 use crate::history::store::{Journal, Store};
 use crate::repo::refs::SAVED;
@@ -38,9 +38,9 @@ pub fn convert(old: &Path, store: &Store) -> io::Result<()> {
         for entry in folder.list()? {
             let path = folder.join(&entry.name);
             let key = above.join(&entry.name);
-            let mut state = match State::of(Some(&path.stat()?)) {
+            let mut state = match PathState::of(Some(&path.stat()?)) {
                 Some(state) => state,
-                None => State::Link(path.read_link()?.as_path().into()),
+                None => PathState::Link(path.read_link()?.as_path().into()),
             };
             if let Some(file) = state.file_mut() {
                 let opened = path.open_to_read(OFlags::PATH)?;
@@ -57,7 +57,7 @@ pub fn convert(old: &Path, store: &Store) -> io::Result<()> {
         }
     }
     let time = nanoseconds(step.time);
-    step.changes = found.into_iter().map(|(key, state)| Change::new(key, time, state, State::Absent)).collect();
+    step.changes = found.into_iter().map(|(key, state)| Change::new(key, time, state, PathState::Absent)).collect();
     Journal(store).append(&mut step)?;
     let saved = format!("{SAVED}/{}", old.file_name().unwrap_or_default().to_string_lossy());
     Removal { saved: Some(saved), ..Removal::found_gone() }.note(store)

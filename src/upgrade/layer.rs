@@ -3,7 +3,7 @@
 //! The layer stays whole until the new format is written, so an upgrade that is cut short can be done again.
 
 use crate::error::{Context, Result};
-use crate::history::record::{OwnStep, Threat};
+use crate::history::record::{ContentLoss, OwnStep};
 use crate::history::{Area, History, Key, Kind};
 use crate::inherit::{Inheritor, Reporter};
 use crate::policy::Settings;
@@ -71,7 +71,7 @@ fn displace(repo: &Repo, worktree: &Worktree, root: &Path) -> io::Result<()> {
     let history = History::of_files(repo, worktree, &Settings::default())?;
     let mut step = OwnStep::begin(&history, Kind::Background, "treeguard: upgrade the private layer".into())?;
     let removed = step
-        .keep(history.tree(&Key::new(Area::Worktree, root)), Threat::Unlink)
+        .keep(history.tree(&Key::new(Area::Worktree, root)), ContentLoss::Unlink)
         .and_then(|()| files::remove_tree(&worktree.path.join(root)));
     step.finish().and(removed)
 }

@@ -1,7 +1,7 @@
 //! Formats 1 and 2 kept what writes by main's path left or replaced: a folder for each file, with its `path` and a file
 //! for each version, named by its time in nanoseconds. They become the sightings of one step.
 
-use crate::history::state::{Area, Key, State};
+use crate::history::state::{Area, Key, PathState};
 use crate::history::step::{Change, Kind, Step};
 use crate::history::store::drafts::DraftFile;
 use crate::history::store::{Journal, Store};
@@ -20,9 +20,13 @@ pub fn convert(old: &Path, store: &Store) -> io::Result<()> {
         for version in files::children(&folder)? {
             let Some(time) = version.file_name().and_then(|name| name.to_str()?.parse().ok()) else { continue };
             let file = File::open(&version)?;
-            let Some(State::File(mut state)) = State::of(Some(&Stat::of(&file)?)) else { continue };
+            let Some(PathState::File(mut state)) = PathState::of(Some(&Stat::of(&file)?)) else { continue };
             state.content = Some(store.contents.put(&file, state.stamp.size())?);
-            step.changes.push(Change::sighting(Key::new(Area::Worktree, files::path(&path)), time, State::File(state)));
+            step.changes.push(Change::sighting(
+                Key::new(Area::Worktree, files::path(&path)),
+                time,
+                PathState::File(state),
+            ));
         }
     }
     if !step.changes.is_empty() {

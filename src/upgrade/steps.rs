@@ -5,7 +5,7 @@
 
 use crate::audit::reader::Reader;
 use crate::audit::{Event, checkouts, log_dir};
-use crate::history::state::{Area, Content, Key, OWN_GIT_DIR, Stamp, State};
+use crate::history::state::{Area, Content, Key, OWN_GIT_DIR, PathState, Stamp};
 use crate::history::step::{Change, Step, nanoseconds};
 use crate::history::store::drafts::Record;
 use crate::history::store::{Journal, Store, Usage, lines};
@@ -246,9 +246,9 @@ impl Converter<'_> {
 fn moves_of(changes: &[Change], formers: &[[Former; 2]]) -> Vec<Change> {
     let mut moves = Vec::new();
     for (left, _) in changes.iter().zip(formers).filter(|(_, [before, _])| before.opaque) {
-        let State::Dir { id, .. } = left.before else { continue };
+        let PathState::Dir { id, .. } = left.before else { continue };
         let has_it =
-            |it: &&Change| it.key != left.key && matches!(it.after, State::Dir { id: other, .. } if other == id);
+            |it: &&Change| it.key != left.key && matches!(it.after, PathState::Dir { id: other, .. } if other == id);
         if let Some(arrival) = changes.iter().find(has_it) {
             moves.push(Change::folder_move(&left.key, &arrival.key, left.time.max(arrival.time) + 1));
         }

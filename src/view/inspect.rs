@@ -1,10 +1,10 @@
 //! Looks at a worker's view from another process, with or without its guard. It writes nothing to the layer.
 
-use super::door::Attempt;
+use super::access::Attempt;
 use super::layer::Layer;
 use super::parts::Parts;
 use crate::error::Result;
-use crate::policy::{Change, Decision, GitPart, Rule, Settings, Verdict, Zone};
+use crate::policy::{Decision, GitPart, Rule, Settings, Verdict, WriteKind, Zone};
 use crate::repo::ignored::Ignored;
 use crate::repo::{Patterns, Repo, Worktree};
 use crate::sys::{Errno, RootedPath, copy, files, optional};
@@ -54,8 +54,8 @@ impl Inspector {
                 (Verdict::private(Rule::INHERITED), at.route.upper.path())
             }
             None => {
-                let change = if at.stat.is_some() { Change::Edit } else { Change::Create };
-                (self.0.judge.verdict(Attempt { pid: 0, at: &at, change, incoming: None }), at.route.upper.path())
+                let change = if at.stat.is_some() { WriteKind::Edit } else { WriteKind::Create };
+                (self.0.evaluator.verdict(Attempt { pid: 0, at: &at, change, incoming: None }), at.route.upper.path())
             }
         };
         Ok(Some(Explanation { verdict, target: (verdict.decision != Decision::Blocked).then_some(target) }))

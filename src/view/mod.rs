@@ -6,18 +6,18 @@
 //! | `fs` | the operations on nodes and open files. It needs no mount |
 //! | `outside` | hears of changes that did not pass through the mount, and repeats them for watchers inside |
 //! | `cache` | what the kernel knows, and how that is kept true |
-//! | `tree`, `inspect` | put the parts below together: for a guard, and for a command that only looks |
+//! | `view`, `inspect` | put the parts below together: for a guard, and for a command that only looks |
 //! | `history`, `private`, `ownership` | answer the commands outside: what a worker did, what it has changed privately, and what is its own |
 //! | `edit` | makes the changes, by path |
-//! | `door` | decides whether a change may happen, logs it, and tells the history |
+//! | `access` | decides whether a change may happen, logs it, and tells the history |
 //! | `overlay` | finds what a path shows. It changes nothing |
-//! | `git`, `inherited`, `upkeep` | the rules for `.git`, and for inherited files |
+//! | `git`, `inherited`, `secrets` | the rules for `.git`, and for inherited files |
 //! | `route`, `layer` | where a path leads on disk, and the private layer there |
 //!
 //! # Words
 //!
-//! The *worker* is all that runs inside one workspace, and the *guard* is the process that serves it. An *escape* is a
-//! change that aims at something that is not the worker's. *Inherited* files are copies of main's ignored ones.
+//! The *worker* is all that runs inside one guard. An *escape* is a change that aims at something that is not the
+//! worker's. One at main's path is *redirected*: it lands in the worktree. *Inherited* files are copies of main's ignored ones.
 //!
 //! As in overlayfs, a path has an *upper* file, where changes land, and may have a *lower* one, which shows where the
 //! upper is absent and never changes. At main's path, the upper is the worktree's file and the lower is main's. A lower
@@ -36,15 +36,16 @@
 //! 3. One claim of `cache::PathLocks`, taken once, at the start of a request.
 //! 4. One file's lock for a copy, in `edit::CopyUp`.
 //! 5. One of these: the state of a generated file in `git`, the making of a git lock, the rewriting of a shared git
-//!    file, the table of file locks, or the act of `echo::Pretender`.
-//! 6. One author's step, and then that step's draft, in `history::record`. A file may be copied under the draft's lock.
+//!    file, the table of file locks, the making of a reftable snapshot,
+//!    or the act of `replay::ReplayResponder`.
+//! 6. One author's step, and then the one `Recorder` of all steps, in `history::record`. A file may be copied under that.
 //! 7. The inode table's `structure`, and then one node.
 //! 8. All others: caches, journals, the log. Nothing else is locked, and nothing slow is done, while one is held.
 //!
 //! Any other copy, and any git process, runs under 3 and 4 at most, which hold up only a rename or a copy of that same path.
 
+mod access;
 mod cache;
-mod door;
 mod edit;
 mod fs;
 mod fuse;
@@ -59,14 +60,14 @@ pub mod ownership;
 mod parts;
 pub mod private;
 mod route;
+mod secrets;
 #[cfg(test)]
 mod tests;
-mod tree;
-mod upkeep;
+mod worker_view;
 
 pub use fuse::Server;
 pub use git::clear_locks;
 pub use inspect::Inspector;
 pub use layer::{PrivateArea, WriterLock};
-pub use outside::echo::helper as echo_helper;
-pub use tree::Tree;
+pub use outside::replay::helper as replay_helper;
+pub use worker_view::WorkerView;

@@ -1,6 +1,6 @@
 //! The parts of a view that both a guard and a command outside need, put together for one worktree.
 
-use super::door::Judge;
+use super::access::PolicyEvaluator;
 use super::git::{GitParts, Shape};
 use super::inherited::Inherited;
 use super::layer::Layer;
@@ -8,7 +8,7 @@ use super::overlay::{AreaMap, MainCheckout, Overlay, Router};
 use crate::error::{Context, Result};
 use crate::policy::{Hidden, Settings};
 use crate::repo::format::Format;
-use crate::repo::includes::Outside;
+use crate::repo::includes::ConfigOutside;
 use crate::repo::{Repo, Worktree};
 use crate::sys::{Stat, files, optional};
 use std::path::PathBuf;
@@ -20,22 +20,22 @@ pub struct Parts {
     /// With `dot_git` as it really is.
     pub settings: Settings,
     pub shape: Shape,
-    /// See `premises`.
-    pub premises: u64,
+    /// See `fingerprint`.
+    pub fingerprint: u64,
     pub areas: Arc<AreaMap>,
     pub layer: Arc<Layer>,
     /// `None` in a bare layout.
     pub inherited: Option<Arc<Inherited>>,
     pub git: Arc<GitParts>,
     pub overlay: Arc<Overlay>,
-    pub judge: Arc<Judge>,
+    pub evaluator: Arc<PolicyEvaluator>,
 }
 
 impl Parts {
     pub fn open(repo: Repo, worktree: Worktree, mut settings: Settings, layer: Layer) -> Result<Self> {
         // This is also the check that git runs, and accepts the repository.
-        let outside = Outside::of(&repo, &worktree)?;
-        let premises = premises(&repo, &worktree, &settings, &outside);
+        let outside = ConfigOutside::of(&repo, &worktree)?;
+        let fingerprint = fingerprint(&repo, &worktree, &settings, &outside);
         if worktree.is_main() {
             settings = settings.for_main();
         }
@@ -68,9 +68,10 @@ impl Parts {
             settings.share.clone(),
         );
         let overlay = Arc::new(overlay);
-        let judge = Arc::new(Judge::new(&settings, overlay.clone(), main, git.clone()));
+        let evaluator = Arc::new(PolicyEvaluator::new(&settings, overlay.clone(), main, git.clone()));
 
-        let parts = Self { repo, worktree, settings, shape, premises, areas, layer, inherited, git, overlay, judge };
+        let parts =
+            Self { repo, worktree, settings, shape, fingerprint, areas, layer, inherited, git, overlay, evaluator };
         parts.rescan()?;
         // A folder that cannot be looked at is not one that is absent.
         let find =
@@ -91,10 +92,10 @@ impl Parts {
     /// Whether parts that were opened now would be the same. `hide` goes by all of main's index and ignore rules.
     pub fn are_current(&self) -> bool {
         let Self { repo, worktree, settings, .. } = self;
-        let is_same = |outside| premises(repo, worktree, settings, &outside) == self.premises;
+        let is_same = |outside| fingerprint(repo, worktree, settings, &outside) == self.fingerprint;
         self.overlay.hidden().is_empty()
             && self.git.made.beside_main().is_empty()
-            && Outside::of(repo, worktree).is_ok_and(is_same)
+            && ConfigOutside::of(repo, worktree).is_ok_and(is_same)
     }
 
     /// Finds the worktrees that have been added or removed. Returns the paths at which the areas changed.
@@ -110,7 +111,7 @@ impl Parts {
 }
 
 /// A number that changes with what the parts read from the disk only when they are opened.
-fn premises(repo: &Repo, worktree: &Worktree, settings: &Settings, outside: &Outside) -> u64 {
+fn fingerprint(repo: &Repo, worktree: &Worktree, settings: &Settings, outside: &ConfigOutside) -> u64 {
     let records = [repo.common.clone(), crate::audit::log_dir(repo)];
     let folders = settings.protect.iter().chain(&settings.private).chain(&repo.main).chain(&records);
     let folders = Vec::from_iter(folders.map(|path| Stat::of_path(path).map(|found| found.identity).ok()));

@@ -43,7 +43,7 @@ pub fn layer_id(worktree: &Worktree) -> Option<String> {
 
 /// The files that the worker wrote, and the paths that it removed.
 pub fn changes(worktree: &Worktree, record: &Record) -> Result<Vec<PrivateChange>> {
-    let on_disk = |inherit::Change { path, deleted }| PrivateChange {
+    let on_disk = |inherit::InheritedChange { path, deleted }| PrivateChange {
         area: PrivateArea::Inherited,
         path,
         deleted,

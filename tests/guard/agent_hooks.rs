@@ -17,7 +17,12 @@ fn heard(f: &Fixture, script: &str) -> String {
 fn a_redirect_and_a_block_are_told_once() {
     in_both_layouts(|f| {
         let stray = r#"echo x >>"$MAIN/stray"; fails touch "$OTHER/theirs""#;
-        let told = heard(f, &format!(r#"same "$(hear)" ''; {stray}; {stray}; hear; {stray}; same "$(hear)" ''"#));
+        let told = heard(
+            f,
+            &format!(
+                r#"said=$(hear); same "$said" ''; {stray}; {stray}; hear; {stray}; said=$(hear); same "$said" ''"#
+            ),
+        );
         let (main, wt, other) = (text(&f.main), text(&f.wt), text(&f.other));
         let lines: Vec<_> = told.lines().collect();
         assert_eq!(lines.len(), 4, "{told}");

@@ -51,7 +51,7 @@ fn a_change_by_one_path_shows_at_once_by_the_other() {
                 echo "much longer" >"$1/$3"; same "$(stat -c %s "$2/$3") $(cat "$2/$3")" "12 much longer"
                 echo "same length" >"$1/$3"; same "$(cat "$2/$3")" "same length"
                 chmod 600 "$1/$3"; same "$(stat -c %a "$2/$3")" 600
-                mkdir "$1/$3.d"; same "$(ls "$2/$3.d")" ""; mv "$1/$3" "$1/$3.d/"; same "$(ls "$2/$3.d")" "$3"
+                mkdir "$1/$3.d"; said=$(ls "$2/$3.d"); same "$said" ""; mv "$1/$3" "$1/$3.d/"; same "$(ls "$2/$3.d")" "$3"
                 fails test -e "$2/$3"; rm -r "$WT/$3.d"; fails test -e "$MAIN/$3.d"
             }
             for n in {1..15}; do round "$MAIN" "$WT" "a$n"; round "$WT" "$MAIN" "b$n"; done"#,
@@ -121,7 +121,7 @@ fn mains_build_cache_is_hidden() {
     let f = Fixture::nested();
     write(f.main.join("target/CACHEDIR.TAG"), "Signature: 8a477f597d28d172789f06886806bc55\n");
     write(f.main.join("target/app"), "stale");
-    f.guarded(r#"fails test -e "$MAIN/target"; mkdir "$MAIN/target"; same "$(ls "$MAIN/target")" ""; echo fresh >"$MAIN/target/app""#);
+    f.guarded(r#"fails test -e "$MAIN/target"; mkdir "$MAIN/target"; said=$(ls "$MAIN/target"); same "$said" ""; echo fresh >"$MAIN/target/app""#);
     assert_eq!(read(f.wt.join("target/app")), "fresh");
 }
 

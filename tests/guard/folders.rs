@@ -29,7 +29,7 @@ fn a_shared_folder_is_the_real_one_by_both_paths() {
     in_both_layouts(|f| {
         f.policy(r#"share = [".queue"]"#);
         write(f.main.join(".queue/jobs"), "");
-        f.guard(&[], r#"echo one >>.queue/jobs; echo two >>"$MAIN/.queue/jobs"; same "$(git status --porcelain)" """#)
+        f.guard(&[], r#"echo one >>.queue/jobs; echo two >>"$MAIN/.queue/jobs"; said=$(git status --porcelain); same "$said" """#)
             .ok();
         f.second_worker().guard(&[], "echo three >>.queue/jobs").ok();
         assert_eq!(read(f.main.join(".queue/jobs")), "one\ntwo\nthree");

@@ -104,7 +104,7 @@ fn tags_and_notes_are_private_and_last() {
 fn each_worker_has_its_own_stash() {
     in_both_layouts(|f| {
         f.in_main("echo user >README.md; git stash -q; git pack-refs --all");
-        f.guarded(r#"same "$(git stash list)" ""; for n in older newer; do echo $n >README.md; git stash -q; done"#);
+        f.guarded(r#"said=$(git stash list); same "$said" ""; for n in older newer; do echo $n >README.md; git stash -q; done"#);
         f.second_worker().turned_down("git stash pop", "No stash");
         f.second_worker().guarded("git stash clear");
         f.in_main("git gc -q --prune=now");

@@ -95,7 +95,7 @@ fn a_file_that_becomes_ignored_is_hidden_from_the_next_run() {
 fn undo_and_drop_reach_what_it_holds() {
     lingering(
         &Fixture::nested(),
-        r#"again -- git tag one; treeguard undo; same "$(again -- git tag --list one)" ""
+        r#"again -- git tag one; treeguard undo; said=$(again -- git tag --list one); same "$said" ""
         again -- git config my.key 1; treeguard private --drop .git/config; fails again -- git config my.key
         again -- sh -c 'echo edit >README.md; git stash -q; touch "$COMMON/worktrees/w1/index.lock"'
         soon test ! -e "$MAIN/.git/worktrees/w1/index.lock"; again -- git stash pop -q; same "$(<README.md)" edit"#,

@@ -39,7 +39,7 @@ fn private_refs_keep_their_logs_and_objects_and_can_be_dropped() {
     with_reftable(|f| {
         f.in_main("echo theirs >>README.md; git stash -q");
         f.guarded(
-            r#"same "$(git stash list)" ""; for n in 1 2 3; do echo $n >>README.md; git stash -qm $n; done; git stash drop -q stash@{1}
+            r#"said=$(git stash list); same "$said" ""; for n in 1 2 3; do echo $n >>README.md; git stash -qm $n; done; git stash drop -q stash@{1}
             git tag -d v1; git tag -am v2 v2"#,
         );
         f.treeguard(["unmount"]).run();

@@ -8,7 +8,7 @@ fn assert_guarded(f: &Fixture) {
     for dot_git in ["directory", "file"] {
         let options = ["--dot-git", dot_git];
         let script = format!(
-            r#"same "$(git status --porcelain)" ""; same "$(git rev-parse --show-toplevel)" "$WT"
+            r#"said=$(git status --porcelain); same "$said" ""; same "$(git rev-parse --show-toplevel)" "$WT"
             echo {dot_git} >"$MAIN/README.md"; git stash -q; git stash pop -q; git commit -qam {dot_git}"#
         );
         f.guarded_with(&options, &script);

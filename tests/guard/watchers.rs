@@ -110,7 +110,8 @@ fn the_workers_own_changes_are_heard_no_more_often_than_without_a_guard() {
 fn of_more_changes_than_any_queue_holds_none_is_missed() {
     let f = Fixture::nested();
     let watcher = Watcher::of(&f, "docs", "");
-    f.plain("cd docs; seq 12000 | xargs touch");
+    // A busy guard reads the events long after the files were made.
+    f.plain(&format!("kill -STOP {0}; cd docs; seq 12000 | xargs touch; sleep 3; kill -CONT {0}", f.guard_pid()));
     let made = || BTreeSet::from_iter(watcher.events().into_iter().filter(|event| event.starts_with("CREATE")));
     for part in 1..=12 {
         eventually("more new files are heard of", || made().len() >= part * 1000);

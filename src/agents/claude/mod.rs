@@ -5,7 +5,7 @@ mod own_worktree;
 pub use own_worktree::OwnWorktree;
 pub(super) use own_worktree::{answer, was_started_unguarded_in};
 
-use super::setup::{self, Change};
+use super::setup::{self, SettingsEdit};
 use super::{Hooks, Profile, SettingsFile, has_any, home_folder, variable};
 use crate::error::{Context, Error, Result};
 use etcetera::BaseStrategy;
@@ -38,7 +38,7 @@ impl Profile for Claude {
         "PostToolBatch"
     }
 
-    fn install(&self, change: &mut Change) -> Result<()> {
+    fn install(&self, change: &mut SettingsEdit) -> Result<()> {
         let script = etcetera::choose_base_strategy().context("cannot find your home folder")?.data_dir().join(SCRIPT);
         let prefix = setup::text_of(&script)?;
         if prefix.contains(" -") {
@@ -67,7 +67,7 @@ impl Profile for Claude {
     }
 
     /// The script stays, since sessions that are running would fail without it.
-    fn remove(&self, change: &mut Change) {
+    fn remove(&self, change: &mut SettingsEdit) {
         if change.settings.variable(PREFIX).is_some_and(|prefix| is_our_prefix(&prefix)) {
             let users = change.settings.variable(USERS_PREFIX);
             if users.is_none_or(|users| change.settings.set_variable(PREFIX, &users).is_err()) {

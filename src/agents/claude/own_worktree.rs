@@ -10,12 +10,12 @@ use crate::agents::notice;
 use crate::audit::{self, Event, Op};
 use crate::error::{Context, Error, Result};
 use crate::fleet::Worker;
+use crate::guard;
+use crate::guard::caller::variable;
 use crate::policy::{Decision, Options, Settings};
 use crate::repo::{Place, Repo, Worktree};
 use crate::sys::files;
 use crate::view::Inspector;
-use crate::workspace;
-use crate::workspace::asker::variable;
 use serde_json::{Value, json};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -146,7 +146,7 @@ impl OwnWorktree {
         }
         let settings = Settings::load(&self.repo, &Options::default())?;
         let view = Inspector::open(self.repo.clone(), self.worktree.clone(), settings)?;
-        let worker = workspace::last_worker(&self.worktree);
+        let worker = guard::last_worker(&self.worktree);
         let found = view.explain(&path).context(format_args!("cannot look at {}", path.display()))?;
         let Some(found) = found.filter(|found| found.verdict.decision != Decision::Allowed) else { return Ok(None) };
         let op = if path.exists() { Op::Write } else { Op::Create };

@@ -4,22 +4,22 @@ use super::{Request, Server};
 use crate::audit::{self, moment, reader::Reader};
 use crate::error::{self, Context, Error};
 use crate::fleet::create;
-use crate::fleet::create::Creation;
+use crate::fleet::create::CreateOptions;
 use crate::fleet::diff::Differ;
-use crate::fleet::history::{self, Chronicle, Undoing};
+use crate::fleet::history::{self, HistoryReader, UndoOptions};
 use crate::fleet::hooks::RunHooks;
 use crate::fleet::launch;
 use crate::fleet::merge;
-use crate::fleet::merge::{Merging, Uncommitted};
+use crate::fleet::merge::{MergeOptions, Uncommitted};
 use crate::fleet::removal::Removal;
 use crate::fleet::removal::remove;
 use crate::fleet::status;
-use crate::fleet::sync::{Syncer, Syncing};
+use crate::fleet::sync::{SyncOptions, Syncer};
 use crate::fleet::{Fleet, Worker, tmux};
+use crate::guard::caller;
 use crate::history::query::Selection;
 use crate::repo::Place;
 use crate::sys::files;
-use crate::workspace::asker;
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::{CallToolResult, Implementation, ServerCapabilities, ServerConfig};
 use rmcp::schemars::{self, JsonSchema};
@@ -157,8 +157,13 @@ impl Server {
     async fn create(&self, request: Request, Parameters(order): Parameters<Create>) -> CallToolResult {
         self.change(request, move |fleet, dir| {
             (!order.command.is_empty()).then(tmux::must_be_installed).transpose()?;
-            let creation =
-                Creation { name: &order.name, from: order.from.as_deref(), dir, hooks: RunHooks::Yes, carry: None };
+            let creation = CreateOptions {
+                name: &order.name,
+                from: order.from.as_deref(),
+                dir,
+                hooks: RunHooks::Yes,
+                carry: None,
+            };
             let (worker, created) = create::create(fleet, &creation)?;
             if !order.command.is_empty() {
                 start(fleet, &worker, order.command).inspect_err(|_| create::take_back(fleet, &worker))?;
@@ -201,10 +206,10 @@ impl Server {
     async fn history(&self, request: Request, Parameters(order): Parameters<History>) -> CallToolResult {
         self.read(request, move |fleet, dir| {
             let (worker, paths) = worker_and_paths(fleet, dir, order.name, &order.paths)?;
-            let chronicle = Chronicle::open(fleet, &worker)?;
+            let reader = HistoryReader::open(fleet, &worker)?;
             let since = time(order.since)?;
-            let steps = chronicle.steps_since(since)?;
-            let mut rows = Vec::from_iter(chronicle.rows(&steps, since, &paths).into_iter().map(|(_, row)| row));
+            let steps = reader.steps_since(since)?;
+            let mut rows = Vec::from_iter(reader.rows(&steps, since, &paths).into_iter().map(|(_, row)| row));
             let total = rows.len();
             rows.drain(..total.saturating_sub(order.limit.unwrap_or(USUAL_EVENTS).min(MOST_EVENTS)));
             Ok(json!({"steps": rows, "total": total}))
@@ -218,9 +223,9 @@ impl Server {
     async fn undo(&self, request: Request, Parameters(order): Parameters<Undo>) -> CallToolResult {
         self.read(request, move |fleet, dir| {
             let (worker, paths) = worker_and_paths(fleet, dir, order.name, &order.paths)?;
-            asker::must_be_asked_by(&worker.worktree)?;
+            caller::must_be_asked_by(&worker.worktree)?;
             let selection = Selection::by(order.step, order.before, time(order.since)?, order.turn)?;
-            let undoing = Undoing { selection, paths, dry_run: order.dry_run, force: order.force, caller: None };
+            let undoing = UndoOptions { selection, paths, dry_run: order.dry_run, force: order.force, caller: None };
             history::undo(fleet, &worker, &undoing)
         })
         .await
@@ -230,7 +235,7 @@ impl Server {
     #[tool]
     async fn sync(&self, request: Request, Parameters(order): Parameters<Sync>) -> CallToolResult {
         self.change(request, move |fleet, dir| {
-            Syncer::new(fleet).sync(&fleet.find(&order.name, dir)?, Syncing { fetch: false, push: order.push })
+            Syncer::new(fleet).sync(&fleet.find(&order.name, dir)?, SyncOptions { fetch: false, push: order.push })
         })
         .await
     }
@@ -240,8 +245,12 @@ impl Server {
     async fn merge(&self, request: Request, Parameters(order): Parameters<Merge>) -> CallToolResult {
         self.change(request, move |fleet, dir| {
             let uncommitted = if order.commit { Uncommitted::Commit } else { Uncommitted::Refuse };
-            let merging =
-                Merging { squash: order.squash, message: order.message.as_deref(), uncommitted, ..Merging::default() };
+            let merging = MergeOptions {
+                squash: order.squash,
+                message: order.message.as_deref(),
+                uncommitted,
+                ..MergeOptions::default()
+            };
             merge::merge(fleet, &fleet.find(&order.name, dir)?, &merging)
         })
         .await
@@ -300,7 +309,7 @@ fn start(fleet: &Fleet, worker: &Worker, command: Vec<String>) -> error::Result<
 fn worker_and_paths(
     fleet: &Fleet, dir: &Path, name: Option<String>, paths: &[PathBuf],
 ) -> error::Result<(Worker, Vec<PathBuf>)> {
-    let here = if asker::is_a_worker() { Path::new(".") } else { dir };
+    let here = if caller::is_a_worker() { Path::new(".") } else { dir };
     let worker = fleet.named_or_here(name.as_deref(), Place::of(here)?, dir)?;
     let within = |path| fleet.path_in(&worker, &files::normalize(&worker.worktree.path.join(path)));
     paths.iter().map(within).collect::<error::Result<_>>().map(|paths| (worker, paths))

@@ -25,7 +25,7 @@ pub struct Report {
 
 #[derive(Debug)]
 pub struct Finding {
-    pub change: Change,
+    pub change: Difference,
     /// Within the main checkout; `.git` stands for the shared git folder.
     pub path: PathBuf,
     pub ignored: bool,
@@ -35,7 +35,7 @@ pub struct Finding {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Change {
+pub enum Difference {
     Added,
     Modified,
     Deleted,
@@ -48,7 +48,7 @@ pub enum Change {
     Rewritten,
 }
 
-impl Change {
+impl Difference {
     pub fn name(self) -> &'static str {
         ["added", "modified", "deleted", "reverted", "staged", "switched", "rewritten"][self as usize]
     }
@@ -78,7 +78,7 @@ struct Scan<'a> {
 }
 
 impl Scan<'_> {
-    fn found(&mut self, change: Change, path: &Path, detail: Option<String>) -> &mut Finding {
+    fn found(&mut self, change: Difference, path: &Path, detail: Option<String>) -> &mut Finding {
         let time = Stat::of_path(&self.scope.on_disk(path)).ok().and_then(|stat| stat.ctime.try_into().ok());
         self.findings.push_mut(Finding { change, path: path.to_owned(), ignored: false, time, detail })
     }
@@ -87,13 +87,13 @@ impl Scan<'_> {
         let then = &self.then.head;
         let now = &self.now.head;
         let change = match (&then.commit, &now.commit) {
-            _ if then.branch != now.branch => Change::Switched,
+            _ if then.branch != now.branch => Difference::Switched,
             (None, _) => return Ok(()),
             (Some(old), Some(new)) if self.descends(new, old)? => return Ok(()),
-            _ => Change::Rewritten,
+            _ => Difference::Rewritten,
         };
         let name = |head: &Head| match (&head.branch, &head.commit) {
-            (Some(branch), _) if change == Change::Switched => branch.clone(),
+            (Some(branch), _) if change == Difference::Switched => branch.clone(),
             (_, Some(commit)) => commit.chars().take(12).collect(),
             _ => "no commit".into(),
         };
@@ -112,12 +112,12 @@ impl Scan<'_> {
         for (name, now) in &self.now.files {
             let then = self.then.files.get(name);
             let change = match then {
-                Some(then) if then.content == now.content && now.is_staged() && !then.is_staged() => Change::Staged,
+                Some(then) if then.content == now.content && now.is_staged() && !then.is_staged() => Difference::Staged,
                 Some(then) if then.content == now.content => continue,
-                _ if now.content.is_none() => Change::Deleted,
+                _ if now.content.is_none() => Difference::Deleted,
                 None if now.is_new() && self.was_ignored(name) => continue,
-                None if now.is_new() => Change::Added,
-                _ => Change::Modified,
+                None if now.is_new() => Difference::Added,
+                _ => Difference::Modified,
             };
             self.found(change, name, None);
         }
@@ -125,9 +125,9 @@ impl Scan<'_> {
             let content = listing::fingerprint(&self.scope.on_disk(name));
             if content != then.content && !committed.contains(&name.0) && !self.scope.leaves_out(name) {
                 let change = match content {
-                    None => Change::Deleted,
-                    Some(_) if then.is_new() => Change::Modified,
-                    Some(_) => Change::Reverted,
+                    None => Difference::Deleted,
+                    Some(_) if then.is_new() => Difference::Modified,
+                    Some(_) => Difference::Reverted,
                 };
                 self.found(change, name, None);
             }
@@ -164,13 +164,16 @@ impl Scan<'_> {
             for name in after {
                 let Some(touched) = folders::touched_under(self.scope, name) else { continue };
                 let is_new = !before.contains(name) && touched.top;
-                let finding =
-                    self.found(if is_new { Change::Added } else { Change::Modified }, name, touched.detail(name));
+                let finding = self.found(
+                    if is_new { Difference::Added } else { Difference::Modified },
+                    name,
+                    touched.detail(name),
+                );
                 (finding.ignored, finding.time) = (ignored, touched.latest.try_into().ok());
             }
             for name in before.difference(after) {
                 if !self.scope.leaves_out(name) && self.scope.on_disk(name).symlink_metadata().is_err() {
-                    self.found(Change::Deleted, name, None).ignored = ignored;
+                    self.found(Difference::Deleted, name, None).ignored = ignored;
                 }
             }
         }
@@ -182,14 +185,14 @@ impl Scan<'_> {
         let now = self.now;
         let keys: BTreeSet<&str> = then.config.symmetric_difference(&now.config).map(|(key, _)| key.as_str()).collect();
         if !keys.is_empty() {
-            self.found(Change::Modified, Path::new(".git/config"), Some(Vec::from_iter(keys).join(", ")));
+            self.found(Difference::Modified, Path::new(".git/config"), Some(Vec::from_iter(keys).join(", ")));
         }
         for name in then.hooks.keys().chain(now.hooks.keys()) {
             let change = match (then.hooks.get(name), now.hooks.get(name)) {
                 (then, now) if then == now => continue,
-                (None, _) => Change::Added,
-                (_, None) => Change::Deleted,
-                _ => Change::Modified,
+                (None, _) => Difference::Added,
+                (_, None) => Difference::Deleted,
+                _ => Difference::Modified,
             };
             self.found(change, name, None);
         }

@@ -1,9 +1,9 @@
 use crate::agents::claude::OwnWorktree;
 use crate::cli::Context;
-use crate::cli::workspace::options::Flags;
-use crate::cli::workspace::run::{Run, run_here};
+use crate::cli::guard::options::Flags;
+use crate::cli::guard::run::{Run, run_here};
 use crate::error::{Error, Result};
-use crate::workspace::{self, errand};
+use crate::guard::{self, host_command};
 use std::ffi::OsString;
 use std::process::Command;
 
@@ -25,7 +25,7 @@ impl ClaudeShell {
         match own {
             Some(own) if !own.is_held_by_sandbox()? => {
                 // An ID that Claude Code inherited would make one worker of all its worktrees.
-                let flags = Flags { id: Some(workspace::last_worker(&own.worktree)), ..Flags::default() };
+                let flags = Flags { id: Some(guard::last_worker(&own.worktree)), ..Flags::default() };
                 Run { flags, quiet: true, command: self.command, ..Run::default() }.start_in(
                     (own.repo, own.worktree),
                     context,
@@ -33,7 +33,7 @@ impl ClaudeShell {
                 )
             }
             // It only looks at the worktree, so it goes back into the guard that it came from.
-            None if errand::is_this_process() => {
+            None if host_command::is_this_process() => {
                 let repo = context.repo()?;
                 let main = repo.main_worktree().ok_or_else(|| Error::new("cannot find the main checkout"))?;
                 Run { quiet: true, command: self.command, ..Run::default() }.start_in((repo, main), context, command)

@@ -3,8 +3,8 @@ use crate::agents::hook;
 use crate::agents::hook_input::{self, Input};
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Result};
+use crate::guard::caller;
 use crate::repo::Place;
-use crate::workspace::asker;
 use std::io;
 
 /// Answer an agent's hook; `setup` installs the call
@@ -20,7 +20,7 @@ impl Hook {
         let input: Input = hook_input::read(io::stdin().lock())
             .context("cannot read the hook's input")
             .map_err(|error| error.hint("the agent runs this command, and gives it one JSON object"))?;
-        let answer = if asker::is_a_worker() {
+        let answer = if caller::is_a_worker() {
             let (repo, worktree) = context.worktree()?;
             hook::answer_guarded(self.agent, &input, &repo, &worktree)
         } else if context.asked_by.is_some() {

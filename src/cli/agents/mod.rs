@@ -26,7 +26,7 @@ impl Group for Command {
         }
     }
 
-    fn is_an_errand(&self, context: &Context) -> bool {
+    fn runs_on_the_host(&self, context: &Context) -> bool {
         matches!(self, Self::ClaudeShell(_)) && context.is_in_a_worktree() && !OwnWorktree::is_in_sandbox()
     }
 

@@ -3,11 +3,11 @@ use crate::cli::terminal::Terminal;
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Result};
 use crate::fleet::Fleet;
+use crate::guard::{self, Control, at};
 use crate::policy::{Decision, Options, Rule, Settings, Verdict};
 use crate::repo::{Repo, Worktree};
 use crate::sys::files;
 use crate::view::Inspector;
-use crate::workspace::{self, Control, at};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
@@ -75,7 +75,7 @@ impl Answer {
         }
         let options = running.map_or_else(Options::default, |info| info.options());
         let settings = Settings::load(&repo, &options)?;
-        let worker = workspace::last_worker(&worktree);
+        let worker = guard::last_worker(&worktree);
         let view = Inspector::open(repo, worktree, settings)?;
         let step = format!("cannot look at {}", typed.display());
         let path = view.resolve(typed).context(&step)?;

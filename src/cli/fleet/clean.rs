@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::fleet::hooks::RunHooks;
 use crate::fleet::removal::clean;
-use crate::fleet::removal::clean::Cleaning;
+use crate::fleet::removal::clean::CleanOptions;
 use crate::words::count;
 
 /// Remove the workers that are merged or abandoned and hold no work, and what dead ones have left
@@ -24,7 +24,8 @@ pub struct Clean {
 
 impl Clean {
     pub fn run(self, fleet: &Fleet) -> Result<u8> {
-        let cleaned = clean::clean(fleet, Cleaning { dry_run: self.dry_run, hooks: RunHooks::unless(self.no_hooks) })?;
+        let cleaned =
+            clean::clean(fleet, CleanOptions { dry_run: self.dry_run, hooks: RunHooks::unless(self.no_hooks) })?;
         let status = if cleaned.left.iter().any(|left| left.failed) { 2 } else { 0 };
         if self.json {
             output::json(&cleaned)?;

@@ -3,10 +3,10 @@ use crate::cli::naming::Who;
 use crate::cli::{Context, output, patch};
 use crate::error::{Error, Result};
 use crate::fleet::diff::{Against, ChangedFile, Differ};
-use crate::fleet::history::Chronicle;
+use crate::fleet::history::HistoryReader;
 use crate::fleet::{Fleet, Worker};
 use crate::history::query::patch::Form;
-use crate::history::query::{Chosen, Finder, Selection};
+use crate::history::query::{Chosen, ContentFinder, Selection};
 use jiff::Timestamp;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -66,7 +66,7 @@ impl Diff {
                     .hint("name a worker, or add --step, --turn or --since; `git diff` shows what is uncommitted"));
             }
             Selection::Last => self.against_base(Differ::new(fleet).only(paths), worker, form)?,
-            steps => self.of_steps(&Chronicle::open(fleet, worker)?, (worker, steps), &paths, form)?,
+            steps => self.of_steps(&HistoryReader::open(fleet, worker)?, (worker, steps), &paths, form)?,
         }
         Ok(0)
     }
@@ -83,14 +83,14 @@ impl Diff {
     }
 
     fn of_steps(
-        &self, chronicle: &Chronicle, (worker, selection): (&Worker, Selection), paths: &[PathBuf], form: Form,
+        &self, reader: &HistoryReader, (worker, selection): (&Worker, Selection), paths: &[PathBuf], form: Form,
     ) -> Result<()> {
-        let chosen = match chronicle.choose(selection, paths, None, &[]) {
+        let chosen = match reader.choose(selection, paths, None, &[]) {
             Err(error) if error.refusal && matches!(selection, Selection::Since(_)) => Chosen::default(),
             chosen => chosen?,
         };
         let steps = chosen.steps();
-        let patch = chronicle.patch(&Finder::new(chronicle.history(), &chosen.all), &steps, paths, form)?;
+        let patch = reader.patch(&ContentFinder::new(reader.history(), &chosen.all), &steps, paths, form)?;
         if !self.json {
             return patch::show(&patch.text);
         }

@@ -1,15 +1,15 @@
 //! What `new` and `attach` share: starting a worker's command.
 
+use crate::cli::guard::run::not_started;
 use crate::cli::output;
-use crate::cli::workspace::run::not_started;
 use crate::error::Result;
 use crate::fleet::hooks::RunHooks;
 use crate::fleet::{Fleet, Worker, launch, tmux};
+use crate::guard;
 use crate::interrupt;
 use crate::sys::raw::Signals;
 use crate::sys::supervise::{die_like, supervise};
 use crate::words::suggest;
-use crate::workspace;
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
@@ -90,7 +90,7 @@ impl Launch {
 
 pub fn become_command(command: &mut Command) -> Result<u8> {
     interrupt::check()?;
-    let cause = workspace::exec(command);
+    let cause = guard::exec(command);
     Ok(not_started(command.get_program(), &cause))
 }
 

@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::fleet::Fleet;
 use crate::fleet::hooks::RunHooks;
 use crate::fleet::merge;
-use crate::fleet::merge::{MergeResult, Merging, Uncommitted};
+use crate::fleet::merge::{MergeOptions, MergeResult, Uncommitted};
 use crate::words::count;
 
 /// Merge a worker into its base, which is usually main
@@ -48,7 +48,8 @@ impl Merge {
         };
         let into = self.into.as_deref();
         let message = self.message.as_deref();
-        let order = Merging { into, squash: self.squash, message, uncommitted, hooks: RunHooks::unless(self.no_hooks) };
+        let order =
+            MergeOptions { into, squash: self.squash, message, uncommitted, hooks: RunHooks::unless(self.no_hooks) };
         let merged = merge::merge(fleet, &context.worker(fleet, self.who.name())?, &order)?;
         if self.json {
             output::json(&merged)?;

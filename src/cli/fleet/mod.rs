@@ -49,7 +49,7 @@ impl Group for Command {
     }
 
     /// No agent approves a hook.
-    fn is_an_errand(&self, _: &Context) -> bool {
+    fn runs_on_the_host(&self, _: &Context) -> bool {
         !matches!(self, Self::Status(_) | Self::Diff(_) | Self::Approve(_) | Self::Handover(_))
     }
 

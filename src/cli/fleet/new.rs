@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 use crate::fleet::Fleet;
 use crate::fleet::carry::Carry;
 use crate::fleet::create;
-use crate::fleet::create::Creation;
+use crate::fleet::create::CreateOptions;
 use crate::fleet::hooks::RunHooks;
 use crate::sys::files;
 use std::io::{self, IsTerminal, Write};
@@ -40,7 +40,7 @@ impl New {
         launch.check()?;
         let carry = self.carry.then(|| Carry::plan(fleet)).transpose()?;
         let name = self.name.clone().map_or_else(|| create::make_up_a_name(fleet), Ok)?;
-        let order = Creation {
+        let order = CreateOptions {
             name: &name,
             from: self.from.as_deref(),
             dir: &context.dir,

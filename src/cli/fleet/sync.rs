@@ -2,7 +2,7 @@ use crate::cli::naming::Who;
 use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
-use crate::fleet::sync::{SyncResult, Synced, Syncer, Syncing};
+use crate::fleet::sync::{SyncOptions, SyncResult, Synced, Syncer};
 use serde_json::json;
 
 /// Rebase a worker on its base. A conflict changes nothing, and names the files
@@ -28,7 +28,7 @@ pub struct Sync {
 impl Sync {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
         let mut syncer = Syncer::new(fleet);
-        let order = Syncing { fetch: self.fetch, push: self.push };
+        let order = SyncOptions { fetch: self.fetch, push: self.push };
         if !self.all {
             let synced = syncer.sync(&context.worker(fleet, self.who.name())?, order)?;
             if self.json {

@@ -3,7 +3,7 @@ use crate::error::{Error, Result};
 use crate::fleet::trial;
 use crate::fleet::trial::Trial;
 use crate::fleet::{Fleet, Worker};
-use crate::workspace::asker;
+use crate::guard::caller;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 
@@ -25,7 +25,7 @@ pub struct Try {
 impl Try {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
         let environment = match context.asked_by {
-            Some(_) => asker::environment().ok_or_else(|| {
+            Some(_) => caller::environment().ok_or_else(|| {
                 Error::new("the command would run outside the sandbox that it was asked for in")
                     .hint("have the agent run `treeguard try` outside its own sandbox")
             })?,

@@ -5,9 +5,9 @@ use crate::cli::naming::Who;
 use crate::cli::{Context, output, patch};
 use crate::error::Result;
 use crate::fleet::Fleet;
-use crate::fleet::history::{Chronicle, StepReport};
+use crate::fleet::history::{HistoryReader, StepReport};
 use crate::history::query::patch::Form;
-use crate::history::query::{Finder, unfolded};
+use crate::history::query::{ContentFinder, unfolded};
 use crate::history::{Effect, Kind, Step};
 use jiff::Timestamp;
 use std::io::{self, BufWriter, Write};
@@ -44,10 +44,10 @@ pub struct History {
 impl History {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
         let worker = context.worker_even_if_removed(fleet, self.who.name())?;
-        let chronicle = Chronicle::open(fleet, &worker)?;
+        let reader = HistoryReader::open(fleet, &worker)?;
         let paths = context.paths_in(fleet, &worker, &self.paths)?;
-        let steps = chronicle.steps_since(self.since)?;
-        let rows = chronicle.rows(&steps, self.since, &paths);
+        let steps = reader.steps_since(self.since)?;
+        let rows = reader.rows(&steps, self.since, &paths);
         if self.json {
             output::json_rows(rows.iter().map(|(_, row)| row))?;
             return Ok(0);
@@ -60,13 +60,13 @@ impl History {
             });
             return Ok(0);
         }
-        let finder = self.patch.then(|| Finder::new(chronicle.history(), &steps));
+        let finder = self.patch.then(|| ContentFinder::new(reader.history(), &steps));
         let mut table = Table::new(&rows);
         for (step, row) in &rows {
             output::written(table.print(step, row))?;
             if let Some(finder) = &finder {
                 output::written(table.out.flush())?;
-                patch::show(&chronicle.patch(finder, &[&unfolded(step)], &paths, Form::Text)?.text)?;
+                patch::show(&reader.patch(finder, &[&unfolded(step)], &paths, Form::Text)?.text)?;
             }
         }
         output::written(table.out.flush())?;

@@ -4,13 +4,13 @@ use crate::cli::naming::Who;
 use crate::cli::{Context, output};
 use crate::error::Result;
 use crate::fleet::Fleet;
-use crate::fleet::history::{self, Undoing, Undone};
+use crate::fleet::history::{self, UndoOptions, UndoReport};
+use crate::guard::caller;
 use crate::history::Effect;
 use crate::history::query::Selection;
 use crate::interrupt;
 use crate::repo::generated::Generated;
 use crate::words::{count, suggest};
-use crate::workspace::asker;
 use jiff::Timestamp;
 use std::path::PathBuf;
 
@@ -58,10 +58,10 @@ pub struct Undo {
 impl Undo {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
         let worker = context.worker_even_if_removed(fleet, self.who.name())?;
-        asker::must_be_asked_by(&worker.worktree)?;
+        caller::must_be_asked_by(&worker.worktree)?;
         let paths = context.paths_in(fleet, &worker, &self.paths)?;
         let selection = Selection::by(self.step, self.before, self.since, self.turn)?;
-        let order = Undoing { selection, paths, dry_run: self.dry_run, force: self.force, caller: asker::step() };
+        let order = UndoOptions { selection, paths, dry_run: self.dry_run, force: self.force, caller: caller::step() };
         interrupt::defer()?;
         let told = history::undo(fleet, &worker, &order)
             .and_then(|undone| if self.json { output::json(&undone) } else { tell(&undone, self.who.name()) });
@@ -71,7 +71,7 @@ impl Undo {
     }
 }
 
-fn tell(undone: &Undone, name: Option<&str>) -> Result<()> {
+fn tell(undone: &UndoReport, name: Option<&str>) -> Result<()> {
     let steps = match &undone.undone[..] {
         [only] => format!("step {}, `{}`", only.step, wording::command(&only.command, COMMAND_WIDTH)),
         [first, .., last] => format!("{}, from {} to {}", count(undone.undone.len(), "step"), first.step, last.step),

@@ -1,7 +1,7 @@
 use crate::agents::{Agent, startup_file};
 use crate::cli::{Context, output};
 use crate::error::Result;
-use crate::workspace::doctor::{self, Check, Status};
+use crate::guard::doctor::{self, Check, Status};
 use anstyle::AnsiColor;
 
 /// Check that this machine can run a guard, and print the cure for each failure

@@ -9,7 +9,7 @@ use super::{Checkout, Draft, commit_of, differences, nul_separated};
 use crate::error::{Context, Error, Result};
 use crate::fleet::describe;
 use crate::interrupt;
-use crate::repo::git::Complaint;
+use crate::repo::git::GitError;
 use crate::repo::{Git, ObjectId, RefName, Repo};
 use crate::sys::files;
 use std::collections::BTreeSet;
@@ -123,7 +123,7 @@ impl Checkout {
             git()?.args(["update-index", "-q", "--refresh"]).output()?;
             let read = git()?.args(["read-tree", "-m", "-u", "--no-recurse-submodules", old, new]).run();
             let Err(error) = read else { return Ok(()) };
-            if !error.caused_by::<Complaint>().is_some_and(|complaint| complaint.names("index.lock")) {
+            if !error.caused_by::<GitError>().is_some_and(|complaint| complaint.names("index.lock")) {
                 return Err(match self.undo(old, new).and_then(|()| self.must_have_room(old, new)) {
                     Ok(()) => error.hint("nothing was changed; mend that, and try again").into(),
                     Err(also) => {

@@ -2,13 +2,13 @@
 
 use crate::error::{Context, Result};
 use crate::fleet::{Fleet, User};
-use crate::history::query::{Finder, Seen, all_steps, last_seen};
+use crate::guard::{HistoryClient, hold_starts};
+use crate::history::query::{ContentFinder, Seen, all_steps, last_seen};
 use crate::history::undo::{Plan, Undoer};
 use crate::history::{Area, History, Kind};
 use crate::inherit::{Inheritor, Record, Reporter};
 use crate::repo::generated::Generated;
 use crate::sys::files;
-use crate::workspace::{Timeline, hold_starts};
 use std::path::{Path, PathBuf};
 
 struct Told<'a>(&'a dyn User);
@@ -72,12 +72,12 @@ pub fn give_up_on<'s>(history: &History, seen: impl Fn(&Path) -> Option<&'s Seen
     Ok(lost)
 }
 
-pub fn inherit_again(fleet: &Fleet, timeline: &Timeline, roots: &[PathBuf]) -> Result<()> {
+pub fn inherit_again(fleet: &Fleet, history_client: &HistoryClient, roots: &[PathBuf]) -> Result<()> {
     if roots.is_empty() {
         return Ok(());
     }
-    let worktree = &timeline.history().worktree;
-    let settings = timeline.settings()?;
+    let worktree = &history_client.history().worktree;
+    let settings = history_client.settings()?;
     let told = Told(fleet.user());
     let _busy = fleet.user().busy("copying the inherited files from main");
     let _no_start = hold_starts(worktree)?;
@@ -85,14 +85,16 @@ pub fn inherit_again(fleet: &Fleet, timeline: &Timeline, roots: &[PathBuf]) -> R
 }
 
 /// Makes again, in these fresh copies, what the steps before `step` had changed by hand.
-pub fn redo_changes_by_hand(timeline: &Timeline, undoer: &Undoer, roots: &[PathBuf], step: u64) -> Result<()> {
-    let history = timeline.history();
+pub fn redo_changes_by_hand(
+    history_client: &HistoryClient, undoer: &Undoer, roots: &[PathBuf], step: u64,
+) -> Result<()> {
+    let history = history_client.history();
     let steps = all_steps(&history.store).context("cannot read the history")?;
     let mut seen = last_seen(steps.iter().filter(|earlier| earlier.number < step));
     seen.retain(|key, _| {
         key.area() == Area::Worktree && roots.iter().any(|root| key.path().starts_with(root) && key.path() != root)
     });
-    let finder = Finder::new(history, &steps);
+    let finder = ContentFinder::new(history, &steps);
     let plan = Plan::to_reach(&finder, seen.into_iter().map(|(key, seen)| (key, seen.state, false)))?;
     if plan.effects().next().is_some() {
         undoer.apply(

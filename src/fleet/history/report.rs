@@ -1,8 +1,8 @@
 //! A step, and the result of an undo, as people and programs get to see it.
 
 use crate::fleet::describe;
-use crate::history::query::{Finder, net_changes, unfolded, whole_worktree};
-use crate::history::{Area, Effect, Key, Kind, State, Step};
+use crate::history::query::{ContentFinder, net_changes, unfolded, whole_worktree};
+use crate::history::{Area, Effect, Key, Kind, PathState, Step};
 use crate::sys::files;
 use serde::Serialize;
 use std::path::PathBuf;
@@ -45,7 +45,7 @@ pub struct ChangeReport {
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct Undone {
+pub struct UndoReport {
     pub worker: String,
     pub dry_run: bool,
     pub undone: Vec<UndoneStep>,
@@ -109,13 +109,13 @@ impl Changes {
 
 impl StepReport {
     /// With `paths`, only the changes at and beneath them. `None` if the step is not worth a row.
-    pub fn of(finder: &Finder, step: &Step, paths: &[PathBuf]) -> Option<Self> {
+    pub fn of(finder: &ContentFinder, step: &Step, paths: &[PathBuf]) -> Option<Self> {
         let unfolded = unfolded(step);
         let net = net_changes(&[&unfolded], paths);
         let effects = net.iter().filter_map(|(key, [before, after])| Some((*key, Effect::between(before, after)?)));
-        let is_lost = |before: &State| match before {
-            State::File(file) => finder.find(file).is_none(),
-            other => *other == State::Unknown,
+        let is_lost = |before: &PathState| match before {
+            PathState::File(file) => finder.find(file).is_none(),
+            other => *other == PathState::Unknown,
         };
         let lost = net.iter().filter(|(_, [before, _])| is_lost(before)).map(|(key, _)| key.shown());
         let not_kept = Vec::from_iter(step.not_kept_in(paths).map(PathBuf::from).chain(lost));

@@ -4,24 +4,26 @@
 //! the inherited files, and last each file as the history last saw it. A return that is killed goes on at the next `undo`.
 
 use super::dependencies;
-use super::report::{BroughtBack, Changes, Undone};
+use super::report::{BroughtBack, Changes, UndoReport};
 use crate::error::{Context, Error, Result};
 use crate::fleet::bases;
 use crate::fleet::git::{self, Start, commit_of};
 use crate::fleet::locks;
 use crate::fleet::locks::Lock;
 use crate::fleet::{Fleet, Worker, describe};
-use crate::history::query::{Finder, Seen, all_steps, last_seen, unrecorded_commits, vacated_folders, whole_worktree};
+use crate::guard::{self, Control, HistoryClient, IfBusy};
+use crate::history::query::{
+    ContentFinder, Seen, all_steps, last_seen, unrecorded_commits, vacated_folders, whole_worktree,
+};
 use crate::history::removed::{self, Removal};
 use crate::history::undo::{Plan, Undoer};
-use crate::history::{Area, Head, History, Key, Kind, State, Step, Store, Text, objects};
+use crate::history::{Area, Head, History, Key, Kind, PathState, Step, Store, Text, objects};
 use crate::inherit::Record;
 use crate::repo::generated::Generated;
 use crate::repo::port;
 use crate::repo::{Git, ObjectId, RefName, Worktree};
 use crate::sys::files;
 use crate::view::WriterLock;
-use crate::workspace::{self, Control, IfBusy, Timeline};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -45,7 +47,7 @@ pub fn is_due(worker: &Worker) -> bool {
     !worker.is_present() || Store::of(&worker.worktree).is_ok_and(|store| removed::is_returning(&store))
 }
 
-pub fn revive(fleet: &Fleet, worker: &Worker, dry_run: bool) -> Result<Undone> {
+pub fn revive(fleet: &Fleet, worker: &Worker, dry_run: bool) -> Result<UndoReport> {
     let _locked = locks::acquire(fleet, Lock::Worker(worker))?;
     if worker.worktree.is_removed() && !fleet.removed_workers()?.iter().any(|(it, _)| it.worktree == worker.worktree) {
         return Err(Error::refusal(format!("{} has just been brought back", worker.name)));
@@ -53,27 +55,27 @@ pub fn revive(fleet: &Fleet, worker: &Worker, dry_run: bool) -> Result<Undone> {
     // A guard that has not noticed the loss of its worktree may have steps to seal.
     Control::of(&worker.worktree).unmount(IfBusy::CutOff)?;
     drop(WriterLock::take(&worker.worktree)?);
-    let timeline = Timeline::open(fleet.repo(), &worker.worktree)?;
-    timeline.settle(&[])?;
-    let store = &timeline.history().store;
+    let history_client = HistoryClient::open(fleet.repo(), &worker.worktree)?;
+    history_client.settle(&[])?;
+    let store = &history_client.history().store;
     let steps = all_steps(store).context("cannot read the history")?;
     let site = Site::find(fleet, worker, store, &steps)?;
     let brought_back = Some(BroughtBack { worktree: site.path.clone(), branch: site.branch.clone() });
-    let mut undone = Undone { worker: site.name.clone(), dry_run, brought_back, ..Undone::default() };
+    let mut undone = UndoReport { worker: site.name.clone(), dry_run, brought_back, ..UndoReport::default() };
     if dry_run {
         return Ok(undone);
     }
 
     removed::begin_return(store).context("cannot write the history")?;
     let worktree = if worker.worktree.is_removed() { site.add_worktree(fleet, worker)? } else { link_again(worker)? };
-    let timeline = Timeline::open(fleet.repo(), &worktree)?;
-    let filling = Filling::new(fleet, &timeline, &steps, &site.commit)?;
+    let history_client = HistoryClient::open(fleet.repo(), &worktree)?;
+    let filling = Filling::new(fleet, &history_client, &steps, &site.commit)?;
     filling
         .fill(&site, &mut undone)
         .map_err(|error| error.hint("nothing is lost; mend that, and run this command again"))?;
     port::give_up_if_taken(&worktree);
     removed::has_returned(store).context("cannot write the history")?;
-    objects::note_head(timeline.history())?;
+    objects::note_head(history_client.history())?;
     Ok(undone)
 }
 
@@ -162,7 +164,7 @@ impl Site {
             git::add_worktree(fleet.repo(), &self.path, Start::Empty(self.branch.as_deref().unwrap_or(&self.commit)))?;
         worktree.take_records_of(&worker.worktree).context("cannot write in the git folder")?;
         if self.name != worker.name {
-            workspace::rename(&worktree, &self.name)?;
+            guard::rename(&worktree, &self.name)?;
         }
         Ok(worktree)
     }
@@ -195,17 +197,19 @@ fn last_head(fleet: &Fleet, worker: &Worker, store: &Store, steps: &[Step]) -> R
 /// Gives an empty worktree its files.
 struct Filling<'a> {
     fleet: &'a Fleet<'a>,
-    timeline: &'a Timeline,
+    history_client: &'a HistoryClient,
     undoer: Undoer<'a>,
     steps: &'a [Step],
-    finder: Finder<'a>,
+    finder: ContentFinder<'a>,
     seen: BTreeMap<Key, Seen>,
     /// The files that a commit has changed since they were last seen, which was made outside the guard.
     outdated: BTreeMap<Key, Seen>,
 }
 
 impl<'a> Filling<'a> {
-    fn new(fleet: &'a Fleet<'a>, timeline: &'a Timeline, steps: &'a [Step], commit: &ObjectId) -> Result<Self> {
+    fn new(
+        fleet: &'a Fleet<'a>, history_client: &'a HistoryClient, steps: &'a [Step], commit: &ObjectId,
+    ) -> Result<Self> {
         let mut seen = last_seen(steps);
         let mut outdated = BTreeMap::new();
         for (commits, time) in unrecorded_commits(steps, &Text::new(commit.as_bytes())) {
@@ -221,17 +225,17 @@ impl<'a> Filling<'a> {
                 key.area() != Area::GitDir || seen.time >= time || key.shown().starts_with(".git/modules")
             });
         }
-        let undoer = timeline.undoer()?;
-        let finder = Finder::new(timeline.history(), steps);
+        let undoer = history_client.undoer()?;
+        let finder = ContentFinder::new(history_client.history(), steps);
         undoer.roll_back()?;
-        Ok(Self { fleet, timeline, undoer, steps, finder, seen, outdated })
+        Ok(Self { fleet, history_client, undoer, steps, finder, seen, outdated })
     }
 
     fn history(&self) -> &'a History {
-        self.timeline.history()
+        self.history_client.history()
     }
 
-    fn fill(&self, site: &Site, undone: &mut Undone) -> Result<()> {
+    fn fill(&self, site: &Site, undone: &mut UndoReport) -> Result<()> {
         let history = self.history();
         let git = || Git::at(&history.worktree.path).without_hooks();
         if !history.path(&Key::own_index()).exists() {
@@ -254,7 +258,7 @@ impl<'a> Filling<'a> {
         // Entries that the history has whole need no copy of main's.
         let mut roots = dependencies::missing(history, &[Path::new("")])?;
         roots.retain(|root| self.seen.get(&Key::new(Area::Worktree, root)).is_none_or(|seen| seen.state.is_dir()));
-        dependencies::inherit_again(self.fleet, self.timeline, &roots)?;
+        dependencies::inherit_again(self.fleet, self.history_client, &roots)?;
         undone.inherited = roots;
 
         let lost = dependencies::give_up_on(history, |root| self.seen.get(&Key::new(Area::Worktree, root)))?;
@@ -268,7 +272,7 @@ impl<'a> Filling<'a> {
     }
 
     /// Without them the worker has lost only what it had staged, and a merge or rebase that was under way.
-    fn fill_git_folder(&self, undone: &mut Undone) -> Result<()> {
+    fn fill_git_folder(&self, undone: &mut UndoReport) -> Result<()> {
         let own = self.seen.iter().filter(|(key, _)| key.within(&Key::in_own_git_dir("")).is_some_and(|rel| rel != ""));
         let mut goals = Vec::from_iter(own.map(|(key, seen)| (key.clone(), seen.state.clone(), false)));
         let mut plan = Plan::to_reach(&self.finder, goals.clone())?;
@@ -282,7 +286,7 @@ impl<'a> Filling<'a> {
         Ok(())
     }
 
-    fn goals_in_worktree(&self, inherited: &Record, undone: &mut Undone) -> Vec<(Key, State, bool)> {
+    fn goals_in_worktree(&self, inherited: &Record, undone: &mut UndoReport) -> Vec<(Key, PathState, bool)> {
         let history = self.history();
         let mut goals = BTreeMap::new();
         let mut emptied = vacated_folders(self.steps);
@@ -301,14 +305,14 @@ impl<'a> Filling<'a> {
                 continue;
             }
             goals.insert(key.clone(), (seen.state.clone(), seen.is_ignored));
-            if seen.state == State::Absent {
+            if seen.state == PathState::Absent {
                 emptied.insert(key);
             }
         }
         // Of a folder that was moved away, only the folder itself is on record.
         for inner in emptied.iter().flat_map(|folder| history.tree(folder)) {
             if !self.seen.contains_key(&inner) && !emptied.contains(&inner) {
-                goals.insert(inner, (State::Absent, false));
+                goals.insert(inner, (PathState::Absent, false));
             }
         }
         if !homeless.is_empty() {
@@ -325,7 +329,7 @@ impl<'a> Filling<'a> {
         Ok(())
     }
 
-    fn advise(&self, undone: &mut Undone) {
+    fn advise(&self, undone: &mut UndoReport) {
         let history = self.history();
         let top = &self.history().worktree.path;
         let differs = |(key, seen): &(&Key, &Seen)| {

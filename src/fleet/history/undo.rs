@@ -1,11 +1,11 @@
 //! `undo`, from the choice of steps to the report.
 
-use super::chronicle::Chronicle;
-use super::report::{Changes, Undone, UndoneStep};
+use super::reader::HistoryReader;
+use super::report::{Changes, UndoReport, UndoneStep};
 use super::{dependencies, revive};
 use crate::error::{Error, Result};
 use crate::fleet::{Fleet, Worker, describe};
-use crate::history::query::{Chosen, Finder, Scope, Selection};
+use crate::history::query::{Chosen, ContentFinder, Scope, Selection};
 use crate::history::undo::{Conflicts, Plan};
 use crate::history::{Key, Kind, Step};
 use crate::inherit::Record;
@@ -14,7 +14,7 @@ use crate::words::{count, suggest};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-pub struct Undoing {
+pub struct UndoOptions {
     pub selection: Selection,
     /// Within the worktree. With any, git's own state stays as it is.
     pub paths: Vec<PathBuf>,
@@ -24,10 +24,10 @@ pub struct Undoing {
     pub caller: Option<u64>,
 }
 
-/// For a worker whose worktree has gone, the last thing to take back is that.
-pub fn undo(fleet: &Fleet, worker: &Worker, order: &Undoing) -> Result<Undone> {
+/// If the worktree was removed, its removal is the latest step, so undo brings the worktree back.
+pub fn undo(fleet: &Fleet, worker: &Worker, order: &UndoOptions) -> Result<UndoReport> {
     if !revive::is_due(worker) {
-        return Undo { chronicle: &Chronicle::open(fleet, worker)?, order }.run();
+        return Undo { reader: &HistoryReader::open(fleet, worker)?, order }.run();
     }
     if order.selection != Selection::Last || !order.paths.is_empty() {
         return Err(Error::refusal(format!("nothing was undone, since the worktree of {} has gone", worker.name))
@@ -40,22 +40,22 @@ pub fn undo(fleet: &Fleet, worker: &Worker, order: &Undoing) -> Result<Undone> {
 }
 
 struct Undo<'a> {
-    chronicle: &'a Chronicle<'a>,
-    order: &'a Undoing,
+    reader: &'a HistoryReader<'a>,
+    order: &'a UndoOptions,
 }
 
 impl Undo<'_> {
-    fn run(&self) -> Result<Undone> {
-        let Chronicle { fleet, worker, timeline, .. } = self.chronicle;
+    fn run(&self) -> Result<UndoReport> {
+        let HistoryReader { fleet, worker, history_client, .. } = self.reader;
         let order = self.order;
-        let undoer = timeline.undoer()?;
+        let undoer = history_client.undoer()?;
         undoer.roll_back()?;
         let chosen = self.choose()?;
         let steps = chosen.steps();
-        let finder = Finder::new(timeline.history(), &chosen.all);
+        let finder = ContentFinder::new(history_client.history(), &chosen.all);
         self.must_be_undoable(&steps)?;
         let passed_over = Vec::from_iter(steps.iter().flat_map(|step| step.not_kept_in(&order.paths)));
-        let inherited = dependencies::missing(timeline.history(), &passed_over)?;
+        let inherited = dependencies::missing(history_client.history(), &passed_over)?;
 
         let mut plan = self.plan(&finder, &chosen)?;
         let overwritten = shown(&plan.conflicts);
@@ -66,9 +66,9 @@ impl Undo<'_> {
             self.must_be_what_was_meant(&chosen, plan.effects().next().is_some() || !inherited.is_empty())?;
         }
         if !order.dry_run && !inherited.is_empty() {
-            dependencies::inherit_again(fleet, timeline, &inherited)?;
-            dependencies::redo_changes_by_hand(timeline, &undoer, &inherited, steps[0].number)?;
-            timeline.reload()?;
+            dependencies::inherit_again(fleet, history_client, &inherited)?;
+            dependencies::redo_changes_by_hand(history_client, &undoer, &inherited, steps[0].number)?;
+            history_client.reload()?;
             plan = self.plan(&finder, &chosen)?;
         }
         let changes = Changes::of(plan.effects());
@@ -77,7 +77,7 @@ impl Undo<'_> {
             own = undoer.apply(&finder, &chosen.all, &plan, Kind::Undo, command_for(&steps))?;
         }
         if let Some(step) = &own {
-            timeline.announce(step)?;
+            history_client.log_undo(step)?;
         }
 
         let is_back = |folder: &&Path| inherited.iter().any(|root| root == folder);
@@ -88,7 +88,7 @@ impl Undo<'_> {
         }
         let named =
             steps.iter().filter(|step| steps.len() == 1 || step.real_changes().any(|it| it.lies_in(&order.paths)));
-        Ok(Undone {
+        Ok(UndoReport {
             worker: worker.name.clone(),
             dry_run: order.dry_run,
             undone: named.map(|step| UndoneStep { step: step.number, command: step.command.clone() }).collect(),
@@ -97,36 +97,37 @@ impl Undo<'_> {
             overwritten,
             not_kept: Vec::from_iter(not_kept),
             inherited,
-            ..Undone::default()
+            ..UndoReport::default()
         })
     }
 
-    /// A chosen step that still runs is ended here. What its command writes from now on is another.
+    /// Only a sealed step can be undone, so one that still runs is sealed here. Its command's later writes start a new
+    /// step.
     fn choose(&self) -> Result<Chosen> {
-        let Undoing { selection, paths, caller, dry_run, .. } = self.order;
+        let UndoOptions { selection, paths, caller, dry_run, .. } = self.order;
         let running =
             |chosen: &Chosen| Vec::from_iter(chosen.steps().iter().filter(|it| it.is_running).map(|it| it.number));
-        let first = self.chronicle.choose(*selection, paths, *caller, &[])?;
+        let first = self.reader.choose(*selection, paths, *caller, &[])?;
         if *dry_run || running(&first).is_empty() {
             return Ok(first);
         }
-        let chosen = self.chronicle.choose_again(&first, &running(&first))?;
+        let chosen = self.reader.choose_again(&first, &running(&first))?;
         match running(&chosen).first() {
             Some(number) => {
                 Err(Error::refusal(format!("step {number} is still under way")).hint("try again when it has ended"))
             }
             // It had changed nothing after all, and is not on record.
-            None if chosen.steps().is_empty() => self.chronicle.choose(*selection, paths, *caller, &[]),
+            None if chosen.steps().is_empty() => self.reader.choose(*selection, paths, *caller, &[]),
             None => Ok(chosen),
         }
     }
 
-    fn plan(&self, finder: &Finder, chosen: &Chosen) -> Result<Plan> {
+    fn plan(&self, finder: &ContentFinder, chosen: &Chosen) -> Result<Plan> {
         let paths = &self.order.paths;
-        let inherited = Record::read(&self.chronicle.worker.worktree)?;
+        let inherited = Record::read(&self.reader.worker.worktree)?;
         let mut plan = Plan::to_take_back(finder, chosen, paths, Conflicts::Report)?;
         // A step may have closed a folder to its owner. In a user namespace of its own, a process may look all the same.
-        if plan.is_blind() && namespace::new_user().is_ok() {
+        if plan.has_unreadable_paths() && namespace::new_user().is_ok() {
             plan = Plan::to_take_back(finder, chosen, paths, Conflicts::Report)?;
         }
         plan.give_the_present_time(|key| {
@@ -156,22 +157,22 @@ impl Undo<'_> {
     }
 
     fn must_be_safe(&self, plan: &Plan, steps: &[&Step]) -> Result<()> {
-        let history = self.chronicle.history();
+        let history = self.reader.history();
         let listed = |keys: &BTreeSet<Key>| describe::listed(&shown(keys));
         let in_use = plan.databases_in_use(history);
         if !in_use.is_empty() {
-            let stop = suggest("treeguard stop").worker(&self.chronicle.worker.name);
+            let stop = suggest("treeguard stop").worker(&self.reader.worker.name);
             return Err(Error::refusal(format!(
                 "nothing was undone, since a program has these databases open:{}",
                 listed(&in_use)
             ))
             .hint(format!("end it first, as `{stop}` does, and try again")));
         }
-        if !plan.halved.is_empty() {
+        if !plan.half_databases.is_empty() {
             let problem =
                 "nothing was undone, since these databases have changed later, and would be left half of each time";
             let cure = self.way_past_later_steps(steps).unwrap_or("name other files after `--`".into());
-            return Err(Error::refusal(format!("{problem}:{}", listed(&plan.halved))).hint(cure));
+            return Err(Error::refusal(format!("{problem}:{}", listed(&plan.half_databases))).hint(cure));
         }
         if !self.order.force && !plan.conflicts.is_empty() {
             let force = "name other files after `--`, or add --force, which keeps what it replaces so that it can be undone too";
@@ -194,7 +195,7 @@ impl Undo<'_> {
             ))
             .hint("end it first, since what it writes after an undo would be lost; --force goes on regardless"));
         } else if !open.is_empty() {
-            self.chronicle.fleet.user().warn(&format!("start the program again that is writing to:{}", listed(&open)));
+            self.reader.fleet.user().warn(&format!("start the program again that is writing to:{}", listed(&open)));
         }
         Ok(())
     }
@@ -202,25 +203,26 @@ impl Undo<'_> {
     /// `None` unless all that stands in the way was done by later steps.
     fn way_past_later_steps(&self, steps: &[&Step]) -> Option<String> {
         let first = steps.first()?.number;
-        let Undoing { paths, caller, .. } = self.order;
-        let all = self.chronicle.choose(Selection::Before(first), paths, *caller, &[]).ok()?;
-        let plan = Plan::to_take_back(&Finder::new(self.chronicle.history(), &all.all), &all, paths, Conflicts::Report)
-            .ok()?;
-        let is_clear = plan.conflicts.is_empty() && plan.halved.is_empty();
+        let UndoOptions { paths, caller, .. } = self.order;
+        let all = self.reader.choose(Selection::Before(first), paths, *caller, &[]).ok()?;
+        let plan =
+            Plan::to_take_back(&ContentFinder::new(self.reader.history(), &all.all), &all, paths, Conflicts::Report)
+                .ok()?;
+        let is_clear = plan.conflicts.is_empty() && plan.half_databases.is_empty();
         is_clear.then(|| format!("`--before {first}` takes back the later steps too"))
     }
 
     /// A plain `undo` means the very last command. It must not silently take back the work before that one.
     fn must_be_what_was_meant(&self, chosen: &Chosen, changes_anything: bool) -> Result<()> {
-        let user = self.chronicle.fleet.user();
+        let user = self.reader.fleet.user();
         let step = chosen.steps()[0];
         let paths = &self.order.paths;
         if let Some(folder) =
             step.not_kept_in(paths).next().filter(|_| !changes_anything && step.real_changes().next().is_none())
         {
             let scope =
-                Scope { history: self.chronicle.history(), paths, caller: self.order.caller, is_of_worth: &|_| false };
-            let earlier = self.chronicle.choose_in(Selection::Last, &scope, &[]).ok();
+                Scope { history: self.reader.history(), paths, caller: self.order.caller, is_of_worth: &|_| false };
+            let earlier = self.reader.choose_in(Selection::Last, &scope, &[]).ok();
             let before =
                 earlier.map(|it| format!("; `undo --step {}` takes back the work before it", it.steps()[0].number));
             let problem = format!("step {} changed only {}, which is not kept", step.number, folder.display());

@@ -9,10 +9,11 @@ use crate::fleet::bases;
 use crate::fleet::hooks::RunHooks;
 use crate::fleet::locks;
 use crate::fleet::locks::Lock;
-use crate::fleet::removal::holdings;
 use crate::fleet::removal::remove;
+use crate::fleet::removal::unsaved_work;
 use crate::fleet::trial;
 use crate::fleet::{Fleet, Worker, describe, git};
+use crate::guard::{Control, at};
 use crate::history::removed;
 use crate::interrupt;
 use crate::repo::Worktree;
@@ -20,7 +21,6 @@ use crate::repo::refs::SAVED;
 use crate::sys::files;
 use crate::upgrade;
 use crate::view::{ownership, private};
-use crate::workspace::{Control, at};
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 use std::collections::BTreeSet;
@@ -30,7 +30,7 @@ use std::path::{Path, PathBuf};
 const NEW_FOR: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Debug, Clone, Copy)]
-pub struct Cleaning {
+pub struct CleanOptions {
     pub dry_run: bool,
     pub hooks: RunHooks,
 }
@@ -59,7 +59,7 @@ pub struct Left {
     pub failed: bool,
 }
 
-pub fn clean(fleet: &Fleet, order @ Cleaning { dry_run, .. }: Cleaning) -> Result<Cleaned> {
+pub fn clean(fleet: &Fleet, order @ CleanOptions { dry_run, .. }: CleanOptions) -> Result<Cleaned> {
     let mut cleaned = Cleaned { dry_run, ..Cleaned::default() };
     let mut workers = fleet.workers()?;
     let trunk = bases::trunk(fleet)?;
@@ -104,7 +104,7 @@ pub fn clean(fleet: &Fleet, order @ Cleaning { dry_run, .. }: Cleaning) -> Resul
 }
 
 fn clean_worker(
-    fleet: &Fleet, worker: &Worker, trunk: Option<&str>, Cleaning { dry_run, hooks }: Cleaning,
+    fleet: &Fleet, worker: &Worker, trunk: Option<&str>, CleanOptions { dry_run, hooks }: CleanOptions,
 ) -> Result<Removed> {
     let leave = |why: &str| Err(Error::refusal(format!("{} {why}", worker.name)));
     if !worker.is_known()? {
@@ -116,7 +116,7 @@ fn clean_worker(
     remove::must_be_removable(fleet, worker, &[])?;
     remove::maker_must_be_idle(fleet, worker)?;
     must_be_idle(worker, Ancestors::Count)?;
-    holdings::holdings(fleet, worker)?.must_be_empty(worker)?;
+    unsaved_work::unsaved_work(fleet, worker)?.must_be_empty(worker)?;
     let branch = worker.branch();
     if Control::of(&worker.worktree).info()?.is_some() {
         return leave("is mounted");

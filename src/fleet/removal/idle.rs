@@ -2,11 +2,11 @@
 
 use crate::error::{Error, Result};
 use crate::fleet::Worker;
+use crate::guard::{Control, IfBusy, at};
 use crate::interrupt;
 use crate::sys::process;
 use crate::view::WriterLock;
 use crate::words::suggest;
-use crate::workspace::{Control, IfBusy, at};
 
 /// How many pauses an agent has in which to end by itself, once its terminal has closed.
 const GRACE: u32 = 300;

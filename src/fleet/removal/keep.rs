@@ -1,19 +1,19 @@
 //! The step of a removal. It takes into the worker's history all that the worktree holds and git does not.
 
-use super::holdings::Holdings;
+use super::unsaved_work::UnsavedWork;
 use crate::error::{Context, Result};
 use crate::fleet::describe::some;
 use crate::fleet::{Fleet, Worker};
+use crate::guard::HistoryClient;
 use crate::history::query::{all_steps, last_seen, whole_worktree};
-use crate::history::record::{OwnStep, Threat};
-use crate::history::{Area, History, Key, Kind, State, objects};
+use crate::history::record::{ContentLoss, OwnStep};
+use crate::history::{Area, History, Key, Kind, PathState, objects};
 use crate::inherit::Record;
 use crate::repo::Git;
 use crate::repo::generated::Generated;
 use crate::sys::{files, sqlite};
 use crate::view::private::{self, PrivateChange};
 use crate::words::count;
-use crate::workspace::Timeline;
 use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -23,17 +23,17 @@ const MADE_AGAIN: [&str; 9] =
     ["HEAD", "gitdir", "commondir", "logs", "reftable", "locked", "index.lock", "treeguard", "git-crypt"];
 
 /// Returns a few words for each kind of thing that it has kept, other than the work that `Saver` saves too.
-pub(super) fn keep(fleet: &Fleet, worker: &Worker, holdings: &Holdings) -> Result<Vec<String>> {
+pub(super) fn keep(fleet: &Fleet, worker: &Worker, unsaved_work: &UnsavedWork) -> Result<Vec<String>> {
     let _busy = fleet.user().busy(&format!("keeping the ignored files of {}", worker.name));
-    let timeline = Timeline::open(fleet.repo(), &worker.worktree)?;
-    timeline.roll_back()?;
-    timeline.settle(&[])?;
-    let history = timeline.history();
+    let history_client = HistoryClient::open(fleet.repo(), &worker.worktree)?;
+    history_client.roll_back()?;
+    history_client.settle(&[])?;
+    let history = history_client.history();
     let record = Record::read(&worker.worktree)?;
     let changes = private::changes(&worker.worktree, &record)?;
     let inherited = inherited_to_keep(fleet, worker, &record, &changes);
 
-    let mut keys = in_git_folder(history, !holdings.repositories.is_empty());
+    let mut keys = in_git_folder(history, !unsaved_work.repositories.is_empty());
     let mut by_hand = Vec::new();
     if worker.is_present() {
         let in_dependencies = seen_in_dependencies(history)?;
@@ -42,7 +42,9 @@ pub(super) fn keep(fleet: &Fleet, worker: &Worker, holdings: &Holdings) -> Resul
         keys.extend(in_dependencies);
         keys.extend(empty_folders(history)?);
         // Uncommitted files too: a filter or a line-ending rule may have changed them on their way into the ref.
-        let kept = [&holdings.uncommitted, &holdings.ignored, &holdings.repositories, &inherited].into_iter().flatten();
+        let kept = [&unsaved_work.uncommitted, &unsaved_work.ignored, &unsaved_work.repositories, &inherited]
+            .into_iter()
+            .flatten();
         let deleted = changes.iter().filter(|change| change.deleted && !change.in_layer).map(|change| &change.path);
         for path in kept.chain(deleted) {
             keys.extend(without_generated(history, Key::new(Area::Worktree, &files::normalize(path))));
@@ -57,9 +59,9 @@ pub(super) fn keep(fleet: &Fleet, worker: &Worker, holdings: &Holdings) -> Resul
     let in_layer = changes.iter().filter(|change| !change.deleted && change.in_layer).count();
     let lists = [
         (&inherited, "inherited path"),
-        (&holdings.ignored, "ignored path"),
+        (&unsaved_work.ignored, "ignored path"),
         (&by_hand, "dependency file"),
-        (&holdings.repositories, "inner checkout"),
+        (&unsaved_work.repositories, "inner checkout"),
     ];
     let mut contents =
         Vec::from_iter(lists.iter().filter(|(list, _)| !list.is_empty()).map(|(list, noun)| some(list, noun)));
@@ -73,17 +75,17 @@ fn take(step: &mut OwnStep, history: &History, keys: BTreeSet<Key>, is_whole: bo
     let with_folders =
         BTreeSet::from_iter(keys.into_iter().flat_map(|key| std::iter::successors(Some(key), Key::parent)));
     let (mut there, deleted): (Vec<_>, Vec<_>) =
-        with_folders.into_iter().partition(|key| history.look(key) != State::Absent);
-    step.keep(there.iter().cloned(), Threat::Unlink)?;
+        with_folders.into_iter().partition(|key| history.look(key) != PathState::Absent);
+    step.keep(there.iter().cloned(), ContentLoss::Unlink)?;
     for key in &deleted {
         step.recording().witness(key);
     }
     if is_whole {
-        step.keep([whole_worktree()], Threat::Overwrite)?;
+        step.keep([whole_worktree()], ContentLoss::Overwrite)?;
         there.push(whole_worktree());
     }
     for key in there.iter().filter(|key| **key != Key::in_own_git_dir("")) {
-        step.recording().after(key, Some(State::Absent));
+        step.recording().after(key, Some(PathState::Absent));
     }
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! Removes a worker. Work stops that, or is saved first; what git does not have goes into its history.
 
 pub mod clean;
-pub mod holdings;
 mod idle;
 mod keep;
 pub mod list;
@@ -9,5 +8,6 @@ mod nested;
 pub mod remove;
 pub mod save;
 mod trash;
+pub mod unsaved_work;
 
 pub use remove::{Removal, Removed};

@@ -10,17 +10,17 @@ use crate::fleet::hooks::{RunHooks, Venue};
 use crate::fleet::locks;
 use crate::fleet::locks::Lock;
 use crate::fleet::record::Record;
-use crate::fleet::removal::holdings;
 use crate::fleet::removal::save;
+use crate::fleet::removal::unsaved_work;
 use crate::fleet::upstream::Upstream;
 use crate::fleet::{Fleet, Worker};
+use crate::guard::{self, IfBusy};
 use crate::history::{Store, removed};
 use crate::interrupt;
 use crate::policy::settings::Moment;
 use crate::repo::ObjectId;
 use crate::view::ownership;
 use crate::words::{count, suggest};
-use crate::workspace::{self, IfBusy};
 use jiff::Timestamp;
 use serde::Serialize;
 use std::fs;
@@ -60,13 +60,13 @@ pub(super) fn remove_locked(fleet: &Fleet, worker: &Worker, order: Removal) -> R
     if !order.force {
         must_be_idle(worker, Ancestors::Excused)?;
         maker_must_be_idle(fleet, worker)?;
-        holdings::holdings(fleet, worker)?.must_be_empty(worker)?;
+        unsaved_work::unsaved_work(fleet, worker)?.must_be_empty(worker)?;
     }
     run_pre_remove(fleet, worker, order)?;
     interrupt::check()?;
-    workspace::ensure_upgraded(&worker.worktree)?;
+    guard::ensure_upgraded(&worker.worktree)?;
     // Nobody enters from here on, so what is found next is all there is.
-    let _starts = workspace::hold_starts(&worker.worktree)?;
+    let _starts = guard::hold_starts(&worker.worktree)?;
     let _guard = stop(worker, IfBusy::by_flag(order.force))?;
     let mut saved_within = Vec::new();
     for inner in &made {
@@ -77,9 +77,9 @@ pub(super) fn remove_locked(fleet: &Fleet, worker: &Worker, order: Removal) -> R
         }
         saved_within.extend(done.saved);
     }
-    let holdings = holdings::holdings(fleet, worker)?;
+    let unsaved_work = unsaved_work::unsaved_work(fleet, worker)?;
     if !order.force {
-        holdings.must_be_empty(worker)?;
+        unsaved_work.must_be_empty(worker)?;
     }
     let list = locks::acquire(fleet, Lock::WorktreeList)?;
     interrupt::check()?;
@@ -87,11 +87,11 @@ pub(super) fn remove_locked(fleet: &Fleet, worker: &Worker, order: Removal) -> R
     let record = worker.record()?;
     let base = bases::standing(fleet, worker, None).ok();
     let own_branch = record.made_branch.as_ref().filter(|branch| fleet.may_move(worker, branch).unwrap_or(false));
-    if !holdings.is_empty() {
-        removed.saved = save::save(fleet, worker, &holdings)?;
+    if !unsaved_work.is_empty() {
+        removed.saved = save::save(fleet, worker, &unsaved_work)?;
     }
-    let kept = keep(fleet, worker, &holdings)?;
-    removed.held_work = !holdings.is_empty() || !kept.is_empty() || !worker.is_present();
+    let kept = keep(fleet, worker, &unsaved_work)?;
+    removed.held_work = !unsaved_work.is_empty() || !kept.is_empty() || !worker.is_present();
     removed.id = worker.worktree.id();
     let store = Store::of(&worker.worktree).context("cannot open the history")?;
     let trash = unregister(fleet, worker)?;

@@ -1,6 +1,6 @@
 //! Saves a worker's work under `refs/treeguard/saved/`, where it stays until the user deletes it.
 
-use super::holdings::Holdings;
+use super::unsaved_work::UnsavedWork;
 use crate::error::Result;
 use crate::fleet::git::{self, Draft, commit_of};
 use crate::fleet::{Fleet, Worker, describe};
@@ -25,7 +25,7 @@ fn is_saved(fleet: &Fleet, name: &str) -> Result<bool> {
 }
 
 /// Returns the refs. The first has the worker's commits, then one for what was staged and one for all the rest.
-pub(super) fn save(fleet: &Fleet, worker: &Worker, holdings: &Holdings) -> Result<Vec<String>> {
+pub(super) fn save(fleet: &Fleet, worker: &Worker, unsaved_work: &UnsavedWork) -> Result<Vec<String>> {
     let name = name_for_remains(fleet, worker)?;
     let _busy = fleet.user().busy(&format!("saving the work of {}", worker.name));
     let (staged, whole) = match worker.checkout() {
@@ -34,7 +34,7 @@ pub(super) fn save(fleet: &Fleet, worker: &Worker, holdings: &Holdings) -> Resul
             // An index with conflicts has no tree; their sides are in commits already.
             (draft.git().arg("write-tree").id().ok(), Some(draft.whole_tree()?))
         }
-        Err(_) if holdings.uncommitted.is_empty() => (None, None),
+        Err(_) if unsaved_work.uncommitted.is_empty() => (None, None),
         Err(_) => (worker.git().arg("write-tree").id().ok(), None),
     };
     let mut tip = commit_of(worker.git(), "HEAD")?;
@@ -47,7 +47,7 @@ pub(super) fn save(fleet: &Fleet, worker: &Worker, holdings: &Holdings) -> Resul
         }
     }
     let mut refs = Vec::from_iter(tip.map(|tip| (format!("{SAVED}/{name}"), tip)));
-    for (kind, commits) in [("stash", &holdings.stashes), ("stray", &holdings.strays)] {
+    for (kind, commits) in [("stash", &unsaved_work.stashes), ("stray", &unsaved_work.strays)] {
         let numbered = (1..).zip(commits);
         refs.extend(numbered.map(|(number, commit)| (format!("{SAVED}/{name}.{kind}-{number}"), commit.clone())));
     }

@@ -4,7 +4,7 @@
 //! the same stamp, or still in the worktree.
 
 use crate::history::site::History;
-use crate::history::state::{Content, FileState, Key, Stamp, State};
+use crate::history::state::{Content, FileState, Key, PathState, Stamp};
 use crate::history::step::Step;
 use crate::history::store::digest;
 use crate::sys::Stat;
@@ -13,7 +13,7 @@ use rustix::fs::OFlags;
 use smallvec::SmallVec;
 use std::io::{self, Read};
 
-pub struct Finder<'a> {
+pub struct ContentFinder<'a> {
     pub history: &'a History,
     leads: FxHashMap<Stamp, Leads<'a>>,
 }
@@ -34,14 +34,14 @@ pub enum Found {
     Live(Key),
 }
 
-impl<'a> Finder<'a> {
+impl<'a> ContentFinder<'a> {
     /// `steps` are those to be asked about, and all later ones.
     pub fn new(history: &'a History, steps: &'a [Step]) -> Self {
         let mut all = FxHashMap::<_, Leads>::default();
         for change in steps.iter().flat_map(|step| &step.changes) {
             let is_hidden_write =
                 !change.same && change.before.file().is_some() && change.before.looks_like(&change.after);
-            for file in [&change.before, &change.after].into_iter().filter_map(State::file) {
+            for file in [&change.before, &change.after].into_iter().filter_map(PathState::file) {
                 let leads = all.entry(file.stamp).or_default();
                 leads.is_ambiguous |= is_hidden_write;
                 if file.content.is_some() && leads.stored.iter().all(|known| known.content != file.content) {
@@ -136,17 +136,21 @@ impl<'a> Finder<'a> {
     }
 
     /// For two states on record.
-    pub fn are_alike(&self, one: &State, other: &State) -> bool {
+    pub fn are_alike(&self, one: &PathState, other: &PathState) -> bool {
         match (one, other) {
-            (State::File(one), State::File(other)) => one.mode == other.mode && self.have_one_content(one, other),
+            (PathState::File(one), PathState::File(other)) => {
+                one.mode == other.mode && self.have_one_content(one, other)
+            }
             _ => one.looks_like(other),
         }
     }
 
     /// Whether what `key` has `now` is a state on record.
-    pub fn is_now(&self, then: &State, key: &Key, now: &State) -> bool {
+    pub fn is_now(&self, then: &PathState, key: &Key, now: &PathState) -> bool {
         match (then, now) {
-            (State::File(then), State::File(now)) => then.mode == now.mode && self.has_content_of(then, key, now),
+            (PathState::File(then), PathState::File(now)) => {
+                then.mode == now.mode && self.has_content_of(then, key, now)
+            }
             _ => then.looks_like(now),
         }
     }

@@ -2,13 +2,13 @@
 
 use super::unfold::take_beneath;
 use crate::history::databases;
-use crate::history::state::{Area, Key, State};
+use crate::history::state::{Area, Key, PathState};
 use crate::history::step::{Change, Kind, Step, nanoseconds};
 use crate::history::text::Text;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub struct Seen {
-    pub state: State,
+    pub state: PathState,
     pub time: i64,
     /// When the step ended that saw it.
     until: i64,
@@ -75,9 +75,9 @@ pub fn vacated_folders(steps: &[Step]) -> BTreeSet<&Key> {
     vacated
 }
 
-fn note(seen: &mut BTreeMap<Key, Seen>, step: &Step, change: &Change, state: &State) {
+fn note(seen: &mut BTreeMap<Key, Seen>, step: &Step, change: &Change, state: &PathState) {
     let known = seen.get(&change.key);
-    let is_new = known.map_or(change.before == State::Absent && !change.same, |known| known.is_new);
+    let is_new = known.map_or(change.before == PathState::Absent && !change.same, |known| known.is_new);
     // Someone outside has changed it. If it is a database, the logs that were seen with it no longer fit.
     if known.is_some_and(|known| known.state.file().is_some() && !known.state.looks_like(&change.before)) {
         for log in databases::logs_of(&change.key) {

@@ -1,10 +1,10 @@
 //! Tells whether a command destroyed work that git does not have, so that its agent can be told of `undo`.
 
-use super::finder::Finder;
+use super::finder::ContentFinder;
 use crate::error::{Context, Result};
 use crate::history::objects;
 use crate::history::site::History;
-use crate::history::state::{Area, FileState, Stamp, State};
+use crate::history::state::{Area, FileState, PathState, Stamp};
 use crate::history::step::{Change, Step};
 use crate::repo::Git;
 use crate::sys::Stat;
@@ -18,7 +18,7 @@ const LARGEST_ASKED: u64 = 4 << 20;
 
 /// The files that it removed, emptied or set back to git's version, though no commit, index or stash has what they held.
 /// Those that git ignores come last. `refs/stash` is among them if it dropped an entry and applied none.
-pub fn of(finder: &Finder, step: &Step) -> Result<Vec<PathBuf>> {
+pub fn of(finder: &ContentFinder, step: &Step) -> Result<Vec<PathBuf>> {
     let history = finder.history;
     let candidates = candidates(finder, step);
     let commits = commits_around(history, step);
@@ -46,7 +46,7 @@ pub fn of(finder: &Finder, step: &Step) -> Result<Vec<PathBuf>> {
             lost.push(change.key.path().to_owned());
         }
     }
-    let entries = |state: &State| BTreeSet::from_iter(objects::named_by(state));
+    let entries = |state: &PathState| BTreeSet::from_iter(objects::named_by(state));
     let drops_a_stash =
         |it: &&Change| it.key.path() == "refs/stash" && !entries(&it.before).is_subset(&entries(&it.after));
     if step.real_changes().all(|change| change.key.area() != Area::Worktree) {
@@ -56,7 +56,7 @@ pub fn of(finder: &Finder, step: &Step) -> Result<Vec<PathBuf>> {
 }
 
 /// The changes that replaced a content which is kept, and which the step has not merely moved.
-fn candidates<'s>(finder: &Finder, step: &'s Step) -> Vec<(&'s Change, &'s FileState)> {
+fn candidates<'s>(finder: &ContentFinder, step: &'s Step) -> Vec<(&'s Change, &'s FileState)> {
     let in_worktree = || step.real_changes().filter(|change| change.key.area() == Area::Worktree);
     let left = FxHashSet::from_iter(in_worktree().filter_map(|change| Some(change.after.file()?.stamp)));
     let mut all = Vec::from_iter(in_worktree().filter_map(|change| Some((change, change.before.file()?))));
@@ -93,7 +93,7 @@ fn came_from_git(history: &History, id: &str, file: &FileState) -> bool {
 }
 
 /// The object that each would be. `None` where there is no content to be had.
-fn object_ids(finder: &Finder, states: &[Option<&FileState>]) -> Result<Vec<Option<String>>> {
+fn object_ids(finder: &ContentFinder, states: &[Option<&FileState>]) -> Result<Vec<Option<String>>> {
     let scratch = tempfile::tempdir_in(finder.history.store.path("").path()).context("cannot write the history")?;
     let write = |(at, file): (usize, &Option<&FileState>)| {
         let bytes = finder.bytes(file.filter(|file| file.stamp.size() <= LARGEST_ASKED)?)?;

@@ -12,7 +12,7 @@ mod select;
 mod unfold;
 pub mod versions;
 
-pub use finder::{Finder, Found};
+pub use finder::{ContentFinder, Found};
 pub use last_seen::{Seen, last_seen, unrecorded_commits, vacated_folders, whole_worktree};
 pub use net::net_changes;
 pub use reader::{Reader, all_steps, latest_step};

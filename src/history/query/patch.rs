@@ -1,9 +1,9 @@
 //! What steps changed in the worktree's files, as a patch. The two trees exist only in memory.
 
-use super::finder::Finder;
+use super::finder::ContentFinder;
 use super::net::net_changes;
 use crate::error::{Context, Result};
-use crate::history::state::{Area, State};
+use crate::history::state::{Area, PathState};
 use crate::history::step::Step;
 use crate::policy::Hidden;
 use crate::sys::files;
@@ -31,12 +31,12 @@ pub struct Patch {
 }
 
 impl Patch {
-    pub fn of(finder: &Finder, steps: &[&Step], paths: &[PathBuf], hidden: &Hidden, form: Form) -> Result<Self> {
+    pub fn of(finder: &ContentFinder, steps: &[&Step], paths: &[PathBuf], hidden: &Hidden, form: Form) -> Result<Self> {
         Self::make(finder, steps, paths, hidden, form).context("cannot make the patch")
     }
 
     fn make(
-        finder: &Finder, steps: &[&Step], paths: &[PathBuf], hidden: &Hidden, form: Form,
+        finder: &ContentFinder, steps: &[&Step], paths: &[PathBuf], hidden: &Hidden, form: Form,
     ) -> std::result::Result<Self, git2::Error> {
         let odb = Odb::new()?;
         odb.add_new_mempack_backend(1)?;
@@ -86,12 +86,12 @@ impl Patch {
 }
 
 /// Git's mode and the content, if git would have an entry for it. The outer `None` means that it cannot be shown.
-fn as_blob(finder: &Finder, state: &State) -> Option<Option<(u32, Vec<u8>)>> {
+fn as_blob(finder: &ContentFinder, state: &PathState) -> Option<Option<(u32, Vec<u8>)>> {
     Some(match state {
-        State::File(file) if file.stamp.size() > LARGEST_FILE => return None,
-        State::File(file) => Some((if file.mode & 0o100 == 0 { 0o100644 } else { 0o100755 }, finder.bytes(file)?)),
-        State::Link(target) => Some((0o120000, target.bytes().to_vec())),
-        State::Unknown => return None,
+        PathState::File(file) if file.stamp.size() > LARGEST_FILE => return None,
+        PathState::File(file) => Some((if file.mode & 0o100 == 0 { 0o100644 } else { 0o100755 }, finder.bytes(file)?)),
+        PathState::Link(target) => Some((0o120000, target.bytes().to_vec())),
+        PathState::Unknown => return None,
         _ => None,
     })
 }

@@ -3,7 +3,7 @@
 //! What it held is found by going back in time: from the disk as it is now, through each change on record.
 
 use crate::history::site::History;
-use crate::history::state::{Key, State, beneath};
+use crate::history::state::{Key, PathState, beneath};
 use crate::history::step::{Change, Step};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -35,7 +35,7 @@ pub(super) fn unfold(disk: Option<&History>, steps: &mut [Step], numbers: &BTree
     for (step, change) in changes.into_iter().rev() {
         let Some(from) = &change.moved_from else {
             match &change.before {
-                State::Absent => present.remove(&change.key),
+                PathState::Absent => present.remove(&change.key),
                 before => present.insert(change.key.clone(), before.clone()),
             };
             continue;
@@ -43,8 +43,8 @@ pub(super) fn unfold(disk: Option<&History>, steps: &mut [Step], numbers: &BTree
         for (key, state) in take_beneath(&mut present, &change.key) {
             let origin = from.join(key.within(&change.key).unwrap_or(key.path()));
             if numbers.contains(&step.number) {
-                let removal = Change::new(origin.clone(), change.time, state.clone(), State::Absent);
-                let arrival = Change::new(key, change.time, State::Absent, state.clone());
+                let removal = Change::new(origin.clone(), change.time, state.clone(), PathState::Absent);
+                let arrival = Change::new(key, change.time, PathState::Absent, state.clone());
                 added.entry(step.number).or_default().extend([removal, arrival]);
             }
             present.insert(origin, state);
@@ -56,7 +56,7 @@ pub(super) fn unfold(disk: Option<&History>, steps: &mut [Step], numbers: &BTree
     }
 }
 
-fn all_beneath(history: &History, folders: BTreeSet<&Key>) -> BTreeMap<Key, State> {
+fn all_beneath(history: &History, folders: BTreeSet<&Key>) -> BTreeMap<Key, PathState> {
     let mut all = BTreeMap::new();
     for folder in folders {
         if !all.contains_key(folder) {

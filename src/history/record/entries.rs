@@ -3,7 +3,7 @@
 //! A path has at most one *open* change, which follows it. When another step changes that path, the open change ends and
 //! a new one begins. So each path has one sequence of changes, however the commands overlap.
 
-use crate::history::state::{Key, Stamp, State, beneath};
+use crate::history::state::{Key, PathState, Stamp, beneath};
 use crate::history::step::Change;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -14,7 +14,7 @@ use std::time::Instant;
 pub type Id = (u64, u32);
 type Ids = SmallVec<[Id; 1]>;
 
-pub struct Entry {
+pub struct OpenChange {
     pub change: Change,
     /// How many operations on the path are under way.
     pub busy: u32,
@@ -29,8 +29,8 @@ pub struct Entry {
 }
 
 #[derive(Default)]
-pub struct Entries {
-    all: BTreeMap<Id, Entry>,
+pub struct OpenChanges {
+    all: BTreeMap<Id, OpenChange>,
     open: BTreeMap<Key, Id>,
     /// The open changes that have left a file, by that file's ID. It has several if it has several names.
     by_file: FxHashMap<u64, Ids>,
@@ -38,12 +38,12 @@ pub struct Entries {
     unstored: FxHashMap<Stamp, Ids>,
 }
 
-impl Entries {
-    pub fn get(&mut self, id: Id) -> Option<&mut Entry> {
+impl OpenChanges {
+    pub fn get(&mut self, id: Id) -> Option<&mut OpenChange> {
         self.all.get_mut(&id)
     }
 
-    pub fn open_at(&mut self, key: &Key) -> Option<(Id, &mut Entry)> {
+    pub fn open_at(&mut self, key: &Key) -> Option<(Id, &mut OpenChange)> {
         let id = *self.open.get(key)?;
         Some((id, self.all.get_mut(&id)?))
     }
@@ -59,13 +59,19 @@ impl Entries {
 
     /// Adds a change that has ended already.
     pub fn add_whole(&mut self, id: Id, change: Change) {
-        let entry =
-            Entry { change, busy: 0, changed: None, is_a_version: false, is_written: false, moved_for: Ids::new() };
+        let entry = OpenChange {
+            change,
+            busy: 0,
+            changed: None,
+            is_a_version: false,
+            is_written: false,
+            moved_for: Ids::new(),
+        };
         self.all.insert(id, entry);
     }
 
     /// The path must have no open change.
-    pub fn begin(&mut self, id: Id, key: Key, time: i64, before: State) {
+    pub fn begin(&mut self, id: Id, key: Key, time: i64, before: PathState) {
         if let Some(file) = before.file() {
             self.by_file.entry(file.stamp.id()).or_default().push(id);
             self.mark_unstored(id, file.stamp);
@@ -86,7 +92,7 @@ impl Entries {
     }
 
     /// For an open change. The file's other names change with it.
-    pub fn set_after(&mut self, id: Id, now: State) {
+    pub fn set_after(&mut self, id: Id, now: PathState) {
         self.unfollow(id);
         let mut alone = Ids::new();
         let names = now.file().map_or(&mut alone, |file| self.by_file.entry(file.stamp.id()).or_default());
@@ -113,7 +119,7 @@ impl Entries {
         }
     }
 
-    pub fn remove(&mut self, id: Id) -> Option<Entry> {
+    pub fn remove(&mut self, id: Id) -> Option<OpenChange> {
         self.end(id);
         let entry = self.all.remove(&id)?;
         if let Some(file) = entry.change.before.file() {
@@ -123,7 +129,7 @@ impl Entries {
     }
 
     /// Takes out all of a step's changes, in their order, each with whether an operation was left unfinished.
-    pub fn take_step(&mut self, step: u64) -> Vec<(Entry, bool)> {
+    pub fn take_step(&mut self, step: u64) -> Vec<(OpenChange, bool)> {
         let ids = Vec::from_iter(self.all.range((step, 0)..=(step, u32::MAX)).map(|(id, entry)| (*id, entry.busy > 0)));
         let entries = ids.into_iter().filter_map(|(id, is_busy)| Some((self.remove(id)?, is_busy))).collect();
         if self.all.is_empty() {

@@ -11,7 +11,7 @@ const SMALL: u64 = 64 << 10;
 
 /// What is about to become of a file's content.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Threat {
+pub enum ContentLoss {
     /// It stays as it is, though perhaps under another name or mode.
     None,
     /// It loses its name.
@@ -26,7 +26,7 @@ pub struct Keeping<'a> {
     pub store: &'a Store,
     pub file: &'a File,
     pub stamp: Stamp,
-    pub threat: Threat,
+    pub loss: ContentLoss,
     /// Git replaces an index and never changes one in place, so other names of it do no harm.
     pub is_index: bool,
     /// Otherwise a removal is not kept on a disk that is nearly full, since it is meant to free room.
@@ -49,12 +49,13 @@ impl Keeping<'_> {
         if size > SMALL && !self.at_any_cost && is_too_costly() {
             return fail(Errno::NOSPC);
         }
-        let may_move = matches!(self.threat, Threat::Unlink | Threat::UnlinkStored) && Stamp::of(&stat) == self.stamp;
+        let may_move =
+            matches!(self.loss, ContentLoss::Unlink | ContentLoss::UnlinkStored) && Stamp::of(&stat) == self.stamp;
         if let Some(content) = contents.known_content(&stat).filter(|_| !self.is_index) {
             return Ok(content);
         }
         if may_move
-            && self.threat == Threat::Unlink
+            && self.loss == ContentLoss::Unlink
             && (self.is_index || (stat.links == 1 && raw::is_only_opener(self.file)))
             && let Ok(content) = contents.move_in(self.file, size, name)
         {

@@ -12,11 +12,11 @@ mod own;
 mod recorder;
 mod recover;
 mod seal;
-mod spared;
+mod skipped;
 mod tracker;
 mod wording;
 
-pub use keep::Threat;
+pub use keep::ContentLoss;
 pub use origin::is_agents_name;
 pub use own::OwnStep;
 #[cfg(test)]
@@ -24,5 +24,5 @@ pub use recorder::{Recorder, Recording};
 pub use recover::{recover, running_steps};
 #[cfg(test)]
 pub use seal::seal;
-pub use tracker::{Author, Tracker, Visit};
+pub use tracker::{Author, StepLock, StepTracker};
 pub use wording::command_line;

@@ -1,9 +1,9 @@
 //! Records a rename. That of a folder is one change, however much it holds, unless it leads into or out of a place whose
 //! changes are not recorded.
 
-use super::keep::Threat;
+use super::keep::ContentLoss;
 use super::recorder::Recording;
-use crate::history::state::{Area, Key, State};
+use crate::history::state::{Area, Key, PathState};
 use crate::history::step::Change;
 
 /// No path of a worktree lies beneath its `.git`. An exchange is three moves by way of this one.
@@ -11,10 +11,10 @@ const WAY_STATION: &str = ".git/exchange";
 
 impl Recording<'_> {
     /// What a rename to `to` does to the content of a file. `to` is `None` if it is not on record.
-    pub fn threat_of_moving(&mut self, to: Option<&Key>) -> Threat {
+    pub fn threat_of_moving(&mut self, to: Option<&Key>) -> ContentLoss {
         let history = self.history;
-        let stays_on_record = to.is_some_and(|to| self.spared().folder_above(history, to).is_none());
-        if stays_on_record { Threat::None } else { Threat::Overwrite }
+        let stays_on_record = to.is_some_and(|to| self.skipped().folder_above(history, to).is_none());
+        if stays_on_record { ContentLoss::None } else { ContentLoss::Overwrite }
     }
 
     /// Called before a folder moves to a place that the history cannot read.
@@ -25,13 +25,14 @@ impl Recording<'_> {
     /// Called once a folder has moved, and before `after` is called for its ends. An end that is not on record is `None`.
     pub fn folder_moved(&mut self, from: Option<&Key>, to: &Key) {
         let history = self.history;
-        let is_new =
-            from.and_then(|from| self.entries.open_at(from)).is_some_and(|(_, it)| it.change.before == State::Absent);
+        let is_new = from
+            .and_then(|from| self.entries.open_at(from))
+            .is_some_and(|(_, it)| it.change.before == PathState::Absent);
         let mut is_generated =
-            |key: &Key| key.area() == Area::Worktree && self.spared().folder_at(history, key.path()).is_some();
+            |key: &Key| key.area() == Area::Worktree && self.skipped().folder_at(history, key.path()).is_some();
         let was_generated = from.is_some_and(&mut is_generated);
-        self.spared().look_again();
-        let is_generated = to.area() == Area::Worktree && self.spared().folder_at(history, to.path()).is_some();
+        self.skipped().look_again();
+        let is_generated = to.area() == Area::Worktree && self.skipped().folder_at(history, to.path()).is_some();
         match from {
             Some(from) if is_generated && (is_new || !was_generated) => {
                 self.record_as_removed(from, to);
@@ -66,9 +67,9 @@ impl Recording<'_> {
             }
             self.enter(&key, &state);
             if let Some(file) = state.file() {
-                self.store(&key, found, file.stamp, Threat::Overwrite);
+                self.store(&key, found, file.stamp, ContentLoss::Overwrite);
             }
-            self.after(&key, Some(State::Absent));
+            self.after(&key, Some(PathState::Absent));
             true
         });
     }
@@ -77,7 +78,7 @@ impl Recording<'_> {
         self.history.walk(to, |key, state| {
             let is_recorded = self.records(key);
             if is_recorded {
-                self.note_change(key, State::Absent, state);
+                self.note_change(key, PathState::Absent, state);
             }
             is_recorded
         });

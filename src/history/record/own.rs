@@ -1,6 +1,6 @@
 //! A step of treeguard's own, which changes paths and refs past the guard.
 
-use super::keep::Threat;
+use super::keep::ContentLoss;
 use super::recorder::{Recorder, Recording};
 use super::seal::seal;
 use crate::history::site::History;
@@ -28,11 +28,11 @@ impl OwnStep {
     }
 
     /// Stores what these paths hold, and notes the folders above them. Fails if any of it cannot be stored.
-    pub fn keep(&mut self, keys: impl IntoIterator<Item = Key>, threat: Threat) -> io::Result<()> {
+    pub fn keep(&mut self, keys: impl IntoIterator<Item = Key>, loss: ContentLoss) -> io::Result<()> {
         let with_folders = keys.into_iter().flat_map(|key| std::iter::successors(Some(key), Key::parent));
         for key in BTreeSet::from_iter(with_folders) {
             let mut recording = self.recording();
-            recording.before(&key, None, if key.is_index() { Threat::Unlink } else { threat });
+            recording.before(&key, None, if key.is_index() { ContentLoss::Unlink } else { loss });
             if !recording.has_stored(&key) {
                 return Err(io::Error::other(format!("cannot keep what {} holds", key.shown().display())));
             }
@@ -53,7 +53,7 @@ impl OwnStep {
     ) -> io::Result<T> {
         let mut step = Self::begin(history, kind, command)?;
         let keys = Vec::from_iter(keys);
-        let done = step.keep(keys.iter().cloned(), Threat::Overwrite).map(|()| work());
+        let done = step.keep(keys.iter().cloned(), ContentLoss::Overwrite).map(|()| work());
         for key in &keys {
             step.recording().after(key, None);
         }

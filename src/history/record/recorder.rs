@@ -3,15 +3,15 @@
 //! A file's old content is stored only when something threatens it, so a rename, a `chmod` and an `open` that writes
 //! nothing cost no copy. Nothing here fails: a change whose old content could not be stored is on record without it.
 
-use super::entries::{Entries, Entry, Id};
-use super::keep::{Keeping, Threat};
+use super::entries::{Id, OpenChange, OpenChanges};
+use super::keep::{ContentLoss, Keeping};
 use super::links::Links;
 use super::seal::Ended;
-use super::spared::Spared;
+use super::skipped::SkippedFolders;
 use crate::history::databases;
 use crate::history::head::Heads;
 use crate::history::site::History;
-use crate::history::state::{Area, Content, Key, Stamp, State, id_of};
+use crate::history::state::{Area, Content, Key, PathState, Stamp, id_of};
 use crate::history::step::{Change, Kind, Step, nanoseconds};
 use crate::history::store::drafts::{DraftFile, Record};
 use crate::history::text::Text;
@@ -40,7 +40,7 @@ const MOST_NOT_KEPT: usize = 50;
 pub struct Recorder {
     history: Arc<History>,
     drafts: BTreeMap<u64, Draft>,
-    entries: Entries,
+    entries: OpenChanges,
     links: Links,
     /// See `Contents::lock_file`.
     contents_lock: File,
@@ -51,7 +51,7 @@ struct Draft {
     step: Step,
     file: DraftFile,
     last_id: u32,
-    spared: Spared,
+    skipped: SkippedFolders,
     /// What it has left and is stored already.
     left: Vec<(Stamp, Content)>,
     /// Each file that it has moved into the store, with its size.
@@ -61,7 +61,7 @@ struct Draft {
 /// The recorder, for the changes of one step.
 pub struct Recording<'a> {
     pub(super) history: &'a History,
-    pub(super) entries: &'a mut Entries,
+    pub(super) entries: &'a mut OpenChanges,
     drafts: &'a mut BTreeMap<u64, Draft>,
     links: &'a mut Links,
     contents_lock: &'a File,
@@ -83,7 +83,14 @@ impl Recorder {
     pub fn new(history: Arc<History>) -> io::Result<Self> {
         let contents_lock = history.store.contents.lock_file()?;
         let drafts = BTreeMap::new();
-        Ok(Self { history, drafts, entries: Entries::default(), links: Links::default(), contents_lock, last_time: 0 })
+        Ok(Self {
+            history,
+            drafts,
+            entries: OpenChanges::default(),
+            links: Links::default(),
+            contents_lock,
+            last_time: 0,
+        })
     }
 
     /// Returns the step's number.
@@ -93,7 +100,14 @@ impl Recorder {
         file.add(&Record::Head(Borrowed(&step)));
         file.flush();
         let number = step.number;
-        let draft = Draft { step, file, last_id: 0, spared: Spared::default(), left: Vec::new(), moved_in: Vec::new() };
+        let draft = Draft {
+            step,
+            file,
+            last_id: 0,
+            skipped: SkippedFolders::default(),
+            left: Vec::new(),
+            moved_in: Vec::new(),
+        };
         self.drafts.insert(number, draft);
         self.links.look_again();
         Ok(number)
@@ -115,9 +129,9 @@ impl Recorder {
     }
 
     pub fn end(&mut self, number: u64) -> Option<Ended> {
-        let Draft { mut step, file, mut spared, left, moved_in, .. } = self.drafts.remove(&number)?;
+        let Draft { mut step, file, mut skipped, left, moved_in, .. } = self.drafts.remove(&number)?;
         let mut written = Vec::new();
-        for (Entry { mut change, is_written, .. }, is_unfinished) in self.entries.take_step(number) {
+        for (OpenChange { mut change, is_written, .. }, is_unfinished) in self.entries.take_step(number) {
             if is_unfinished {
                 change.after = self.history.look(&change.key);
             }
@@ -127,11 +141,12 @@ impl Recorder {
             if is_written && databases::database_of_log(&change.key).is_some() {
                 written.push(change.key.clone());
             }
-            // Half of an install is worse than none of it.
+            // If part of a generated folder went unrecorded, an undo would bring back only part of it. So its recorded
+            // changes are dropped too.
             let is_in = |folder: &Text| match change.key.path().starts_with(&**folder) {
                 false => false,
-                true if change.before == State::Absent || change.key.path() == &**folder => true,
-                true => spared.folder_above(&self.history, &change.key).is_some_and(|(_, top)| top == &**folder),
+                true if change.before == PathState::Absent || change.key.path() == &**folder => true,
+                true => skipped.folder_above(&self.history, &change.key).is_some_and(|(_, top)| top == &**folder),
             };
             if change.key.area() != Area::Worktree || !step.not_kept.iter().any(is_in) {
                 step.changes.push(change);
@@ -163,8 +178,8 @@ impl Recording<'_> {
         *self.last_time
     }
 
-    pub(super) fn spared(&mut self) -> &mut Spared {
-        &mut self.draft().spared
+    pub(super) fn skipped(&mut self) -> &mut SkippedFolders {
+        &mut self.draft().skipped
     }
 
     pub fn set_command(&mut self, command: String) {
@@ -201,7 +216,7 @@ impl Recording<'_> {
         if self.entries.open_at(key).is_some_and(|(id, _)| id.0 == step) {
             return true;
         }
-        match self.spared().spares(history, key) {
+        match self.skipped().spares(history, key) {
             Some(folder) => {
                 self.pass_over(folder);
                 false
@@ -211,31 +226,31 @@ impl Recording<'_> {
     }
 
     /// `seen` is the path's state, if the caller has just read it. Returns the state.
-    pub fn before(&mut self, key: &Key, seen: Option<State>, threat: Threat) -> State {
+    pub fn before(&mut self, key: &Key, seen: Option<PathState>, loss: ContentLoss) -> PathState {
         let now = self.current(key, seen);
-        if threat != Threat::None {
+        if loss != ContentLoss::None {
             self.end_version(key);
         }
-        self.announce(key, &now, threat == Threat::Overwrite);
-        if let Some(file) = now.file().filter(|_| threat != Threat::None) {
-            self.store(key, key, file.stamp, threat);
+        self.announce(key, &now, loss == ContentLoss::Overwrite);
+        if let Some(file) = now.file().filter(|_| loss != ContentLoss::None) {
+            self.store(key, key, file.stamp, loss);
             self.history.store.contents.forget(file.stamp.id());
         }
         if key.path().ends_with(".gitignore") {
-            self.spared().look_again();
+            self.skipped().look_again();
         }
         now
     }
 
     /// What the caller saw may be older than a change by another thread.
-    fn current(&mut self, key: &Key, seen: Option<State>) -> State {
+    fn current(&mut self, key: &Key, seen: Option<PathState>) -> PathState {
         let open = self.entries.open_at(key);
-        let is_current = |seen: &State| open.is_none_or(|(_, entry)| entry.change.after.looks_like(seen));
+        let is_current = |seen: &PathState| open.is_none_or(|(_, entry)| entry.change.after.looks_like(seen));
         seen.filter(is_current).unwrap_or_else(|| self.history.look(key))
     }
 
     /// Begins an operation on a path, and opens changes for whatever changes with it.
-    fn announce(&mut self, key: &Key, now: &State, is_in_place: bool) {
+    fn announce(&mut self, key: &Key, now: &PathState, is_in_place: bool) {
         self.note_head(key, false);
         let (id, is_new) = self.enter(key, now);
         if let Some(entry) = self.entries.get(id) {
@@ -262,7 +277,7 @@ impl Recording<'_> {
     }
 
     /// The step's open change of a path that is now in this state, and whether that has only just begun.
-    pub(super) fn enter(&mut self, key: &Key, now: &State) -> (Id, bool) {
+    pub(super) fn enter(&mut self, key: &Key, now: &PathState) -> (Id, bool) {
         let step = self.step;
         if let Some((id, entry)) = self.entries.open_at(key) {
             if id.0 == step && (entry.busy > 0 || entry.change.after.looks_like(now)) {
@@ -333,7 +348,7 @@ impl Recording<'_> {
     }
 
     /// Stores the file that lies `at`, for each change that needs its content. `key` is the path that is being changed.
-    pub(super) fn store(&mut self, key: &Key, at: &Key, stamp: Stamp, threat: Threat) {
+    pub(super) fn store(&mut self, key: &Key, at: &Key, stamp: Stamp, loss: ContentLoss) {
         let ids = self.entries.take_unstored(stamp);
         if ids.is_empty() {
             return;
@@ -344,7 +359,7 @@ impl Recording<'_> {
         self.begin_storing();
         let at_any_cost = !matches!(self.draft().step.kind, Kind::Command | Kind::Edit | Kind::Background);
         let keeping =
-            Keeping { store: &self.history.store, file: &file, stamp, threat, is_index: key.is_index(), at_any_cost };
+            Keeping { store: &self.history.store, file: &file, stamp, loss, is_index: key.is_index(), at_any_cost };
         for id in ids {
             let Ok(content) = keeping.keep(Content::Moved(id.0, id.1)) else { continue };
             self.set_old_content(id, Some(content));
@@ -367,26 +382,26 @@ impl Recording<'_> {
     /// Whether what the path had before its open change is stored, or needs no storing.
     pub fn has_stored(&mut self, key: &Key) -> bool {
         self.entries.open_at(key).is_some_and(|(_, entry)| match &entry.change.before {
-            State::File(file) => file.content.is_some() || file.stamp.size() == 0,
-            other => *other != State::Unknown,
+            PathState::File(file) => file.content.is_some() || file.stamp.size() == 0,
+            other => *other != PathState::Unknown,
         })
     }
 
     /// Lets a later recovery tell this change from someone else's.
-    pub fn intend(&mut self, key: &Key, state: &State) {
+    pub fn intend(&mut self, key: &Key, state: &PathState) {
         if let Some((id, _)) = self.entries.open_at(key) {
             self.write(id.0, &Record::Intent { id: id.1, state: Borrowed(state) });
         }
     }
 
     /// `known` is the path's state, if the caller knows it for sure.
-    pub fn after(&mut self, key: &Key, known: Option<State>) {
+    pub fn after(&mut self, key: &Key, known: Option<PathState>) {
         let Some((id, entry)) = self.entries.open_at(key) else { return };
         let now = known.unwrap_or_else(|| self.history.look(key));
         let was = entry.change.after.file().map(|file| file.stamp);
         let moved_for = std::mem::take(&mut entry.moved_for);
         (entry.busy, entry.changed) = (entry.busy.saturating_sub(1), Some(Instant::now()));
-        let came_and_went = entry.busy == 0 && entry.change.before == State::Absent && now == State::Absent;
+        let came_and_went = entry.busy == 0 && entry.change.before == PathState::Absent && now == PathState::Absent;
         match now.file() {
             Some(file) if was == Some(file.stamp) => moved_for.into_iter().for_each(|id| self.move_out(id, file.stamp)),
             Some(file) if key.is_index() => self.store_index(key, was, file.stamp),
@@ -404,12 +419,13 @@ impl Recording<'_> {
     }
 
     /// For one of git's values, whose change shows only afterwards.
-    pub fn note_change(&mut self, key: &Key, before: State, after: State) {
+    pub fn note_change(&mut self, key: &Key, before: PathState, after: PathState) {
         self.announce(key, &before, false);
         self.after(key, Some(after));
     }
 
-    /// The file was to lose its name and has not, so what is in the store would change with it.
+    /// The store took this file by a hard link, for an unlink that then failed. Later writes would alter the stored
+    /// version, so it must not stay linked.
     fn move_out(&mut self, id: Id, stamp: Stamp) {
         self.history.store.contents.discard(Content::Moved(id.0, id.1), stamp.size());
         self.set_old_content(id, None);
@@ -461,12 +477,12 @@ impl Recording<'_> {
                 (is_it && self.records(&key)).then_some(key)?
             }
         };
-        let now = self.current(&key, State::of(Some(&stat)));
+        let now = self.current(&key, PathState::of(Some(&stat)));
         if offset < stat.size && stat.size <= LARGEST_STANDING {
             self.end_version(&key);
         }
         self.announce(&key, &now, true);
-        self.store(&key, &key, now.file().map_or(Stamp::of(&stat), |file| file.stamp), Threat::Overwrite);
+        self.store(&key, &key, now.file().map_or(Stamp::of(&stat), |file| file.stamp), ContentLoss::Overwrite);
         if let Some((_, entry)) = self.entries.open_at(&key) {
             entry.is_written = true;
         }
@@ -480,9 +496,9 @@ impl Recording<'_> {
         // It may have been renamed meanwhile.
         let other = if name { None } else { self.entries.names_of(id_of(&stat)).next().cloned() };
         if let Some((id, _)) = other.and_then(|other| self.entries.open_at(&other)) {
-            self.entries.set_after(id, State::of(Some(&stat)).unwrap_or(State::Unknown));
+            self.entries.set_after(id, PathState::of(Some(&stat)).unwrap_or(PathState::Unknown));
         }
-        self.after(&key, State::of(Some(&stat)).filter(|_| name));
+        self.after(&key, PathState::of(Some(&stat)).filter(|_| name));
     }
 
     /// Called when a file that the step wrote is closed.

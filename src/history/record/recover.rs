@@ -4,7 +4,7 @@
 
 use super::seal::{Ended, drop_unchanged, seal};
 use crate::history::site::History;
-use crate::history::state::{Area, Key, State};
+use crate::history::state::{Area, Key, PathState};
 use crate::history::step::{Kind, Step, nanoseconds};
 use crate::history::store::Journal;
 use crate::history::store::drafts::{self, DraftFile, Unsealed};
@@ -59,20 +59,20 @@ fn read(history: &History, number: u64) -> io::Result<Option<Step>> {
         let change = &mut step.changes[place];
         let now = history.look(&change.key);
         let is_others = intent.is_some_and(|intent| !may_follow_from(&intent, &now)) && !change.before.looks_like(&now);
-        change.after = if is_others || !is_there { State::Unknown } else { now };
+        change.after = if is_others || !is_there { PathState::Unknown } else { now };
     }
     Ok(Some(step))
 }
 
 /// Whether a change towards `intent` can have left this, when done or half done.
-fn may_follow_from(intent: &State, now: &State) -> bool {
+fn may_follow_from(intent: &PathState, now: &PathState) -> bool {
     match (intent, now) {
         // A file that came from another disk has another ID.
-        (State::File(intent), State::File(now)) => {
+        (PathState::File(intent), PathState::File(now)) => {
             (intent.stamp.size(), intent.stamp.time()) == (now.stamp.size(), now.stamp.time())
         }
-        (State::Value(_), _) => intent == now,
-        (_, State::Absent | State::Dir { .. }) => true,
+        (PathState::Value(_), _) => intent == now,
+        (_, PathState::Absent | PathState::Dir { .. }) => true,
         _ => intent == now,
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::history::head::{Head, Heads};
 use crate::history::site::History;
-use crate::history::state::{Area, Content, FileState, Key, Stamp, State};
+use crate::history::state::{Area, Content, FileState, Key, PathState, Stamp};
 use crate::history::step::{Change, Kind, Step, nanoseconds};
 use crate::history::store::drafts::DraftFile;
 use crate::history::store::{Journal, digest};
@@ -39,7 +39,7 @@ pub fn seal(history: &History, Ended { mut step, file, moved_in, written_logs }:
     drop_unchanged(&mut step.changes);
     sight_moved_files(history, &mut step.changes);
     for change in &mut step.changes {
-        let state = if change.before == State::Absent { &change.after } else { &change.before };
+        let state = if change.before == PathState::Absent { &change.after } else { &change.before };
         change.ignored = state.file().is_some() && history.ignores(&change.key, state);
         make_readable(history, &change.before);
     }
@@ -65,7 +65,7 @@ pub fn seal(history: &History, Ended { mut step, file, moved_in, written_logs }:
 
     let is_worth_recording = step.strayed || !step.changes.is_empty() || !step.not_kept.is_empty();
     let states = step.changes.iter().flat_map(|change| [&change.before, &change.after]);
-    let in_use = FxHashSet::from_iter(states.filter_map(State::content));
+    let in_use = FxHashSet::from_iter(states.filter_map(PathState::content));
     for (content, size) in moved_in.into_iter().filter(|(content, _)| !in_use.contains(content)) {
         contents.discard(content, size);
     }
@@ -118,7 +118,7 @@ fn sight_moved_files(history: &History, changes: &mut Vec<Change>) {
 }
 
 /// A command that wants it may lack the guard's rights.
-fn make_readable(history: &History, state: &State) {
+fn make_readable(history: &History, state: &PathState) {
     if let Some(FileState { content: Some(content @ Content::Moved(..)), mode, .. }) = state.file()
         && mode & 0o400 == 0
         && let Ok(file) = history.store.contents.path(*content).open_to_read(OFlags::PATH)
@@ -140,7 +140,7 @@ fn store_what_is_left(history: &History, changes: &mut [Change]) {
     order.sort_by_key(|change| change.ignored);
     for change in order {
         let is_generated = change.ignored && change.key.path().ancestors().any(|it| Generated::by_name(it).is_some());
-        let is_installed = is_generated && change.before == State::Absent && files_left < MOST_LEFT - MOST_SIGHTED;
+        let is_installed = is_generated && change.before == PathState::Absent && files_left < MOST_LEFT - MOST_SIGHTED;
         let Some(file) = change.after.file_mut().filter(|file| file.stamp.size() > 0) else { continue };
         let room = if change.ignored { &mut ignored_bytes_left } else { &mut bytes_left };
         if !contents.has(file) {
@@ -177,11 +177,11 @@ fn store_if_as_left(history: &History, key: &Key, left: Stamp) -> Option<Content
 
 fn mark_if_same(history: &History, change: &mut Change) {
     if change.key.is_index() {
-        for file in [&mut change.before, &mut change.after].into_iter().filter_map(State::file_mut) {
+        for file in [&mut change.before, &mut change.after].into_iter().filter_map(PathState::file_mut) {
             file.entries = entries_of_index(history, &change.key, file);
         }
     }
-    let (State::File(before), State::File(after)) = (&mut change.before, &change.after) else { return };
+    let (PathState::File(before), PathState::File(after)) = (&mut change.before, &change.after) else { return };
     let contents = &history.store.contents;
     let size = before.stamp.size();
     if let Some((before, after)) = before.entries.zip(after.entries) {
@@ -214,7 +214,7 @@ fn entries_of_index(history: &History, key: &Key, file: &FileState) -> Option<u6
 /// more must not hide the one that changed them.
 fn mark_checkpoints(changes: &mut [Change], written_logs: &[Key]) {
     let was_folded = |change: &&Change| {
-        let is_empty = |state: &State| state.file().is_none_or(|file| file.stamp.size() == 0);
+        let is_empty = |state: &PathState| state.file().is_none_or(|file| file.stamp.size() == 0);
         change.key.1.bytes().ends_with(b"-wal") && !is_empty(&change.before) && is_empty(&change.after)
     };
     let mut folded =

@@ -30,7 +30,7 @@ const LONGEST_BURST: Duration = Duration::from_secs(600);
 /// Each holds a descriptor or two.
 const MOST_PROCESSES: usize = 32;
 
-pub struct Tracker {
+pub struct StepTracker {
     history: Arc<History>,
     recorder: Arc<Mutex<Recorder>>,
     /// The programs that have turned out to be agents, each with its start.
@@ -76,7 +76,7 @@ struct Gate {
 }
 
 /// A change that is under way. Its step is not sealed before this is dropped.
-pub struct Visit(Arc<OpenStep>);
+pub struct StepLock(Arc<OpenStep>);
 
 impl std::fmt::Debug for Author {
     fn fmt(&self, to: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -84,7 +84,7 @@ impl std::fmt::Debug for Author {
     }
 }
 
-impl Visit {
+impl StepLock {
     pub fn number(&self) -> u64 {
         self.0.number
     }
@@ -103,7 +103,7 @@ impl Visit {
     }
 }
 
-impl Drop for Visit {
+impl Drop for StepLock {
     fn drop(&mut self) {
         let mut gate = self.0.gate.lock();
         (gate.visits, gate.last_visit) = (gate.visits - 1, Instant::now());
@@ -115,7 +115,7 @@ impl Drop for Visit {
 
 impl Author {
     /// A visit to its step, if it has one that is open.
-    pub fn visit_open_step(&self) -> Option<Visit> {
+    pub fn visit_open_step(&self) -> Option<StepLock> {
         self.step.lock().upgrade().and_then(OpenStep::visit)
     }
 
@@ -139,11 +139,11 @@ impl Author {
 }
 
 impl OpenStep {
-    fn visit(self: Arc<Self>) -> Option<Visit> {
+    fn visit(self: Arc<Self>) -> Option<StepLock> {
         let mut gate = self.gate.lock();
         (!gate.is_closed).then(|| gate.visits += 1)?;
         drop(gate);
-        Some(Visit(self))
+        Some(StepLock(self))
     }
 
     fn close(&self) {
@@ -174,7 +174,7 @@ impl OpenStep {
     }
 }
 
-impl Processes for Tracker {
+impl Processes for StepTracker {
     fn get(&self, pid: u32) -> Option<Ancestor> {
         (pid > 0).then(|| Ancestor::read(pid)).flatten()
     }
@@ -206,7 +206,7 @@ impl Processes for Tracker {
     }
 }
 
-impl Tracker {
+impl StepTracker {
     pub fn new(history: Arc<History>) -> std::io::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             recorder: Arc::new(Recorder::new(history.clone())?.into()),
@@ -291,7 +291,7 @@ impl Tracker {
     }
 
     /// Opens a step for the author if it has none. `None` if there is no room for one.
-    pub fn visit(self: &Arc<Self>, author: &Arc<Author>) -> Option<Visit> {
+    pub fn visit(self: &Arc<Self>, author: &Arc<Author>) -> Option<StepLock> {
         let learnt = self.learn_command(author);
         let mut current = author.step.lock();
         if let Some(visit) = current.upgrade().and_then(OpenStep::visit) {
@@ -350,7 +350,7 @@ impl Tracker {
                 tracker.seal(&step);
             });
         }
-        Some(Visit(step))
+        Some(StepLock(step))
     }
 
     /// Returns the command line, if it has just become known.
@@ -402,7 +402,7 @@ impl Tracker {
     }
 
     /// For a full disk. Returns whether anything was freed.
-    pub fn give_way(&self) -> bool {
-        self.history.budget.give_way(&self.history.store).unwrap_or(false)
+    pub fn free_space(&self) -> bool {
+        self.history.budget.free_space(&self.history.store).unwrap_or(false)
     }
 }

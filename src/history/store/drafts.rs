@@ -3,7 +3,7 @@
 use super::folder::Store;
 use super::journal::Journal;
 use super::lines;
-use crate::history::state::{Content, Key, State};
+use crate::history::state::{Content, Key, PathState};
 use crate::history::step::{Change, Kind, Step};
 use crate::history::text::Text;
 use crate::sys::{RootedPath, Stat, optional};
@@ -25,17 +25,17 @@ pub enum Record<'a> {
         id: u32,
         key: Cow<'a, Key>,
         time: i64,
-        state: Cow<'a, State>,
+        state: Cow<'a, PathState>,
     },
     /// The content that the path had before.
     Stored(u32, Content),
     /// What an undo is about to make of the path.
     Intent {
         id: u32,
-        state: Cow<'a, State>,
+        state: Cow<'a, PathState>,
     },
     /// The change has ended. What any other has left is read from the disk.
-    After(u32, Cow<'a, State>),
+    After(u32, Cow<'a, PathState>),
     Whole(u32, Cow<'a, Change>),
     NotKept(Cow<'a, Text>),
 }
@@ -51,7 +51,7 @@ pub struct DraftFile {
 pub struct Unsealed {
     pub step: Step,
     /// The changes that have not ended, by their place in the step, each with its intent if it has one.
-    pub open: Vec<(usize, Option<State>)>,
+    pub open: Vec<(usize, Option<PathState>)>,
 }
 
 fn path(store: &Store, number: u64) -> RootedPath {
@@ -141,7 +141,7 @@ pub fn read(store: &Store, number: u64) -> io::Result<Option<Unsealed>> {
         match lines::decode(line) {
             Some(Record::Head(head)) => step = head.into_owned(),
             Some(Record::Before { id, key, time, state }) => {
-                changes.insert(id, Change::new(key.into_owned(), time, state.into_owned(), State::Unknown));
+                changes.insert(id, Change::new(key.into_owned(), time, state.into_owned(), PathState::Unknown));
                 open.insert(id, None);
             }
             Some(Record::Stored(id, content)) => {

@@ -113,7 +113,7 @@ impl Store {
         self.note("prompt")
     }
 
-    /// Adds folders that a workspace leaves on the real disk. An empty path stands for the whole worktree.
+    /// Adds folders that a guard leaves on the real disk. An empty path stands for the whole worktree.
     pub fn note_bypassed(&self, folders: &[PathBuf]) -> io::Result<()> {
         let mut all = self.bypassed();
         all.retain(|(folder, _)| !folders.iter().any(|it| files::bytes(it) == folder.bytes()));
@@ -121,7 +121,7 @@ impl Store {
         if folders.is_empty() { Ok(()) } else { self.set_note("bypassed", &all) }
     }
 
-    /// Each with the time at which a workspace last started so.
+    /// Each with the time at which a guard last started so.
     pub fn bypassed(&self) -> Vec<(Text, Timestamp)> {
         self.note("bypassed").unwrap_or_default()
     }

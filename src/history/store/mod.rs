@@ -9,6 +9,9 @@
 //! | `spare` | room that is given up on a full disk, so that a removal and an undo still work |
 //! | `prompt`, `bypassed` | the person's latest prompt, and the folders whose writes the guard does not see |
 //! | `head`, `removed` | what was last checked out, and when the worktree went |
+//! | `undo-pending`, `undo-staged`, `undo-index` | an undo that has begun, the files that it has made ready, and its index |
+//! | `returning` | a removed worker is on its way back |
+//! | `*.lock` | one command at a time for an undo, and for `head` |
 
 mod contents;
 mod disk;

@@ -1,8 +1,8 @@
 //! Random changes, each announced to the recorder as the guard's door would do it.
 
 use super::world::{BRANCH, World};
-use crate::history::record::{Recorder, Recording, Threat, seal};
-use crate::history::{Area, History, Key, Kind, State, Step};
+use crate::history::record::{ContentLoss, Recorder, Recording, seal};
+use crate::history::{Area, History, Key, Kind, PathState, Step};
 use fastrand::Rng;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, Permissions};
@@ -75,10 +75,10 @@ impl Commands {
         self.trace += &format!("\n{step}: {action} {:?} {:?}", one.path(), other.path());
         match action {
             "make" | "open" => {
-                let threat = if action == "make" { Threat::Overwrite } else { Threat::None };
+                let loss = if action == "make" { ContentLoss::Overwrite } else { ContentLoss::None };
                 let open = || File::options().write(true).create(true).truncate(action == "make").open(&path);
                 if !path.is_symlink()
-                    && let Ok(file) = self.change(step, &[(&one, threat)], open)
+                    && let Ok(file) = self.change(step, &[(&one, loss)], open)
                 {
                     self.open.insert(step, file);
                     self.write(step, random);
@@ -86,23 +86,23 @@ impl Commands {
             }
             "write" => self.write(step, random),
             "remove" => self.remove(step, &one),
-            "mkdir" => drop(self.change(step, &[(&one, Threat::None)], || fs::create_dir(&path))),
+            "mkdir" => drop(self.change(step, &[(&one, ContentLoss::None)], || fs::create_dir(&path))),
             "move" if one != other => self.rename(step, &one, &other),
-            "link" => drop(self.change(step, &[(&other, Threat::None)], || fs::hard_link(&path, &other_path))),
-            "symlink" => drop(self.change(step, &[(&one, Threat::None)], || symlink("/nowhere/at/all", &path))),
+            "link" => drop(self.change(step, &[(&other, ContentLoss::None)], || fs::hard_link(&path, &other_path))),
+            "symlink" => drop(self.change(step, &[(&one, ContentLoss::None)], || symlink("/nowhere/at/all", &path))),
             // The guard first parts a file from its other names.
             "chmod" if self.history.look(&one).file().is_none_or(|file| file.links == 1) => {
                 let mode = Permissions::from_mode([0o700, 0o755][random.usize(..2)]);
-                drop(self.change(step, &[(&one, Threat::None)], || fs::set_permissions(&path, mode)));
+                drop(self.change(step, &[(&one, ContentLoss::None)], || fs::set_permissions(&path, mode)));
             }
             "git" => self.git(world, step, GIT[random.usize(..GIT.len())]),
             _ => {}
         }
     }
 
-    fn change<T>(&mut self, step: u64, keys: &[(&Key, Threat)], work: impl FnOnce() -> T) -> T {
-        for (key, threat) in keys {
-            self.step(step).before(key, None, *threat);
+    fn change<T>(&mut self, step: u64, keys: &[(&Key, ContentLoss)], work: impl FnOnce() -> T) -> T {
+        for (key, loss) in keys {
+            self.step(step).before(key, None, *loss);
         }
         let done = work();
         for (key, _) in keys {
@@ -129,18 +129,16 @@ impl Commands {
     fn remove(&mut self, step: u64, top: &Key) {
         for key in BTreeSet::from_iter(self.history.tree(top)).iter().rev() {
             let path = self.real(key);
-            drop(
-                self.change(step, &[(key, Threat::Unlink)], || {
-                    fs::remove_file(&path).or_else(|_| fs::remove_dir(&path))
-                }),
-            );
+            drop(self.change(step, &[(key, ContentLoss::Unlink)], || {
+                fs::remove_file(&path).or_else(|_| fs::remove_dir(&path))
+            }));
         }
     }
 
     fn rename(&mut self, step: u64, from: &Key, to: &Key) {
         let is_a_folder = self.history.look(from).is_dir();
-        self.step(step).before(to, None, Threat::Unlink);
-        self.step(step).before(from, None, Threat::None);
+        self.step(step).before(to, None, ContentLoss::Unlink);
+        self.step(step).before(from, None, ContentLoss::None);
         if fs::rename(self.real(from), self.real(to)).is_ok() && is_a_folder {
             self.step(step).folder_moved(Some(from), to);
         }
@@ -159,12 +157,12 @@ impl Commands {
             keys.extend(wanted.iter().map(|path| Key::new(Area::Worktree, path)));
             keys.extend(PATHS.iter().flat_map(|top| self.history.tree(&key(top))));
         }
-        let threat = |key: &Key| match self.history.look(key) {
-            State::File(_) if key.is_index() => Threat::Unlink,
-            State::File(_) => Threat::Overwrite,
-            _ => Threat::None,
+        let loss = |key: &Key| match self.history.look(key) {
+            PathState::File(_) if key.is_index() => ContentLoss::Unlink,
+            PathState::File(_) => ContentLoss::Overwrite,
+            _ => ContentLoss::None,
         };
-        let keys = Vec::from_iter(keys.iter().map(|key| (key, threat(key))));
+        let keys = Vec::from_iter(keys.iter().map(|key| (key, loss(key))));
         drop(self.change(step, &keys, || world.git().args(command.split(' ')).run()));
     }
 }

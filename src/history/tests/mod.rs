@@ -4,9 +4,9 @@
 mod commands;
 mod world;
 
-use super::query::{Chosen, Finder, Reader, Scope, Selection, all_steps, last_seen};
+use super::query::{Chosen, ContentFinder, Reader, Scope, Selection, all_steps, last_seen};
 use super::undo::{Conflicts, Plan, Undoer};
-use super::{Area, Kind, State};
+use super::{Area, Kind, PathState};
 use commands::Commands;
 use fastrand::Rng;
 use world::{Snapshot, World};
@@ -51,7 +51,7 @@ impl Game {
         let scope = Scope { history, paths: &[], caller: None, is_of_worth: &|_| false };
         let Ok(numbers) = selection.choose(&mut reader, &scope) else { return false };
         let chosen = Chosen::among(history, reader.into_steps(), numbers);
-        let finder = Finder::new(history, &chosen.all);
+        let finder = ContentFinder::new(history, &chosen.all);
         let plan = Plan::to_take_back(&finder, &chosen, &[], Conflicts::Report).unwrap();
         assert!(plan.lost.is_empty(), "{:?} is not kept", plan.lost);
         if !plan.conflicts.is_empty() {
@@ -93,11 +93,11 @@ impl Game {
     fn check_what_was_last_seen(&self) {
         let history = &self.world.history;
         let steps = all_steps(&history.store).unwrap();
-        let finder = Finder::new(history, &steps);
+        let finder = ContentFinder::new(history, &steps);
         for (key, seen) in last_seen(&steps).iter().filter(|(key, _)| key.area() == Area::Worktree) {
             let now = history.look(key);
             assert!(finder.is_now(&seen.state, key, &now), "{key:?} was last seen as {:?}, and is {now:?}", seen.state);
-            if let State::File(file) = &seen.state {
+            if let PathState::File(file) = &seen.state {
                 assert!(
                     !matches!(finder.find(file), None | Some(super::query::Found::Live(_))),
                     "{key:?} is not stored"

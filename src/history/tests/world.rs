@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::history::undo::Setter;
-use crate::history::{Area, History, Key, State, Text, Values};
+use crate::history::{Area, History, Key, PathState, Text, Values};
 use crate::policy::Settings;
 use crate::repo::{Git, Place};
 use std::collections::BTreeMap;
@@ -22,26 +22,26 @@ pub struct World {
 pub struct Snapshot {
     files: BTreeMap<PathBuf, String>,
     index: String,
-    commit: State,
+    commit: PathState,
 }
 
 struct LooseRefs(PathBuf);
 
 impl Values for LooseRefs {
-    fn get(&self, key: &Key) -> io::Result<State> {
+    fn get(&self, key: &Key) -> io::Result<PathState> {
         let file = if key.path() == "HEAD" { self.0.join("worktrees/w1/HEAD") } else { self.0.join(key.path()) };
-        Ok(fs::read(file).map_or(State::Absent, |text| State::Value(vec![Text::new(text.trim_ascii())])))
+        Ok(fs::read(file).map_or(PathState::Absent, |text| PathState::Value(vec![Text::new(text.trim_ascii())])))
     }
 }
 
 impl Setter for World {
-    fn check(&self, _: &[(Key, State)]) -> Result<()> {
+    fn check(&self, _: &[(Key, PathState)]) -> Result<()> {
         Ok(())
     }
 
-    fn set(&self, values: &[(Key, State)]) -> Result<()> {
+    fn set(&self, values: &[(Key, PathState)]) -> Result<()> {
         for (key, state) in values {
-            let State::Value(parts) = state else { panic!("no command removes {key:?}") };
+            let PathState::Value(parts) = state else { panic!("no command removes {key:?}") };
             self.git().arg("update-ref").arg(key.path()).arg(&*parts[0]).run()?;
         }
         Ok(())
@@ -79,11 +79,11 @@ impl World {
         let mut files = BTreeMap::new();
         self.history.walk(&Key::new(Area::Worktree, "".as_ref()), |key, state| {
             let described = match state {
-                State::File(file) => {
+                PathState::File(file) => {
                     let content = self.history.path(key).read().unwrap();
                     format!("{:o} {} {:x}", file.mode, content.len(), crate::sys::files::stable_hash(&content))
                 }
-                State::Dir { mode, .. } => format!("{mode:o} folder"),
+                PathState::Dir { mode, .. } => format!("{mode:o} folder"),
                 other => format!("{other:?}"),
             };
             files.insert(key.path().to_owned(), described);

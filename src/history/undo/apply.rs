@@ -3,16 +3,16 @@
 //! Its changes are recorded as any step's are, which keeps all that they replace. An undo that fails or is killed half way
 //! is so itself a step, and taking that step back rolls it back.
 
-use super::changer::{Changer, release_the_index};
-use super::goals::Conflicts;
+use super::executor::{PlanExecutor, release_the_index};
 use super::plan::Plan;
+use super::planner::Conflicts;
 use super::staging::{self, Staged};
 use crate::error::{Context, Result};
 use crate::history::objects;
-use crate::history::query::{Chosen, Finder, Reader};
+use crate::history::query::{Chosen, ContentFinder, Reader};
 use crate::history::record::{self, OwnStep};
 use crate::history::site::History;
-use crate::history::state::{Area, Key, State};
+use crate::history::state::{Area, Key, PathState};
 use crate::history::step::{Kind, Step, nanoseconds};
 use crate::history::store::Store;
 use std::fs::File;
@@ -25,8 +25,8 @@ const PENDING: &str = "undo-pending";
 /// Changes the worker's refs and settings, by the rules of its guard.
 pub trait Setter {
     /// Refuses if the worker may not make one of these changes.
-    fn check(&self, values: &[(Key, State)]) -> Result<()>;
-    fn set(&self, values: &[(Key, State)]) -> Result<()>;
+    fn check(&self, values: &[(Key, PathState)]) -> Result<()>;
+    fn set(&self, values: &[(Key, PathState)]) -> Result<()>;
 }
 
 /// Only one exists for a worktree at a time.
@@ -57,7 +57,7 @@ impl<'a> Undoer<'a> {
         release_the_index(history);
         let first = history.store.note(PENDING).unwrap_or(u64::MAX);
         let chosen = self.unfinished(first).context(cannot)?;
-        let finder = Finder::new(history, &chosen.all);
+        let finder = ContentFinder::new(history, &chosen.all);
         let plan = Plan::to_take_back(&finder, &chosen, &[], Conflicts::LeaveAlone)?;
         if plan.effects().next().is_some() {
             let staged = staging::stage(&finder, &plan).context(cannot)?;
@@ -69,7 +69,7 @@ impl<'a> Undoer<'a> {
         Ok(!chosen.steps().is_empty())
     }
 
-    /// That step unless it came to its end, and each attempt to roll it back.
+    /// A rollback can be killed too. So this returns the unfinished undo, and every earlier attempt to roll it back.
     fn unfinished(&self, first: u64) -> io::Result<Chosen> {
         // After a kill of the guard, its helper may be sealing that very step.
         record::recover(self.history, Some(first))?;
@@ -96,7 +96,7 @@ impl<'a> Undoer<'a> {
 
     /// `steps` are those that the finder was made of. Returns the step that this makes.
     pub fn apply(
-        &self, finder: &Finder, steps: &[Step], plan: &Plan, kind: Kind, command: String,
+        &self, finder: &ContentFinder, steps: &[Step], plan: &Plan, kind: Kind, command: String,
     ) -> Result<Option<Step>> {
         let history = self.history;
         let prepare = || {
@@ -129,9 +129,9 @@ impl<'a> Undoer<'a> {
     /// The step is sealed whether or not that works.
     fn change(&self, plan: &Plan, staged: &Staged, mut step: OwnStep) -> Result<Option<Step>> {
         let values = values(plan);
-        let mut changer = Changer { history: self.history, plan, step: &mut step };
+        let mut executor = PlanExecutor { history: self.history, plan, step: &mut step };
         let set = || if values.is_empty() { Ok(()) } else { self.setter.set(&values) };
-        let done = changer.change_values(&values, set).and_then(|()| changer.change_files(staged));
+        let done = executor.change_values(&values, set).and_then(|()| executor.change_files(staged));
         if done.is_err() {
             step.recording().set_kind(Kind::Aborted);
         }
@@ -143,7 +143,7 @@ impl<'a> Undoer<'a> {
     }
 }
 
-fn values(plan: &Plan) -> Vec<(Key, State)> {
+fn values(plan: &Plan) -> Vec<(Key, PathState)> {
     let values = plan.actions.iter().filter(|(key, _)| !key.is_on_disk());
     values.map(|(key, action)| (key.clone(), action.target.clone())).collect()
 }

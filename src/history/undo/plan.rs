@@ -2,7 +2,7 @@
 
 use crate::history::query::Found;
 use crate::history::site::History;
-use crate::history::state::{Area, Key, State};
+use crate::history::state::{Area, Key, PathState};
 use crate::history::step::Effect;
 use crate::sys::raw;
 use rustc_hash::FxHashMap;
@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::Duration;
 
-const USUAL_FOLDER: State = State::Dir { mode: 0o755, id: 0 };
+const USUAL_FOLDER: PathState = PathState::Dir { mode: 0o755, id: 0 };
 
 #[derive(Default)]
 pub struct Plan {
@@ -25,12 +25,12 @@ pub struct Plan {
     /// The databases that it changes, be they files or folders.
     pub databases: BTreeSet<Key>,
     /// Those of them that it would leave half of one time and half of another. It must not be carried out then.
-    pub halved: BTreeSet<Key>,
+    pub half_databases: BTreeSet<Key>,
 }
 
 pub(super) struct Action {
-    pub now: State,
-    pub target: State,
+    pub now: PathState,
+    pub target: PathState,
     pub source: Source,
     /// Build output must not look newer than it is. Any other file gets the present time, so that build tools see it.
     pub keeps_its_time: bool,
@@ -58,11 +58,12 @@ impl Plan {
     }
 
     /// Whether this process may not look at all that the plan is about.
-    pub fn is_blind(&self) -> bool {
-        self.actions.iter().any(|(key, action)| key.is_on_disk() && action.now == State::Unknown)
+    pub fn has_unreadable_paths(&self) -> bool {
+        self.actions.iter().any(|(key, action)| key.is_on_disk() && action.now == PathState::Unknown)
     }
 
-    /// These ignored files are a build's input, not its output.
+    /// An ignored file normally gets its old time back. The input of a build must cause a rebuild, so these get the
+    /// present time.
     pub fn give_the_present_time(&mut self, is_input: impl Fn(&Key) -> bool) {
         for (key, action) in &mut self.actions {
             action.keeps_its_time &= key.area() != Area::Worktree || key.is_index() || !is_input(key);
@@ -76,7 +77,7 @@ impl Plan {
         open_for_writing(history, self.actions.iter().filter(|(_, it)| is_replaced(it)).map(|(key, _)| key.clone()))
     }
 
-    pub(super) fn set(&mut self, key: Key, now: State, target: State) {
+    pub(super) fn set(&mut self, key: Key, now: PathState, target: PathState) {
         self.actions
             .insert(key, Action { now, target, source: Source::Nothing, keeps_its_time: false, is_stored: false });
     }
@@ -89,7 +90,7 @@ impl Plan {
 
     /// Where a file is to take a folder's place, all that the folder holds must go.
     pub(super) fn make_room(&mut self, history: &History) -> io::Result<()> {
-        let is_displaced = |it: &Action| it.now.is_dir() && !it.target.is_dir() && it.target != State::Absent;
+        let is_displaced = |it: &Action| it.now.is_dir() && !it.target.is_dir() && it.target != PathState::Absent;
         let mut folders =
             Vec::from_iter(self.actions.iter().filter(|(_, it)| is_displaced(it)).map(|(key, _)| key.clone()));
         while let Some(folder) = folders.pop() {
@@ -97,7 +98,7 @@ impl Plan {
                 let key = folder.join(&entry.name);
                 if !self.actions.contains_key(&key) {
                     self.conflicts.insert(key.clone());
-                    self.set(key.clone(), history.look(&key), State::Absent);
+                    self.set(key.clone(), history.look(&key), PathState::Absent);
                 }
                 if self.actions[&key].now.is_dir() {
                     folders.push(key);
@@ -108,12 +109,12 @@ impl Plan {
     }
 
     /// What comes back needs the folders above it. One that its owner may not write is opened for the while.
-    pub(super) fn add_parents(&mut self, history: &History, earlier: &FxHashMap<&Key, &State>) {
+    pub(super) fn add_parents(&mut self, history: &History, earlier: &FxHashMap<&Key, &PathState>) {
         let mut needed = BTreeSet::new();
         let mut touched = BTreeSet::new();
         for (key, action) in &self.actions {
             touched.extend(key.parent());
-            let mut above = key.parent().filter(|_| action.target != State::Absent);
+            let mut above = key.parent().filter(|_| action.target != PathState::Absent);
             while let Some(dir) = above.take().filter(|dir| !needed.contains(dir)) {
                 above = dir.parent();
                 needed.insert(dir);
@@ -125,11 +126,11 @@ impl Plan {
                 continue;
             }
             match planned.map_or_else(|| history.look(key), |action| action.now.clone()) {
-                now @ State::Dir { mode, .. } if mode & 0o700 != 0o700 => self.set(key.clone(), now.clone(), now),
-                State::Dir { .. } => drop(self.actions.remove(key)),
+                now @ PathState::Dir { mode, .. } if mode & 0o700 != 0o700 => self.set(key.clone(), now.clone(), now),
+                PathState::Dir { .. } => drop(self.actions.remove(key)),
                 _ if !needed.contains(key) => {}
                 now => {
-                    if planned.is_none() && now != State::Absent {
+                    if planned.is_none() && now != PathState::Absent {
                         self.conflicts.insert(key.clone());
                     }
                     self.set(key.clone(), now, earlier.get(key).map_or(USUAL_FOLDER, |&state| state.clone()));
@@ -139,11 +140,11 @@ impl Plan {
     }
 
     pub(super) fn spare_folders_in_use(&mut self, history: &History) -> io::Result<()> {
-        let is_to_go = |it: &Action| it.now.is_dir() && it.target == State::Absent;
+        let is_to_go = |it: &Action| it.now.is_dir() && it.target == PathState::Absent;
         let folders =
             Vec::from_iter(self.actions.iter().rev().filter(|(_, it)| is_to_go(it)).map(|(key, _)| key.clone()));
         for folder in folders {
-            let goes = |key: Key| self.actions.get(&key).is_some_and(|action| action.target == State::Absent);
+            let goes = |key: Key| self.actions.get(&key).is_some_and(|action| action.target == PathState::Absent);
             if !history.path(&folder).list()?.iter().all(|entry| goes(folder.join(&entry.name))) {
                 self.actions.entry(folder.clone()).and_modify(|action| action.target = action.now.clone());
                 self.staying.retain(|inner| inner.within(&folder).is_none());

@@ -1,31 +1,31 @@
 //! Finds where the content of each file of a plan is to come from.
 
 use super::plan::{Action, Plan, Source};
-use crate::history::query::{Finder, Found};
-use crate::history::state::{Content, FileState, Key, State};
+use crate::history::query::{ContentFinder, Found};
+use crate::history::state::{Content, FileState, Key, PathState};
 use rustc_hash::FxHashMap;
 
 impl Plan {
     /// A file that was moved, and whose old content is not kept, stays where it is.
-    pub(super) fn spare_last_copies(&mut self, finder: &Finder) {
+    pub(super) fn spare_last_copies(&mut self, finder: &ContentFinder) {
         let files = self.actions.iter().filter_map(|(key, action)| Some((action.now.file()?.stamp.id(), key)));
         let places = FxHashMap::from_iter(files);
-        let mut spared = Vec::new();
+        let mut skipped = Vec::new();
         for (key, file) in self.actions.iter().filter_map(|(key, action)| Some((key, action.target.file()?))) {
             if let Some(&place) = places.get(&file.stamp.id())
                 && place != key
                 && finder.find(file).is_none()
             {
-                spared.push(place.clone());
+                skipped.push(place.clone());
             }
         }
-        for key in spared {
+        for key in skipped {
             self.give_up(key);
         }
     }
 
     /// Gives up each path for which there is none.
-    pub(super) fn find_sources(&mut self, finder: &Finder) {
+    pub(super) fn find_sources(&mut self, finder: &ContentFinder) {
         for (key, action) in &mut self.actions {
             let found = action.now.file().filter(|_| !key.is_index()).and_then(|now| finder.find(now));
             action.is_stored = matches!(found, Some(Found::Stored(Content::Hashed(_))));
@@ -33,7 +33,8 @@ impl Plan {
         // What is to go can be moved instead, unless a file is to take the place of a folder above it.
         let is_free = |(key, action): &(&Key, &Action)| {
             let mut above = std::iter::successors(key.parent(), Key::parent).filter_map(|dir| self.actions.get(&dir));
-            action.target == State::Absent && above.all(|dir| dir.target == State::Absent || dir.target.is_dir())
+            action.target == PathState::Absent
+                && above.all(|dir| dir.target == PathState::Absent || dir.target.is_dir())
         };
         let mut going = FxHashMap::<_, Vec<_>>::default();
         for (key, now) in self.actions.iter().filter(is_free).filter_map(|(key, it)| Some((key, it.now.file()?))) {
@@ -42,7 +43,7 @@ impl Plan {
         let mut sources = Vec::new();
         for (key, action) in &self.actions {
             let source = match &action.target {
-                State::File(target) => {
+                PathState::File(target) => {
                     // A new mode would reach the file's other names too.
                     let serves = |at: &Key, now: &FileState| {
                         now.stamp == target.stamp
@@ -59,7 +60,7 @@ impl Plan {
                         finder.find(target).map(Source::Copy)
                     }
                 }
-                State::Unknown => None,
+                PathState::Unknown => None,
                 _ => continue,
             };
             sources.push((key.clone(), source));

@@ -1,9 +1,9 @@
 //! Makes each file of a plan in the store first, so that a full disk stops an undo before any change.
 
 use super::plan::{Action, Plan, Source};
-use crate::history::query::{Finder, Found};
+use crate::history::query::{ContentFinder, Found};
 use crate::history::site::History;
-use crate::history::state::{Content, FileState, Key, State};
+use crate::history::state::{Content, FileState, Key, PathState};
 use crate::history::step::nanoseconds;
 use crate::sys::{RootedPath, files};
 use jiff::Timestamp;
@@ -19,7 +19,7 @@ const BLOCK: u64 = 64 << 10;
 
 #[derive(Default)]
 pub struct Staged<'p> {
-    pub files: BTreeMap<&'p Key, (RootedPath, State)>,
+    pub files: BTreeMap<&'p Key, (RootedPath, PathState)>,
     /// Stored files that come back as they are, since the disk has no room for a copy. They leave the store afterwards.
     pub lent: Vec<(Content, u64)>,
 }
@@ -28,7 +28,7 @@ pub fn clear(history: &History) -> io::Result<()> {
     history.store.path(FOLDER).remove_all()
 }
 
-pub fn stage<'p>(finder: &Finder, plan: &'p Plan) -> io::Result<Staged<'p>> {
+pub fn stage<'p>(finder: &ContentFinder, plan: &'p Plan) -> io::Result<Staged<'p>> {
     let dir = finder.history.store.path(FOLDER);
     dir.remove_all()?;
     dir.make_dirs(0o700)?;
@@ -39,7 +39,7 @@ pub fn stage<'p>(finder: &Finder, plan: &'p Plan) -> io::Result<Staged<'p>> {
         crate::interrupt::check()?;
         let place = dir.join(staged.files.len().to_string());
         match (&action.target, &action.source) {
-            (State::File(file), Source::Copy(found)) => match with_other_names.get(&(file.stamp, file.mode)) {
+            (PathState::File(file), Source::Copy(found)) => match with_other_names.get(&(file.stamp, file.mode)) {
                 Some(first) => place.link_from(first.open_to_read(OFlags::PATH)?)?,
                 None => {
                     staged.lent.extend(stage_file(finder, &place, (file, found), action)?);
@@ -48,13 +48,13 @@ pub fn stage<'p>(finder: &Finder, plan: &'p Plan) -> io::Result<Staged<'p>> {
                     }
                 }
             },
-            (State::Link(target), _) => place.symlink(target)?,
-            (&State::Pipe { mode }, _) => {
+            (PathState::Link(target), _) => place.symlink(target)?,
+            (&PathState::Pipe { mode }, _) => {
                 place.make_node(FileType::Fifo, mode, 0).and_then(|()| chmod(&place, mode))?
             }
             _ => continue,
         }
-        let state = State::of(Some(&place.stat()?)).unwrap_or_else(|| action.target.clone());
+        let state = PathState::of(Some(&place.stat()?)).unwrap_or_else(|| action.target.clone());
         staged.files.insert(key, (place, state));
     }
     Ok(staged)
@@ -62,7 +62,7 @@ pub fn stage<'p>(finder: &Finder, plan: &'p Plan) -> io::Result<Staged<'p>> {
 
 /// Returns the content and its size, if that is lent.
 fn stage_file(
-    finder: &Finder, place: &RootedPath, (file, found): (&FileState, &Found), action: &Action,
+    finder: &ContentFinder, place: &RootedPath, (file, found): (&FileState, &Found), action: &Action,
 ) -> io::Result<Option<(Content, u64)>> {
     let store = &finder.history.store;
     let size = file.stamp.size();

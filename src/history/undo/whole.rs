@@ -2,14 +2,14 @@
 
 use super::plan::{Plan, Source, open_for_writing};
 use crate::history::databases::{self, logs_of, parts_of, wal_index_of};
-use crate::history::query::{Chosen, Finder};
+use crate::history::query::{Chosen, ContentFinder};
 use crate::history::site::History;
-use crate::history::state::{Area, Key, State, beneath};
+use crate::history::state::{Area, Key, PathState, beneath};
 use crate::sys::sqlite;
 use std::collections::BTreeSet;
 
 impl Plan {
-    pub(super) fn keep_databases_whole(&mut self, finder: &Finder, chosen: &Chosen) {
+    pub(super) fn keep_databases_whole(&mut self, finder: &ContentFinder, chosen: &Chosen) {
         let touched = self.actions.keys().chain(&self.lost).filter(|key| key.area() == Area::Worktree);
         let touched = BTreeSet::from_iter(touched.cloned());
         let above =
@@ -29,7 +29,7 @@ impl Plan {
     }
 
     /// Whether it is an SQLite database now, or is to be one.
-    fn is_sqlite(&self, finder: &Finder, key: &Key) -> bool {
+    fn is_sqlite(&self, finder: &ContentFinder, key: &Key) -> bool {
         let is_to_be_one = match self.actions.get(key).map(|action| (&action.source, action.target.file())) {
             Some((Source::Copy(found), Some(file))) if file.stamp.size().is_multiple_of(sqlite::SMALLEST_PAGE) => {
                 finder.read(found, file.stamp, |source| Ok(sqlite::has_header(source))).unwrap_or(false)
@@ -57,15 +57,15 @@ impl Plan {
                 let now = history.look(&log);
                 if now.file().is_some_and(|file| file.stamp.size() > 0 && file.stamp.time() > start) {
                     self.conflicts.insert(log.clone());
-                    self.set(log, now, State::Absent);
+                    self.set(log, now, PathState::Absent);
                 }
             }
         }
         let index = wal_index_of(&database);
-        if let now @ State::File(_) = history.look(&index)
+        if let now @ PathState::File(_) = history.look(&index)
             && !self.actions.contains_key(&index)
         {
-            self.set(index, now, State::Absent);
+            self.set(index, now, PathState::Absent);
         }
         self.databases.insert(database);
     }
@@ -90,7 +90,7 @@ impl Plan {
                 !is_halved
             });
             if is_halved {
-                self.halved.insert(folder.clone());
+                self.half_databases.insert(folder.clone());
             }
         }
         self.databases.insert(folder);

@@ -1,14 +1,14 @@
 //! The git folder in a guard of the main checkout. All is real there, and only what no undo could mend is blocked: the
 //! loss of objects or of all refs at once, and a change to what a worker has in use.
 
-use super::{Change, Facts, allowed_if};
+use super::{Facts, WriteKind, allowed_if};
 use crate::policy::refs::decide_ref;
 use crate::policy::{Decision, GitPart, Rule, Verdict};
 
-pub fn under_git(part: GitPart, change: Change, facts: &impl Facts) -> Verdict {
-    let takes_away = matches!(change, Change::Remove | Change::MoveOut) && !facts.is_lock();
+pub fn under_git(part: GitPart, change: WriteKind, facts: &impl Facts) -> Verdict {
+    let takes_away = matches!(change, WriteKind::Remove | WriteKind::MoveOut) && !facts.is_lock();
     let verdict = match part {
-        GitPart::MainsRefs if change == Change::MoveIn && facts.holds_ref_lock() => new_refs(facts),
+        GitPart::MainsRefs if change == WriteKind::MoveIn && facts.holds_ref_lock() => new_refs(facts),
         GitPart::Table => allowed_if(!facts.is_listed_table(), Rule::REFTABLE),
         // The history has no reflog but the stash's.
         GitPart::Own if takes_away && facts.ref_name().as_bytes() == b"HEAD" => Verdict::blocked(Rule::GIT_LAYOUT),

@@ -49,7 +49,7 @@ impl Zone {
 
 /// What a call would do to one path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Change {
+pub enum WriteKind {
     Create,
     /// Its content, owner or extended attributes.
     Edit,
@@ -106,7 +106,7 @@ const fn allowed_if(condition: bool, rule: Rule) -> Verdict {
     if condition { Verdict::allowed(rule) } else { Verdict::blocked(rule) }
 }
 
-pub fn decide(zone: Zone, change: Change, facts: &impl Facts) -> Verdict {
+pub fn decide(zone: Zone, change: WriteKind, facts: &impl Facts) -> Verdict {
     match zone {
         Zone::MainOfNative => Verdict::blocked(Rule::MAIN_NATIVE),
         Zone::OtherWorktree => Verdict::blocked(Rule::OTHER_WORKTREE),
@@ -115,17 +115,19 @@ pub fn decide(zone: Zone, change: Change, facts: &impl Facts) -> Verdict {
         Zone::GitLink => Verdict::blocked(Rule::GIT_LINK),
         Zone::Git(part) if facts.guards_main() => in_main::under_git(part, change, facts),
         Zone::Git(part) => under_git(part, change, facts),
-        _ if matches!(change, Change::MoveOut | Change::MoveIn | Change::RemoveDir) && facts.holds_a_checkout() => {
+        _ if matches!(change, WriteKind::MoveOut | WriteKind::MoveIn | WriteKind::RemoveDir)
+            && facts.holds_a_checkout() =>
+        {
             Verdict::blocked(Rule::CHECKOUT)
         }
         // Under another folder, the patterns may no longer match it.
-        _ if matches!(change, Change::MoveOut | Change::MoveIn) && facts.holds_a_hidden_file() => {
+        _ if matches!(change, WriteKind::MoveOut | WriteKind::MoveIn) && facts.holds_a_hidden_file() => {
             Verdict::blocked(Rule::HIDDEN)
         }
         Zone::Worktree => Verdict::allowed(Rule::WORKTREE),
         Zone::Inherited if facts.is_tracked_now() => Verdict::allowed(Rule::WORKTREE),
         // The last step of `mv MAIN/.env .env`.
-        Zone::InheritedAtMain if change == Change::Remove && facts.made_by_this_process() => {
+        Zone::InheritedAtMain if change == WriteKind::Remove && facts.made_by_this_process() => {
             Verdict::blocked(Rule::MAIN_UNLINK)
         }
         Zone::Inherited | Zone::InheritedAtMain | Zone::Linked => Verdict::private(Rule::INHERITED),
@@ -134,7 +136,7 @@ pub fn decide(zone: Zone, change: Change, facts: &impl Facts) -> Verdict {
     }
 }
 
-fn at_main(change: Change, facts: &impl Facts) -> Verdict {
+fn at_main(change: WriteKind, facts: &impl Facts) -> Verdict {
     if facts.in_own_worktree() {
         Verdict::allowed(Rule::WORKTREE)
     } else if facts.on_escape() == OnEscape::Block {
@@ -143,15 +145,15 @@ fn at_main(change: Change, facts: &impl Facts) -> Verdict {
         Verdict::blocked(Rule::BLOCKLIST)
     } else if facts.in_absent_submodule() {
         Verdict::blocked(Rule::MAIN_SUBMODULE)
-    } else if change == Change::Remove && !facts.made_by_this_process() && !facts.is_ignored() {
+    } else if change == WriteKind::Remove && !facts.made_by_this_process() && !facts.is_ignored() {
         Verdict::blocked(Rule::MAIN_UNLINK)
     } else {
         Verdict::redirected(Rule::MAIN)
     }
 }
 
-fn under_git(part: GitPart, change: Change, facts: &impl Facts) -> Verdict {
-    use Change::*;
+fn under_git(part: GitPart, change: WriteKind, facts: &impl Facts) -> Verdict {
+    use WriteKind::*;
     let takes_away = matches!(change, Remove | RemoveDir | MoveOut) && !facts.is_lock();
     let adds = || matches!(change, Create | MakeDir) || (change == MoveIn && !facts.exists());
     match part {

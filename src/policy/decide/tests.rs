@@ -45,9 +45,9 @@ impl Facts for Given {
 }
 
 #[rustfmt::skip]
-const TABLE: &[(Zone, &[Change], &str, &str)] = {
-    use {Change::*, GitPart as G, Zone::*};
-    const ALL: &[Change] = &[Create, Edit, Chmod, Touch, Remove, MakeDir, RemoveDir, MoveOut, MoveIn];
+const TABLE: &[(Zone, &[WriteKind], &str, &str)] = {
+    use {WriteKind::*, GitPart as G, Zone::*};
+    const ALL: &[WriteKind] = &[Create, Edit, Chmod, Touch, Remove, MakeDir, RemoveDir, MoveOut, MoveIn];
     &[
         (Worktree, ALL, "", "allowed worktree"),
         (Worktree, &[MoveOut, MoveIn, RemoveDir], "holds_a_checkout", "blocked holds-a-checkout"),

@@ -1,34 +1,34 @@
 //! The tools that need care, each with a row in `rows`.
 //!
 //! A server runs its clients' work in the view of the place where it started. One outside would write past the guard,
-//! and one inside would give other people this worker's files. So each workspace gets its own, or none.
+//! and one inside would give other people this worker's files. So each guard gets its own, or none.
 
-mod cure;
 mod rows;
 mod site;
 mod ssh;
 mod stores;
+mod workaround;
 
-pub use cure::Cures;
 pub use site::{Site, arguments_of, has_any};
+pub use workaround::Workarounds;
 
-use cure::Cure;
 use std::ffi::OsStr;
 use std::path::PathBuf;
+use workaround::Workaround;
 
 struct Row {
     name: &'static str,
-    /// For each command. It is asked outside the workspace, and must be quick.
-    cures: fn(&Site) -> Vec<Cure>,
+    /// For each command. It is asked outside the guard, and must be quick.
+    workarounds: fn(&Site) -> Vec<Workaround>,
     /// The name of a file that holds its server's address. A worker sees only one that it has made.
     address_file: Option<&'static str>,
-    /// For each new workspace: files to cover with copies that belong to the user.
+    /// For each new guard: files to cover with copies that belong to the user.
     own_copies: fn() -> Vec<PathBuf>,
 }
 
 impl Row {
-    const fn new(name: &'static str, cures: fn(&Site) -> Vec<Cure>) -> Self {
-        Self { name, cures, address_file: None, own_copies: Vec::new }
+    const fn new(name: &'static str, workarounds: fn(&Site) -> Vec<Workaround>) -> Self {
+        Self { name, workarounds, address_file: None, own_copies: Vec::new }
     }
 }
 
@@ -38,8 +38,10 @@ fn rows() -> impl Iterator<Item = &'static Row> {
     rows::ROWS.iter().filter(move |row| !skipped.split(',').any(|name| name.trim().eq_ignore_ascii_case(row.name)))
 }
 
-pub fn cures(site: &Site) -> Cures {
-    Cures(rows().flat_map(|row| (row.cures)(site).into_iter().map(|cure| (row.name, cure))).collect())
+pub fn workarounds(site: &Site) -> Workarounds {
+    Workarounds(
+        rows().flat_map(|row| (row.workarounds)(site).into_iter().map(|workaround| (row.name, workaround))).collect(),
+    )
 }
 
 pub fn files_to_cover() -> Vec<PathBuf> {

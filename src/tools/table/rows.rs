@@ -1,6 +1,6 @@
 //! One row for each tool. `scripts/tools/check` tries a row with the real tool, and `docs/tools.md` lists it.
 
-use super::cure::Cure::{self, Hide, Own, Private, Set, SetInside, Unset, Warn, Write};
+use super::workaround::Workaround::{self, Hide, Own, Private, Set, SetInside, Unset, Warn, Write};
 use super::{Row, Site, arguments_of, has_any, ssh, stores};
 use crate::sys::process::variable;
 use crate::sys::{files, namespace};
@@ -34,7 +34,7 @@ pub const ROWS: &[Row] = &[
         let clients = ["docker", "docker-compose", "systemd-run", "screen", "zellij"];
         warn_if(arguments_of(&clients, &site.words[..site.words.len().min(1)]).is_some())
     }),
-    // Its service keeps its lock and its jobs among the user's settings, so a workspace cannot have its own.
+    // Its service keeps its lock and its jobs among the user's settings, so a guard cannot have its own.
     Row::new("claude", |_| vec![Set("CLAUDE_CODE_DISABLE_AGENT_VIEW", "1".into())]),
     Row::new("codex", codex),
     Row::new("opencode", opencode),
@@ -51,7 +51,7 @@ pub const ROWS: &[Row] = &[
     Row { own_copies: ssh::files_to_cover, ..Row::new("ssh", |_| Vec::new()) },
 ];
 
-fn warn_if(crosses: bool) -> Vec<Cure> {
+fn warn_if(crosses: bool) -> Vec<Workaround> {
     crosses.then_some(Warn(CROSSES)).into_iter().collect()
 }
 
@@ -64,7 +64,7 @@ fn in_home(rel: &str) -> Option<PathBuf> {
 }
 
 /// What a variable holds, and then `more`.
-fn appended(name: &'static str, separator: &str, more: OsString) -> Cure {
+fn appended(name: &'static str, separator: &str, more: OsString) -> Workaround {
     Set(name, Vec::from_iter(variable(name).into_iter().chain([more])).join(separator.as_ref()))
 }
 
@@ -73,16 +73,16 @@ fn quoted(word: &[u8]) -> Vec<u8> {
 }
 
 /// Older versions know only the port.
-fn sccache(site: &Site) -> Vec<Cure> {
+fn sccache(site: &Site) -> Vec<Workaround> {
     vec![SetInside("SCCACHE_SERVER_UDS", "sccache.sock"), Set("SCCACHE_SERVER_PORT", port(site, 9))]
 }
 
-fn gradle(site: &Site) -> Vec<Cure> {
+fn gradle(site: &Site) -> Vec<Workaround> {
     let option = [b"-Dorg.gradle.daemon.registry.base=", &*quoted(files::bytes(&site.cache("gradle")))].concat();
     vec![appended("GRADLE_OPTS", " ", files::path(&option).into())]
 }
 
-fn bazel(site: &Site) -> Vec<Cure> {
+fn bazel(site: &Site) -> Vec<Workaround> {
     if !site.has_file(&["MODULE.bazel", "WORKSPACE", "WORKSPACE.bazel"]) {
         return Vec::new();
     }
@@ -91,14 +91,14 @@ fn bazel(site: &Site) -> Vec<Cure> {
     vec![Write(file.clone(), line), appended("BAZELRC", ",", file.into())]
 }
 
-fn turbo(site: &Site) -> Vec<Cure> {
+fn turbo(site: &Site) -> Vec<Workaround> {
     let names = ["turbod".into(), format!("turbod-{}", rustix::process::getuid().as_raw())];
     let is_used = site.has_file(&["turbo.json", "turbo.jsonc"]);
     names.into_iter().filter(|_| is_used).map(|name| Own(env::temp_dir().join(name))).collect()
 }
 
 /// Where its state lies depends on how it was built. Its own client ignores `WATCHMAN_SOCK`.
-fn watchman(site: &Site) -> Vec<Cure> {
+fn watchman(site: &Site) -> Vec<Workaround> {
     let user = || variable("USER").or_else(|| variable("LOGNAME")).or_else(uzers::get_current_username);
     let Some((program, mut name)) =
         site.program("watchman").and_then(|program| program.canonicalize().ok().zip(user()))
@@ -112,21 +112,21 @@ fn watchman(site: &Site) -> Vec<Cure> {
     folders.map(|folder| Own(folder.join(&name))).chain([Unset("WATCHMAN_SOCK")]).collect()
 }
 
-fn prettierd(site: &Site) -> Vec<Cure> {
+fn prettierd(site: &Site) -> Vec<Workaround> {
     let base = || path_in("XDG_RUNTIME_DIR").or_else(|| path_in("TMPDIR")).or_else(env::home_dir);
     site.program("prettierd").and_then(|_| base()).map(|base| Own(base.join(".prettierd"))).into_iter().collect()
 }
 
 /// The address lies in ESLint's package: the project's, or else the one that came with `eslint_d`.
-fn eslint_d(site: &Site) -> Vec<Cure> {
+fn eslint_d(site: &Site) -> Vec<Workaround> {
     let program = site.program("eslint_d").and_then(|program| program.canonicalize().ok());
     let is_apart = |path: &&PathBuf| !path.starts_with(site.repo.home()) && !path.starts_with(&site.worktree.path);
     let folders = program.iter().filter(is_apart).flat_map(|program| program.ancestors());
     folders.filter_map(|dir| dir.join("node_modules/eslint").canonicalize().ok()).take(1).map(Private).collect()
 }
 
-/// Rootless podman would start its lasting helper in the workspace's user namespace, which has only one user.
-fn podman(site: &Site) -> Vec<Cure> {
+/// Rootless podman would start its lasting helper in the guard's user namespace, which has only one user.
+fn podman(site: &Site) -> Vec<Workaround> {
     if namespace::is_root() || site.program("podman").is_none() {
         return Vec::new();
     }
@@ -142,7 +142,7 @@ fn podman(site: &Site) -> Vec<Cure> {
     running.into_iter().chain(stored).map(Hide).chain(warning).collect()
 }
 
-fn tmux(site: &Site) -> Vec<Cure> {
+fn tmux(site: &Site) -> Vec<Workaround> {
     let warning = warn_if(arguments_of(&["tmux"], site.words).is_some_and(names_tmux_socket));
     [Unset("TMUX"), Unset("TMUX_PANE"), SetInside("TMUX_TMPDIR", "")].into_iter().chain(warning).collect()
 }
@@ -162,7 +162,7 @@ fn names_tmux_socket(args: &[OsString]) -> bool {
 
 /// While the variable is set, even to nothing, interactive Codex neither starts nor joins its daemon. `codex agents`
 /// and the like want one all the same, and must find none.
-fn codex(_: &Site) -> Vec<Cure> {
+fn codex(_: &Site) -> Vec<Workaround> {
     const EXECUTOR: &str = "CODEX_EXEC_SERVER_URL";
     let home = path_in("CODEX_HOME").or_else(|| in_home(".codex")).and_then(|home| Path::canonicalize(&home).ok());
     let folders = home.iter().flat_map(|home| ["app-server-control", "app-server-daemon"].map(|name| home.join(name)));
@@ -170,7 +170,7 @@ fn codex(_: &Site) -> Vec<Cure> {
 }
 
 /// Version 1 has a shared server only if it is told of one. Version 2 always has, and is known by that service's files.
-fn opencode(site: &Site) -> Vec<Cure> {
+fn opencode(site: &Site) -> Vec<Workaround> {
     let folder = |name, usual| path_in(name).or_else(|| in_home(usual)).map(|dir| dir.join("opencode"));
     let state = folder("XDG_STATE_HOME", ".local/state");
     let config = folder("XDG_CONFIG_HOME", ".config");

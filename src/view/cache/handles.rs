@@ -2,7 +2,7 @@
 
 use super::{InodeTable, NodeId};
 use crate::sys::{Errno, Stat, fail};
-use crate::view::door::WritePermit;
+use crate::view::access::WritePermit;
 use crate::view::route::Located;
 use dashmap::DashMap;
 use parking_lot::RwLock;
@@ -20,12 +20,12 @@ static MOST_OPEN: LazyLock<u64> =
 
 /// Counts the descriptors that are held open for the worker.
 #[derive(Default, Clone)]
-pub struct Budget(Arc<AtomicU64>);
+pub struct DescriptorBudget(Arc<AtomicU64>);
 
 /// The right to hold one descriptor.
-pub struct Slot(Budget);
+pub struct Slot(DescriptorBudget);
 
-impl Budget {
+impl DescriptorBudget {
     pub fn take(&self) -> io::Result<Slot> {
         let before = self.0.fetch_add(1, Relaxed);
         let slot = Slot(self.clone());

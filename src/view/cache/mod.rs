@@ -20,13 +20,13 @@ mod watches;
 
 pub use aliases::Aliases;
 pub use entries::{Attr, Entries, Entry, Lookup, nameless};
-pub use handles::{Budget, Handle, Handles, Mode, Slot, for_disk};
+pub use handles::{DescriptorBudget, Handle, Handles, Mode, Slot, for_disk};
 pub use inotify::{Inotify, Listener};
 pub use invalidator::{Invalidator, Item, Kernel, Part, Stale};
-pub use nodes::{Heard, InodeTable, NONE, Name, Node, NodeId, Owner, Side};
+pub use nodes::{InodeTable, NONE, Name, Node, NodeId, Notified, Owner, Side};
 pub use parts::KernelCache;
 pub use path_locks::Intent;
-pub use prefetch::{Prefetcher, Turn};
+pub use prefetch::{OpenLock, Prefetcher};
 pub use resolver::Resolver;
 pub use roots::Roots;
 pub use watches::Watches;

@@ -62,7 +62,7 @@ pub struct Node {
     pub attr_stamp: u64,
     /// The stamp of the content in the kernel's page cache, or 0 if that is not known.
     pub page_stamp: u64,
-    pub heard: Heard,
+    pub heard: Notified,
     pub handles: SmallVec<[u64; 2]>,
     pub dir: Option<Box<Dir>>,
     lookups: u64,
@@ -70,9 +70,9 @@ pub struct Node {
 
 /// The state of a file that its watchers last heard of. The default is none.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Heard(u64);
+pub struct Notified(u64);
 
-impl Heard {
+impl Notified {
     /// The worker is writing it.
     pub const WRITING: Self = Self(2);
     pub const GONE: Self = Self(4);
@@ -102,7 +102,7 @@ impl Node {
 
     /// It has lost its last name, and its watchers have not heard of that.
     pub fn is_orphan(&self) -> bool {
-        self.side == Side::Worktree && self.is_workers() && self.names.is_empty() && self.heard != Heard::GONE
+        self.side == Side::Worktree && self.is_workers() && self.names.is_empty() && self.heard != Notified::GONE
     }
 
     pub fn is_watched(&self) -> bool {
@@ -394,7 +394,7 @@ impl InodeTable {
             moved_unseen: false,
             attr_stamp: 0,
             page_stamp: 0,
-            heard: Heard::default(),
+            heard: Notified::default(),
             handles: SmallVec::new(),
             dir: stat.is_dir().then(Box::default),
             lookups: 1,

@@ -2,9 +2,10 @@
 
 use super::entries::lifetime_on;
 use super::{
-    Aliases, Budget, Entries, Handles, InodeTable, Inotify, Invalidator, Kernel, Prefetcher, Resolver, Roots, Watches,
+    Aliases, DescriptorBudget, Entries, Handles, InodeTable, Inotify, Invalidator, Kernel, Prefetcher, Resolver, Roots,
+    Watches,
 };
-use crate::view::tree::Tree;
+use crate::view::worker_view::WorkerView;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +14,7 @@ pub struct KernelCache {
     pub roots: Roots,
     pub nodes: Arc<InodeTable>,
     pub handles: Arc<Handles>,
-    pub budget: Budget,
+    pub budget: DescriptorBudget,
     pub resolver: Arc<Resolver>,
     pub invalidator: Arc<Invalidator>,
     pub prefetcher: Prefetcher,
@@ -23,15 +24,15 @@ pub struct KernelCache {
 }
 
 impl KernelCache {
-    pub fn new(tree: &Tree, kernel: Arc<dyn Kernel>) -> io::Result<Self> {
-        let worktree = tree.areas().worktree();
+    pub fn new(view: &WorkerView, kernel: Arc<dyn Kernel>) -> io::Result<Self> {
+        let worktree = view.areas().worktree();
         let nodes = Arc::<InodeTable>::default();
         let handles = Arc::new(Handles::new(nodes.clone()));
-        let resolver = Arc::new(Resolver::new(tree.overlay(), tree.copy_up(), nodes.clone(), handles.clone()));
+        let resolver = Arc::new(Resolver::new(view.overlay(), view.copy_up(), nodes.clone(), handles.clone()));
         let invalidator = Arc::new(Invalidator::new(kernel.clone(), nodes.clone(), resolver.clone()));
         Ok(Self {
             roots: Roots::default(),
-            budget: Budget::default(),
+            budget: DescriptorBudget::default(),
             prefetcher: Prefetcher::new(kernel, nodes.clone(), invalidator.clone()),
             inotify: Inotify::new(),
             device: worktree.stat()?.identity.device,

@@ -2,7 +2,7 @@
 //! also take the file's time of access for stale, and ask for its attributes at the next `git status`.
 //!
 //! To store a page the kernel locks it. A page that is locked for a request belongs to a file with a handle, and no
-//! handle is given out during a `Turn`. So a store for a file without handles never waits for the guard.
+//! handle is given out during a `OpenLock`. So a store for a file without handles never waits for the guard.
 
 use super::{InodeTable, Invalidator, Item, Kernel, NodeId, Part, Side};
 use crate::concurrency::{KeyGuard, KeyedLock};
@@ -23,7 +23,7 @@ pub struct Prefetcher {
 }
 
 /// The right to add a handle to a node.
-pub struct Turn<'a> {
+pub struct OpenLock<'a> {
     pub node: NodeId,
     _held: KeyGuard<'a, NodeId>,
 }
@@ -33,12 +33,12 @@ impl Prefetcher {
         Self { kernel, nodes, invalidator, opening: KeyedLock::default() }
     }
 
-    pub fn turn(&self, node: NodeId) -> Turn<'_> {
-        Turn { node, _held: self.opening.lock(node) }
+    pub fn turn(&self, node: NodeId) -> OpenLock<'_> {
+        OpenLock { node, _held: self.opening.lock(node) }
     }
 
     /// Returns whether the kernel now has all of `file`, as `stat` found it. If not, it must drop its pages.
-    pub fn fill(&self, &Turn { node, .. }: &Turn, file: &File, stat: &Stat) -> bool {
+    pub fn fill(&self, &OpenLock { node, .. }: &OpenLock, file: &File, stat: &Stat) -> bool {
         // With other attributes the kernel would have another size, or drop the pages when it learns the new ones.
         let is_ready = self.nodes.is(node, |node| {
             let is_cached = node.cached && !matches!(node.side, Side::At(_));

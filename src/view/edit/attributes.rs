@@ -1,7 +1,7 @@
 //! A change of a file's size, owner, mode or times.
 
 use crate::audit::Op;
-use crate::policy::Change;
+use crate::policy::WriteKind;
 use crate::sys::files;
 use rustix::fs::{self, AtFlags, Gid, Mode, Timespec, Timestamps, UTIME_OMIT, Uid};
 use std::fs::File;
@@ -19,12 +19,12 @@ pub struct Attributes {
 
 impl Attributes {
     /// How it is logged and judged: by the gravest of its parts. `None` if it changes nothing.
-    pub fn change(&self) -> Option<(Op, Change)> {
+    pub fn change(&self) -> Option<(Op, WriteKind)> {
         let cases = [
-            (self.size.is_some(), (Op::Write, Change::Edit)),
-            (self.uid.or(self.gid).is_some(), (Op::Chown, Change::Edit)),
-            (self.mode.is_some(), (Op::Chmod, Change::Chmod)),
-            (self.atime.or(self.mtime).is_some(), (Op::Utime, Change::Touch)),
+            (self.size.is_some(), (Op::Write, WriteKind::Edit)),
+            (self.uid.or(self.gid).is_some(), (Op::Chown, WriteKind::Edit)),
+            (self.mode.is_some(), (Op::Chmod, WriteKind::Chmod)),
+            (self.atime.or(self.mtime).is_some(), (Op::Utime, WriteKind::Touch)),
         ];
         cases.into_iter().find_map(|(applies, change)| applies.then_some(change))
     }

@@ -3,7 +3,7 @@
 use crate::concurrency::{Cache, KeyedLock};
 use crate::policy::{GitPart, Zone};
 use crate::sys::{Errno, Identity, ReadPath, RootedPath, Stat, copy, fail, is, optional, sqlite};
-use crate::view::door::Access;
+use crate::view::access::WriteToken;
 use crate::view::overlay::Overlay;
 use crate::view::route::Located;
 use std::io;
@@ -28,7 +28,7 @@ impl CopyUp {
     }
 
     /// Makes sure that the upper layer has the file. An inherited file has a copy already, which gives way to what was shown.
-    pub fn copy_up(&self, access: &Access, at: &mut Located) -> io::Result<()> {
+    pub fn copy_up(&self, token: &WriteToken, at: &mut Located) -> io::Result<()> {
         let original = at.existing()?.identity;
         if at.in_upper {
             return Ok(());
@@ -36,19 +36,19 @@ impl CopyUp {
         let _alone = self.copying.lock(original);
         match at.route.upper.find()? {
             None if sqlite::is_database(at.shown()) => {
-                self.with_parents(access, at, |upper| copy_database(at, upper))?
+                self.with_parents(token, at, |upper| copy_database(at, upper))?
             }
-            None => self.with_parents(access, at, |upper| copy::entry(at.shown(), upper))?,
-            Some(ours) if self.is_behind(at, &ours)? => copy::over(at.shown(), &access.upper(at))?,
+            None => self.with_parents(token, at, |upper| copy::entry(at.shown(), upper))?,
+            Some(ours) if self.is_behind(at, &ours)? => copy::over(at.shown(), &token.upper(at))?,
             Some(_) => {}
         }
         self.note_copy(at, original)
     }
 
     /// Puts a copy of the upper file in its place, which parts it from its other names.
-    pub fn copy_in_place(&self, access: &Access, at: &mut Located) -> io::Result<()> {
+    pub fn copy_in_place(&self, token: &WriteToken, at: &mut Located) -> io::Result<()> {
         let original = at.existing()?.identity;
-        let upper = access.upper(at);
+        let upper = token.upper(at);
         let _alone = self.copying.lock(original);
         if upper.stat()?.identity == original {
             copy::over(&upper, &upper)?;
@@ -75,14 +75,14 @@ impl CopyUp {
 
     /// Runs an action that makes the upper file, with the folders above it made as needed.
     pub fn with_parents<T>(
-        &self, access: &Access, at: &Located, make: impl Fn(&RootedPath) -> io::Result<T>,
+        &self, token: &WriteToken, at: &Located, make: impl Fn(&RootedPath) -> io::Result<T>,
     ) -> io::Result<T> {
-        let upper = access.upper(at);
+        let upper = token.upper(at);
         let mut tries = 0;
         loop {
             match make(&upper) {
                 // Git prunes empty folders of refs and objects at any moment, so one try may not do.
-                Err(error) if is(&error, Errno::NOENT) && tries < 3 => self.make_parents(access, at)?,
+                Err(error) if is(&error, Errno::NOENT) && tries < 3 => self.make_parents(token, at)?,
                 done => return done,
             }
             tries += 1;
@@ -90,8 +90,8 @@ impl CopyUp {
     }
 
     /// Fails with `ENOENT` unless the folder above shows in the view.
-    pub fn make_parents(&self, access: &Access, at: &Located) -> io::Result<()> {
-        let dir = access.upper(at).parent().ok_or(Errno::NOENT)?;
+    pub fn make_parents(&self, token: &WriteToken, at: &Located) -> io::Result<()> {
+        let dir = token.upper(at).parent().ok_or(Errno::NOENT)?;
         // `git gc` elsewhere removes the empty folders of objects. Git makes one just before use, and does not try twice.
         if at.route.git_part() == Some(GitPart::ObjectScratch) && at.route.rel.iter().count() == 3 {
             return make_dirs_like(&dir, dir.read_only().parent());

@@ -2,10 +2,10 @@
 
 use super::{Attributes, CopyUp, HardLinks, Whiteouts};
 use crate::audit::Op;
-use crate::policy::{Change, GitPart};
+use crate::policy::{GitPart, WriteKind};
 use crate::sys::namespace::OWN_IDS;
 use crate::sys::{Errno, RootedPath, Stat, copy, fail, sqlite};
-use crate::view::door::{Access, Caller, Door, Effect, NewFile, WritePermit};
+use crate::view::access::{AccessControl, Caller, NewFile, OpenEffect, WritePermit, WriteToken};
 use crate::view::git::Locks;
 use crate::view::overlay::Overlay;
 use crate::view::route::Located;
@@ -29,7 +29,7 @@ pub enum Removal {
 }
 
 pub struct Editor<'a> {
-    pub(in crate::view) door: &'a Door,
+    pub(in crate::view) access: &'a AccessControl,
     pub(in crate::view) overlay: &'a Overlay,
     pub(in crate::view) copy_up: &'a CopyUp,
     pub(in crate::view) whiteouts: Whiteouts<'a>,
@@ -42,9 +42,9 @@ impl Editor<'_> {
         &self, caller: Caller, at: &mut Located, flags: OFlags, mode: u32,
     ) -> io::Result<(File, WritePermit)> {
         must_be_free(at)?;
-        self.door.admit(caller, Op::Create, at, Change::Create)?.open(|access, at| {
-            let inherited = self.whiteouts.show_mains_copy(access, at)?;
-            let file = self.copy_up.with_parents(access, at, |upper| {
+        self.access.admit(caller, Op::Create, at, WriteKind::Create)?.open(|token, at| {
+            let inherited = self.whiteouts.show_mains_copy(token, at)?;
+            let file = self.copy_up.with_parents(token, at, |upper| {
                 if at.route.is_lock() {
                     self.git_locks.create(upper, flags, masked(caller, upper, mode))
                 } else {
@@ -54,7 +54,7 @@ impl Editor<'_> {
             give_to(caller, at, || file.try_clone())?;
             let stat = Stat::of(&file)?;
             at.now_is(stat);
-            let effect = if flags.contains(OFlags::TRUNC) { Effect::Emptied } else { Effect::MadeOrCopied };
+            let effect = if flags.contains(OFlags::TRUNC) { OpenEffect::Emptied } else { OpenEffect::MadeOrCopied };
             Ok(NewFile { file, effect, while_open: inherited.map(|it| it.begin_rewrite(stat.identity)) })
         })
     }
@@ -62,17 +62,17 @@ impl Editor<'_> {
     pub fn make(&self, caller: Caller, at: &mut Located, entry: NewEntry) -> io::Result<()> {
         must_be_free(at)?;
         let (op, change, kind) = match entry {
-            NewEntry::Dir { .. } => (Op::Mkdir, Change::MakeDir, FileType::Directory),
-            NewEntry::Symlink(_) => (Op::Symlink, Change::Create, FileType::Symlink),
-            NewEntry::Node { mode, .. } => (Op::Create, Change::Create, FileType::from_raw_mode(mode)),
+            NewEntry::Dir { .. } => (Op::Mkdir, WriteKind::MakeDir, FileType::Directory),
+            NewEntry::Symlink(_) => (Op::Symlink, WriteKind::Create, FileType::Symlink),
+            NewEntry::Node { mode, .. } => (Op::Create, WriteKind::Create, FileType::from_raw_mode(mode)),
         };
-        self.door.admit(caller, op, at, change)?.apply(|access, at| {
-            self.copy_up.with_parents(access, at, |upper| match entry {
+        self.access.admit(caller, op, at, change)?.apply(|token, at| {
+            self.copy_up.with_parents(token, at, |upper| match entry {
                 NewEntry::Dir { mode } => upper.make_dir(masked(caller, upper, mode)),
                 NewEntry::Symlink(target) => upper.symlink(target),
                 NewEntry::Node { mode, device } => upper.make_node(kind, masked(caller, upper, mode), device),
             })?;
-            give_to(caller, at, || access.upper(at).open(OFlags::PATH, 0))
+            give_to(caller, at, || token.upper(at).open(OFlags::PATH, 0))
         })?;
         // If it was replaced from outside at once, the kernel is to try again.
         at.now_is(at.route.upper.find()?.filter(|stat| stat.kind == kind).ok_or(Errno::STALE)?);
@@ -82,11 +82,11 @@ impl Editor<'_> {
     /// As with `O_TMPFILE`.
     pub fn create_unnamed(&self, caller: Caller, dir: &Located, flags: OFlags, mode: u32) -> io::Result<File> {
         let mut at = self.overlay.locate(&dir.path.join("(unnamed)"))?;
-        self.door.admit_unnamed(caller, &mut at)?.apply(|access, at| {
+        self.access.admit_unnamed(caller, &mut at)?.apply(|token, at| {
             let open = |upper: &RootedPath| {
                 upper.parent().ok_or(Errno::NOENT)?.open(flags | OFlags::TMPFILE, masked(caller, upper, mode))
             };
-            let file = self.copy_up.with_parents(access, at, open)?;
+            let file = self.copy_up.with_parents(token, at, open)?;
             give_to(caller, at, || file.try_clone()).map(|()| file)
         })
     }
@@ -97,18 +97,18 @@ impl Editor<'_> {
         let destination = &at.route;
         let [from_objects, to_objects] =
             [source, destination].map(|it| it.git_part().is_some_and(GitPart::holds_objects));
-        let is_writable = || self.door.would_admit(caller, from, Change::Edit);
+        let is_writable = || self.access.would_admit(caller, from, WriteKind::Edit);
         let is_alike = source.zone == destination.zone || (source.zone.is_workers() && destination.zone.is_workers());
         if !(is_alike || (from_objects == to_objects && is_writable())) {
             return fail(Errno::XDEV);
         }
-        self.door.check(caller, Op::Link, at, Change::Create)?;
+        self.access.check(caller, Op::Link, at, WriteKind::Create)?;
         if source.git_part().is_some() && !is_writable() {
             return fail(Errno::XDEV);
         }
-        self.add_name(caller, at, |access| {
-            self.copy_up.copy_up(access, from)?;
-            access.upper(from).open(OFlags::PATH, 0)
+        self.add_name(caller, at, |token| {
+            self.copy_up.copy_up(token, from)?;
+            token.upper(from).open(OFlags::PATH, 0)
         })
     }
 
@@ -118,12 +118,12 @@ impl Editor<'_> {
     }
 
     fn add_name(
-        &self, caller: Caller, at: &mut Located, file: impl FnOnce(&Access) -> io::Result<File>,
+        &self, caller: Caller, at: &mut Located, file: impl FnOnce(&WriteToken) -> io::Result<File>,
     ) -> io::Result<()> {
         must_be_free(at)?;
-        self.door.admit(caller, Op::Link, at, Change::Create)?.apply(|access, at| {
-            let file = file(access)?;
-            self.copy_up.with_parents(access, at, |upper| upper.link_from(&file))?;
+        self.access.admit(caller, Op::Link, at, WriteKind::Create)?.apply(|token, at| {
+            let file = file(token)?;
+            self.copy_up.with_parents(token, at, |upper| upper.link_from(&file))?;
             Stat::of(&file).map(|stat| at.now_is(stat))
         })?;
         self.hard_links.note_link();
@@ -140,23 +140,24 @@ impl Editor<'_> {
             return fail(Errno::ACCESS);
         }
         let permit = if flags.contains(OFlags::TRUNC) {
-            self.door.admit(caller, Op::Write, at, Change::Edit)?
+            self.access.admit(caller, Op::Write, at, WriteKind::Edit)?
         } else {
-            self.door.admit_opening(caller, at)?
+            self.access.admit_opening(caller, at)?
         };
-        permit.open(|access, at| {
+        permit.open(|token, at| {
             let effect = match (flags.contains(OFlags::TRUNC), at.in_upper) {
-                (true, _) => Effect::Emptied,
-                (false, true) => Effect::Untouched,
-                (false, false) => Effect::MadeOrCopied,
+                (true, _) => OpenEffect::Emptied,
+                (false, true) => OpenEffect::Untouched,
+                (false, false) => OpenEffect::MadeOrCopied,
             };
-            let upper = access.upper(at);
-            if effect == Effect::Emptied && !at.in_upper && upper.exists() {
+            let upper = token.upper(at);
+            if effect == OpenEffect::Emptied && !at.in_upper && upper.exists() {
                 // `cp .env MAIN/.env` took these for two files, and must go on reading the old one. So it gets a new inode.
                 copy::over(&upper, &upper)?;
             }
-            self.make_editable(access, at, known_names)?;
-            let inherited = if effect == Effect::Emptied { self.whiteouts.show_mains_copy(access, at)? } else { None };
+            self.make_editable(token, at, known_names)?;
+            let inherited =
+                if effect == OpenEffect::Emptied { self.whiteouts.show_mains_copy(token, at)? } else { None };
             let identity = at.existing()?.identity;
             Ok(NewFile {
                 file: upper.open(flags, 0)?,
@@ -168,21 +169,21 @@ impl Editor<'_> {
 
     /// Changes a file's size or metadata through `edit`, which gets it opened with `O_PATH`.
     pub fn edit(
-        &self, caller: Caller, (op, change): (Op, Change), at: &mut Located, known_names: usize,
+        &self, caller: Caller, (op, change): (Op, WriteKind), at: &mut Located, known_names: usize,
         edit: impl FnOnce(&File) -> io::Result<()>,
     ) -> io::Result<()> {
-        let file = self.door.admit(caller, op, at, change)?.apply(|access, at| {
-            self.make_editable(access, at, known_names)?;
-            let file = access.upper(at).open(OFlags::PATH, 0)?;
+        let file = self.access.admit(caller, op, at, change)?.apply(|token, at| {
+            self.make_editable(token, at, known_names)?;
+            let file = token.upper(at).open(OFlags::PATH, 0)?;
             edit(&file).map(|()| file)
         })?;
         Stat::of(&file).map(|stat| at.now_is(stat))
     }
 
-    fn make_editable(&self, access: &Access, at: &mut Located, known_names: usize) -> io::Result<()> {
-        self.copy_up.copy_up(access, at)?;
-        self.hard_links.unshare(access, at, known_names)?;
-        self.whiteouts.hide_mains_copy(access, at)
+    fn make_editable(&self, token: &WriteToken, at: &mut Located, known_names: usize) -> io::Result<()> {
+        self.copy_up.copy_up(token, at)?;
+        self.hard_links.unshare(token, at, known_names)?;
+        self.whiteouts.hide_mains_copy(token, at)
     }
 
     /// `at` keeps the attributes of what was removed.
@@ -191,10 +192,10 @@ impl Editor<'_> {
             (Removal::Rmdir, false) => return fail(Errno::NOTDIR),
             (Removal::Unlink, true) => return fail(Errno::ISDIR),
             (Removal::Rmdir, true) if !self.overlay.is_empty(at)? => return fail(Errno::NOTEMPTY),
-            (Removal::Rmdir, true) => (Op::Rmdir, Change::RemoveDir, RootedPath::remove_dir),
-            (Removal::Unlink, false) => (Op::Unlink, Change::Remove, RootedPath::unlink),
+            (Removal::Rmdir, true) => (Op::Rmdir, WriteKind::RemoveDir, RootedPath::remove_dir),
+            (Removal::Unlink, false) => (Op::Unlink, WriteKind::Remove, RootedPath::unlink),
         };
-        self.door.admit(caller, op, at, change)?.apply(|access, at| self.whiteouts.take_away(access, at, remove))?;
+        self.access.admit(caller, op, at, change)?.apply(|token, at| self.whiteouts.take_away(token, at, remove))?;
         self.hard_links.note_unlink(at);
         Ok(())
     }

@@ -8,7 +8,7 @@ use crate::concurrency::Memo;
 use crate::policy::GitPart;
 use crate::sys::ReadPath;
 use crate::sys::walk::Next;
-use crate::view::door::Access;
+use crate::view::access::WriteToken;
 use crate::view::layer::Layer;
 use crate::view::overlay::AreaMap;
 use crate::view::route::Located;
@@ -53,14 +53,14 @@ impl HardLinks {
     }
 
     /// `known_names` is how many names of the file the caller knows to be the worker's own.
-    pub fn unshare(&self, access: &Access, at: &mut Located, known_names: usize) -> io::Result<()> {
+    pub fn unshare(&self, token: &WriteToken, at: &mut Located, known_names: usize) -> io::Result<()> {
         let stat = *at.existing()?;
         // Git links objects on purpose, and only ever touches them.
         let is_suspect = !at.route.git_part().is_some_and(GitPart::holds_objects)
             && stat.is_file()
             && stat.links as usize > known_names.max(1);
         if is_suspect && self.own_names(stat.identity.inode) < stat.links as usize {
-            self.copy_up.copy_in_place(access, at)?;
+            self.copy_up.copy_in_place(token, at)?;
         }
         Ok(())
     }

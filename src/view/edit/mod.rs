@@ -1,4 +1,4 @@
-//! Makes the worker's changes, by path. Each gets a permit from the door, and leaves its `Located` as the path then is.
+//! Makes the worker's changes, by path. Each gets a permit from access control, and leaves its `Located` as the path then is.
 
 mod attributes;
 mod copy_up;

@@ -3,7 +3,7 @@
 use super::{CopyUp, Editor, HardLinks, Removal, Whiteouts};
 use crate::policy::GitPart;
 use crate::sys::{Errno, copy, fail};
-use crate::view::door::{Access, Caller, Door};
+use crate::view::access::{AccessControl, Caller, WriteToken};
 use crate::view::git::{PackedView, Transactions};
 use crate::view::overlay::Overlay;
 use crate::view::route::Located;
@@ -11,7 +11,7 @@ use rustix::fs::RenameFlags;
 use std::io;
 
 pub struct Renamer<'a> {
-    pub(in crate::view) door: &'a Door,
+    pub(in crate::view) access: &'a AccessControl,
     pub(in crate::view) overlay: &'a Overlay,
     pub(in crate::view) editor: Editor<'a>,
     pub(in crate::view) copy_up: &'a CopyUp,
@@ -30,7 +30,7 @@ impl Renamer<'_> {
             // Another checkout stored the same object first.
             return self.editor.remove(caller, from, Removal::Unlink);
         }
-        // Any other new list goes on to the door, which blocks it.
+        // Any other new list goes on to access control, which blocks it.
         if [from.route.git_part(), to.route.git_part()] == [Some(GitPart::Table), Some(GitPart::TableList)]
             && from.in_upper
             && !is_exchange
@@ -39,39 +39,38 @@ impl Renamer<'_> {
                 .read(from.shown())
                 .inspect_err(|error| tracing::info!("a list of reftables is refused: {error}"))
         {
-            let permit = self.door.admit_ref_changes(caller, to, &transaction.changes)?;
-            return permit.apply(from, |access| {
-                self.transactions.commit(&transaction).and_then(|()| access.upper(from).unlink())
-            });
+            let permit = self.access.admit_ref_changes(caller, to, &transaction.changes)?;
+            return permit
+                .apply(from, |token| self.transactions.commit(&transaction).and_then(|()| token.upper(from).unlink()));
         }
-        self.door.admit_rename(caller, from, to, flags)?.apply(|access, from, to| {
+        self.access.admit_rename(caller, from, to, flags)?.apply(|token, from, to| {
             if to.route.git_part() == Some(GitPart::PackedRefs) {
                 self.packed.apply(from.shown())?;
-                return access.upper(from).unlink();
+                return token.upper(from).unlink();
             }
-            self.copy_up_all(access, from)?;
+            self.copy_up_all(token, from)?;
             if is_exchange {
-                self.exchange(access, from, to)?;
+                self.exchange(token, from, to)?;
             } else {
-                self.whiteouts.take_away(access, from, |source| {
-                    self.copy_up.with_parents(access, to, |upper| copy::relocate(source, upper, flags))
+                self.whiteouts.take_away(token, from, |source| {
+                    self.copy_up.with_parents(token, to, |upper| copy::relocate(source, upper, flags))
                 })?;
             }
             self.hard_links.note_unlink(to);
-            self.whiteouts.hide_mains_copy(access, to)?;
+            self.whiteouts.hide_mains_copy(token, to)?;
             (to.stat, to.in_upper) = (to.route.upper.find()?, true);
             Ok(())
         })
     }
 
-    fn exchange(&self, access: &Access, one: &Located, other: &mut Located) -> io::Result<()> {
-        self.copy_up_all(access, other)?;
+    fn exchange(&self, token: &WriteToken, one: &Located, other: &mut Located) -> io::Result<()> {
+        self.copy_up_all(token, other)?;
         // Each name stays, and neither may show what lay beneath it.
         for at in [one, other] {
-            self.whiteouts.make_opaque(access, at)?;
+            self.whiteouts.make_opaque(token, at)?;
         }
-        self.whiteouts.hide_mains_copy(access, one)?;
-        access.upper(one).rename(&access.upper(other), RenameFlags::EXCHANGE)
+        self.whiteouts.hide_mains_copy(token, one)?;
+        token.upper(one).rename(&token.upper(other), RenameFlags::EXCHANGE)
     }
 
     /// The disk sees only the upper layer, so what it would refuse in the view is refused here.
@@ -90,18 +89,18 @@ impl Renamer<'_> {
     }
 
     /// Gathers all that shows at and beneath a path in its upper layer, so that one rename moves it.
-    fn copy_up_all(&self, access: &Access, at: &mut Located) -> io::Result<()> {
-        self.copy_up.copy_up(access, at)?;
+    fn copy_up_all(&self, token: &WriteToken, at: &mut Located) -> io::Result<()> {
+        self.copy_up.copy_up(token, at)?;
         if !at.is_merged_dir() {
             return Ok(());
         }
         for mut child in self.overlay.children(at)? {
-            self.copy_up_all(access, &mut child)?;
+            self.copy_up_all(token, &mut child)?;
             // A child under other rules has its upper file elsewhere, such as in the private layer.
-            let place = access.upper(at).join(child.path.file_name().unwrap_or_default());
+            let place = token.upper(at).join(child.path.file_name().unwrap_or_default());
             if child.route.upper.path() != place.path() {
                 self.whiteouts
-                    .take_away(access, &child, |upper| copy::relocate(upper, &place, RenameFlags::NOREPLACE))?;
+                    .take_away(token, &child, |upper| copy::relocate(upper, &place, RenameFlags::NOREPLACE))?;
             }
         }
         Ok(())

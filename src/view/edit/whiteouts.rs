@@ -3,7 +3,7 @@
 use super::CopyUp;
 use crate::policy::Zone;
 use crate::sys::{Errno, ReadPath, RootedPath, fail, files};
-use crate::view::door::Access;
+use crate::view::access::WriteToken;
 use crate::view::git::PackedView;
 use crate::view::inherited::Inherited;
 use crate::view::layer::Layer;
@@ -23,7 +23,7 @@ impl Whiteouts<'_> {
     ///
     /// The whiteout comes first, so that a crash in between shows the worker's file and never an older one.
     pub fn take_away(
-        &self, access: &Access, at: &Located, remove_upper: impl FnOnce(&RootedPath) -> io::Result<()>,
+        &self, token: &WriteToken, at: &Located, remove_upper: impl FnOnce(&RootedPath) -> io::Result<()>,
     ) -> io::Result<()> {
         let route = &at.route;
         let layer = &self.layer;
@@ -31,8 +31,8 @@ impl Whiteouts<'_> {
             self.update_mains_whiteout(at)?;
         } else if !at.in_upper && matches!(route.zone, Zone::Linked | Zone::PrivateFolder) {
             // A removal changes its folder's time, and only an upper folder can show that.
-            self.copy_up.make_parents(access, at)?;
-            access.upper(at).parent().ok_or(Errno::BUSY)?.touch()?;
+            self.copy_up.make_parents(token, at)?;
+            token.upper(at).parent().ok_or(Errno::BUSY)?.touch()?;
         }
         match route.lower.as_ref().filter(|(lower, _)| lower.exists()).map(|(_, whiteout)| whiteout) {
             Some(LowerRule::UntilRemoved) if !layer.removed.covers(&route.rel) => layer.removed.cover(&route.rel)?,
@@ -48,7 +48,7 @@ impl Whiteouts<'_> {
             _ => {}
         }
         let hides_an_upper = matches!(route.lower, Some((_, LowerRule::UntilChanged))) && route.upper.exists();
-        if at.in_upper || hides_an_upper { remove_upper(&access.upper(at)) } else { Ok(()) }
+        if at.in_upper || hides_an_upper { remove_upper(&token.upper(at)) } else { Ok(()) }
     }
 
     /// What leaves the worktree leaves main's path too. Only an inherited file shows main's own there again.
@@ -63,7 +63,7 @@ impl Whiteouts<'_> {
     }
 
     /// Keeps the lower layer's entries out of a folder whose upper layer has all that it should show.
-    pub fn make_opaque(&self, _: &Access, at: &Located) -> io::Result<()> {
+    pub fn make_opaque(&self, _: &WriteToken, at: &Located) -> io::Result<()> {
         let rel = &at.route.rel;
         let (lower, journal) = match (&at.route.lower, &self.main) {
             (Some((lower, LowerRule::UntilRemoved)), _) => (lower.clone(), &self.layer.removed),
@@ -80,7 +80,7 @@ impl Whiteouts<'_> {
     }
 
     /// An inherited file that was written by main's path shows there from now on, whatever it holds.
-    pub fn hide_mains_copy(&self, _: &Access, at: &Located) -> io::Result<()> {
+    pub fn hide_mains_copy(&self, _: &WriteToken, at: &Located) -> io::Result<()> {
         match &at.route.lower {
             Some((lower, LowerRule::UntilChanged)) if lower.find()?.is_some_and(|theirs| !theirs.is_dir()) => {
                 self.layer.hidden_at_main.set(files::bytes(&at.route.rel), b"")
@@ -91,7 +91,7 @@ impl Whiteouts<'_> {
 
     /// Called before a file is made or emptied. For an inherited one, by the worktree's path, main's copy then shows
     /// at main's path again, which is what `sed … MAIN/.env >.env` is about to read.
-    pub fn show_mains_copy(&self, _: &Access, at: &Located) -> io::Result<Option<&Inherited>> {
+    pub fn show_mains_copy(&self, _: &WriteToken, at: &Located) -> io::Result<Option<&Inherited>> {
         let Some((_, inherited)) = self.main else { return Ok(None) };
         if !at.route.zone.is_in_worktree() || inherited.record().find(&at.route.rel).is_none() {
             return Ok(None);

@@ -3,14 +3,14 @@
 use super::coherence::Coherence;
 use super::locks::FileLocks;
 use crate::sys::{Errno, Stat, fail, files, is, kernel, sqlite};
+use crate::view::access::{AccessControl, Caller};
 use crate::view::cache::{
-    Aliases, Budget, Entries, Entry, Handle, Handles, Heard, InodeTable, Intent, Invalidator, Mode, NodeId, Prefetcher,
-    Resolver, Side, Slot, Stale, Turn, for_disk,
+    Aliases, DescriptorBudget, Entries, Entry, Handle, Handles, InodeTable, Intent, Invalidator, Mode, NodeId,
+    Notified, OpenLock, Prefetcher, Resolver, Side, Slot, Stale, for_disk,
 };
-use crate::view::door::{Caller, Door};
 use crate::view::edit::Editor;
 use crate::view::git::Readers;
-use crate::view::outside::echo::Sieve;
+use crate::view::outside::replay::OwnChangeFilter;
 use crate::view::route::Located;
 use rustix::fs::OFlags;
 use std::ffi::OsStr;
@@ -40,18 +40,18 @@ impl Opened {
 }
 
 pub struct Files<'a> {
-    pub(in crate::view) door: &'a Door,
+    pub(in crate::view) access: &'a AccessControl,
     pub(in crate::view) editor: Editor<'a>,
     pub(in crate::view) readers: &'a Readers,
     pub(in crate::view) nodes: &'a InodeTable,
     pub(in crate::view) handles: &'a Handles,
-    pub(in crate::view) budget: &'a Budget,
+    pub(in crate::view) budget: &'a DescriptorBudget,
     pub(in crate::view) resolver: &'a Resolver,
     pub(in crate::view) entries: Entries<'a>,
     pub(in crate::view) aliases: Aliases<'a>,
     pub(in crate::view) invalidator: &'a Invalidator,
     pub(in crate::view) prefetcher: &'a Prefetcher,
-    pub(in crate::view) sieve: &'a Sieve,
+    pub(in crate::view) own_changes: &'a OwnChangeFilter,
     pub(in crate::view) locks: &'a FileLocks,
     pub(in crate::view) coherence: &'a Coherence,
 }
@@ -72,8 +72,9 @@ impl Files<'_> {
             None => {
                 let (file, mode) = match self.resolver.locate(node) {
                     Ok(at) if writes => self.open_to_write(caller, node, at, flags, stale)?,
-                    Ok(at) => match self.door.config_for_push(caller, &at)? {
-                        // It is longer than the kernel thinks, and nobody else may find it in the cache.
+                    Ok(at) => match self.access.config_for_push(caller, &at)? {
+                        // A push gets a longer config than other readers. The kernel's cached size and pages would be
+                        // wrong for it, so it bypasses them.
                         Some(config) => {
                             let file = config.open_to_read(for_disk(flags))?;
                             let opened = self.add(self.prefetcher.turn(node), file, flags, Mode::Read, slot);
@@ -91,7 +92,7 @@ impl Files<'_> {
             }
         };
         if writes {
-            self.sieve.note_own_state(node, Heard::of(&stat));
+            self.own_changes.note_own_state(node, Notified::of(&stat));
         }
         let turn = self.prefetcher.turn(node);
         // The index of a database's log changes with no new stamp, and the guard must see each read of it.
@@ -115,7 +116,7 @@ impl Files<'_> {
         if !route.zone.is_in_worktree() {
             return Ok(None);
         }
-        self.door.admit_reading(caller, path, &route)?;
+        self.access.admit_reading(caller, path, &route)?;
         let Ok(file) = route.upper.open_to_read(for_disk(flags)) else { return Ok(None) };
         Ok(Stat::of(&file).ok().filter(|stat| stat.identity == identity).map(|stat| (file, stat)))
     }
@@ -130,7 +131,7 @@ impl Files<'_> {
     }
 
     fn open_to_read(&self, caller: Caller, at: &Located, flags: OFlags) -> io::Result<File> {
-        self.door.admit_reading(caller, &at.path, &at.route)?;
+        self.access.admit_reading(caller, &at.path, &at.route)?;
         // It has gone since it was located, so the kernel is to look its name up again.
         let stale_if_gone = |error| if is(&error, Errno::NOENT) { Errno::STALE.into() } else { error };
         let file = at.shown().open_to_read(for_disk(flags)).map_err(stale_if_gone)?;
@@ -189,11 +190,11 @@ impl Files<'_> {
         let side = self.nodes.side(dir)?;
         match self.editor.create(caller, &mut at, for_disk(flags), mode) {
             Ok((file, permit)) => {
-                self.sieve.note_own_name(side, (dir, name), &at);
+                self.own_changes.note_own_name(side, (dir, name), &at);
                 self.aliases.note_change(side, &at, stale);
                 let path = at.path.clone();
                 let entry = self.entries.enter(dir, name, at)?;
-                self.sieve.note_own_state(entry.node, Heard::of(&entry.attr.stat));
+                self.own_changes.note_own_state(entry.node, Notified::of(&entry.attr.stat));
                 let opened = self.add(self.prefetcher.turn(entry.node), file, flags, Mode::Write(permit.into()), slot);
                 let opened = self.note_opened(entry.node, &path, opened)?;
                 Ok((entry, opened))
@@ -226,7 +227,7 @@ impl Files<'_> {
         Ok((entry, self.add(self.prefetcher.turn(node), file, flags, unnamed_mode(flags), slot)))
     }
 
-    fn add(&self, turn: Turn, file: File, flags: OFlags, mode: Mode, slot: Slot) -> Opened {
+    fn add(&self, turn: OpenLock, file: File, flags: OFlags, mode: Mode, slot: Slot) -> Opened {
         let node = turn.node;
         // Closing releases `fcntl` locks. A file that is only read, or made to be filled once, is spared that request.
         let is_filled_once = flags.contains(OFlags::WRONLY | OFlags::EXCL);
@@ -267,7 +268,7 @@ impl Files<'_> {
         let handle = self.handles.get(handle)?;
         let node = handle.node;
         let file = handle.file();
-        self.sieve.note_own_state(node, Heard::WRITING);
+        self.own_changes.note_own_state(node, Notified::WRITING);
         let done = match &handle.mode {
             Mode::Write(permit) => permit.write(&file, offset, || change(&file)),
             Mode::WriteUnnamed => change(&file),
@@ -276,7 +277,7 @@ impl Files<'_> {
         // Watchers of the worktree hear of it from the kernel only if it came by the worktree's path.
         let is_heard = handle.permit().is_none_or(|permit| permit.zone().is_in_worktree());
         let now = is_heard.then(|| Stat::of(&*file).ok()).flatten();
-        self.sieve.note_own_state(node, now.as_ref().map(Heard::of).unwrap_or_default());
+        self.own_changes.note_own_state(node, now.as_ref().map(Notified::of).unwrap_or_default());
         let done = done?;
         self.nodes.update(node, |node| (node.attr_stamp, node.page_stamp) = (0, 0));
         self.aliases.note_write(node, stale);

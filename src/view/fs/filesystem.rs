@@ -11,9 +11,9 @@ use crate::sys::{Errno, Stat};
 use crate::view::cache::{Kernel, KernelCache, NodeId, Side, Stale};
 use crate::view::history::NewValues;
 use crate::view::layer::PrivateArea;
-use crate::view::outside::echo::{Pretender, Sieve};
+use crate::view::outside::replay::{OwnChangeFilter, ReplayResponder};
 use crate::view::outside::{Watcher, watch_worktrees};
-use crate::view::tree::Tree;
+use crate::view::worker_view::WorkerView;
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
@@ -29,35 +29,35 @@ pub struct FileSystem {
     pub(in crate::view) coherence: Coherence,
     pub(in crate::view) cache: Arc<KernelCache>,
     pub(in crate::view) watcher: Watcher,
-    pub(in crate::view) sieve: Arc<Sieve>,
-    pub(in crate::view) pretender: Arc<Pretender>,
-    tree: Tree,
+    pub(in crate::view) own_changes: Arc<OwnChangeFilter>,
+    pub(in crate::view) responder: Arc<ReplayResponder>,
+    view: WorkerView,
 }
 
 impl FileSystem {
     /// `on_worktrees` is told when worktrees may have been added, moved or removed.
     pub(in crate::view) fn new(
-        tree: Tree, kernel: Arc<dyn Kernel>, on_worktrees: impl Fn() + Send + Sync + 'static,
+        view: WorkerView, kernel: Arc<dyn Kernel>, on_worktrees: impl Fn() + Send + Sync + 'static,
     ) -> io::Result<Self> {
-        let cache = Arc::new(KernelCache::new(&tree, kernel)?);
-        let sieve = Arc::new(Sieve::new(cache.clone()));
+        let cache = Arc::new(KernelCache::new(&view, kernel)?);
+        let own_changes = Arc::new(OwnChangeFilter::new(cache.clone()));
         Ok(Self {
-            listings: Listings::new(&tree, cache.clone()),
-            watcher: Watcher::new(cache.clone(), sieve.clone(), Box::new(on_worktrees)),
-            pretender: Arc::new(Pretender::new(cache.clone())),
+            listings: Listings::new(&view, cache.clone()),
+            watcher: Watcher::new(cache.clone(), own_changes.clone(), Box::new(on_worktrees)),
+            responder: Arc::new(ReplayResponder::new(cache.clone())),
             locks: FileLocks::new(cache.clone()),
             coherence: Coherence::new(cache.clone()),
-            sieve,
+            own_changes,
             cache,
-            tree,
+            view,
         })
     }
 
     pub(in crate::view) fn files(&self) -> Files<'_> {
         Files {
-            door: self.tree.door(),
-            editor: self.tree.editor(),
-            readers: &self.tree.git().readers,
+            access: self.view.access(),
+            editor: self.view.editor(),
+            readers: &self.view.git().readers,
             nodes: &self.cache.nodes,
             handles: &self.cache.handles,
             budget: &self.cache.budget,
@@ -66,7 +66,7 @@ impl FileSystem {
             aliases: self.cache.aliases(),
             invalidator: &self.cache.invalidator,
             prefetcher: &self.cache.prefetcher,
-            sieve: &self.sieve,
+            own_changes: &self.own_changes,
             locks: &self.locks,
             coherence: &self.coherence,
         }
@@ -74,8 +74,8 @@ impl FileSystem {
 
     pub(in crate::view) fn folders(&self) -> Folders<'_> {
         Folders {
-            editor: self.tree.editor(),
-            renamer: self.tree.renamer(),
+            editor: self.view.editor(),
+            renamer: self.view.renamer(),
             nodes: &self.cache.nodes,
             handles: &self.cache.handles,
             resolver: &self.cache.resolver,
@@ -83,25 +83,25 @@ impl FileSystem {
             aliases: self.cache.aliases(),
             watches: self.cache.watches(),
             invalidator: &self.cache.invalidator,
-            sieve: &self.sieve,
+            own_changes: &self.own_changes,
         }
     }
 
     pub(in crate::view) fn metadata(&self) -> Metadata<'_> {
         Metadata {
-            editor: self.tree.editor(),
+            editor: self.view.editor(),
             nodes: &self.cache.nodes,
             handles: &self.cache.handles,
             resolver: &self.cache.resolver,
             entries: self.cache.entries(),
             aliases: self.cache.aliases(),
             invalidator: &self.cache.invalidator,
-            sieve: &self.sieve,
+            own_changes: &self.own_changes,
         }
     }
 
-    pub fn tree(&self) -> &Tree {
-        &self.tree
+    pub fn view(&self) -> &WorkerView {
+        &self.view
     }
 
     /// Gives a folder a node, from which it can be mounted.
@@ -115,13 +115,13 @@ impl FileSystem {
 
     /// Returns false if the caller must look for added, moved and removed worktrees itself.
     pub fn watch_worktrees(&self) -> bool {
-        watch_worktrees(&self.cache.inotify, self.tree.repo(), self.tree.worktree())
+        watch_worktrees(&self.cache.inotify, self.view.repo(), self.view.worktree())
     }
 
     /// Takes up the worktrees that have been added or removed.
     pub fn rescan(&self) -> Result<()> {
         let mut stale = Stale::default();
-        for top in &self.tree.rescan()? {
+        for top in &self.view.rescan()? {
             self.cache.aliases().note_new_rules(top, &mut stale);
         }
         self.cache.invalidator.drop_soon(stale);
@@ -130,35 +130,35 @@ impl FileSystem {
 
     /// Makes every edit from outside visible, for a command that starts now.
     pub fn catch_up(&self) {
-        self.tree.refresh();
+        self.view.refresh();
         self.watcher.catch_up();
     }
 
-    /// See `Tree::resume`. No watch hears of an edit by a hard link elsewhere, which a new guard would find.
+    /// See `WorkerView::resume`. No watch hears of an edit by a hard link elsewhere, which a new guard would find.
     pub fn resume(&self) -> bool {
         let linked = self.cache.nodes.all_that(|node| node.has_other_links && node.attr_stamp != 0);
         for node in linked {
             self.cache.invalidator.drop_attributes(node);
         }
-        self.tree.resume()
+        self.view.resume()
     }
 
     /// For when a command has changed what is inherited.
     pub fn reload(&self) {
-        self.tree.refresh();
+        self.view.refresh();
         self.watcher.drop_everything();
     }
 
     /// Drops a path from the private layer.
     pub fn discard(&self, area: PrivateArea, path: &Path) -> Result<()> {
-        let discarded = self.tree.discard(area, path).context(format_args!("cannot drop {}", path.display()));
+        let discarded = self.view.discard(area, path).context(format_args!("cannot drop {}", path.display()));
         self.reload();
         discarded
     }
 
     /// For `undo`.
     pub fn set_values(&self, new: &NewValues) -> Result<()> {
-        let set = self.tree.set_values(new);
+        let set = self.view.set_values(new);
         if !new.dry_run {
             self.reload();
         }
@@ -169,10 +169,10 @@ impl FileSystem {
     pub fn stop(&self) {
         self.cache.resolver.locks().close(STOP_TIMEOUT);
         // A step whose change is stuck stays a draft, which the next command seals.
-        let tracker = self.tree.tracker().cloned();
+        let tracker = self.view.tracker().cloned();
         let (sealed, waiting) = mpsc::channel();
         let _ = thread::Builder::new().spawn(move || sealed.send(tracker.map(|tracker| tracker.seal_all())));
         let _ = waiting.recv_timeout(STOP_TIMEOUT);
-        self.tree.finish();
+        self.view.finish();
     }
 }

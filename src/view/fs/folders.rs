@@ -1,12 +1,12 @@
 //! The names in a folder: looking them up, making, removing and renaming them.
 
 use crate::sys::{Errno, fail};
+use crate::view::access::Caller;
 use crate::view::cache::{
     Aliases, Entries, Entry, Handles, InodeTable, Intent, Invalidator, Lookup, NodeId, Resolver, Side, Stale, Watches,
 };
-use crate::view::door::Caller;
 use crate::view::edit::{Editor, NewEntry, Removal, Renamer};
-use crate::view::outside::echo::Sieve;
+use crate::view::outside::replay::OwnChangeFilter;
 use crate::view::overlay::caching;
 use crate::view::route::Located;
 use rustix::fs::{FileType, OFlags, RenameFlags};
@@ -26,7 +26,7 @@ pub struct Folders<'a> {
     pub(in crate::view) aliases: Aliases<'a>,
     pub(in crate::view) watches: Watches<'a>,
     pub(in crate::view) invalidator: &'a Invalidator,
-    pub(in crate::view) sieve: &'a Sieve,
+    pub(in crate::view) own_changes: &'a OwnChangeFilter,
 }
 
 impl Folders<'_> {
@@ -76,7 +76,7 @@ impl Folders<'_> {
         let mut at = self.resolver.locate_in(dir, name)?;
         let side = self.nodes.side(dir)?;
         self.editor.remove(caller, &mut at, removal)?;
-        self.sieve.note_own_removal(dir, name);
+        self.own_changes.note_own_removal(dir, name);
         self.nodes.unlink(dir, name);
         self.aliases.note_hard_links(side, &at, stale);
         self.note_name(side, (dir, name), &Located { stat: None, ..at }, stale);
@@ -99,12 +99,12 @@ impl Folders<'_> {
         let left_behind = if flags.contains(RenameFlags::EXCHANGE) {
             replaced
         } else {
-            self.sieve.note_own_removal(to.0, to.1);
+            self.own_changes.note_own_removal(to.0, to.1);
             None
         };
         source.stat = left_behind;
-        self.sieve.note_own_name(side, from, &source);
-        self.sieve.note_own_name(side, to, &target);
+        self.own_changes.note_own_name(side, from, &source);
+        self.own_changes.note_own_name(side, to, &target);
         self.nodes.rename(from, to, flags);
         self.aliases.note_rename(side, &source, &target, flags, stale);
         if let Some(moved) = self.nodes.child(to.0, to.1).filter(|_| !is_plain && !caching::is_volatile(&source.route))
@@ -130,7 +130,7 @@ impl Folders<'_> {
 
     /// Tells the cache that a name has come or gone.
     fn note_name(&self, side: Side, name: Child, at: &Located, stale: &mut Stale) {
-        self.sieve.note_own_name(side, name, at);
+        self.own_changes.note_own_name(side, name, at);
         self.aliases.note_change(side, at, stale);
     }
 }

@@ -2,11 +2,11 @@
 
 use crate::concurrency::Cache;
 use crate::sys::files;
+use crate::view::access::Caller;
 use crate::view::cache::{Entry, KernelCache, Node, NodeId};
-use crate::view::door::Caller;
 use crate::view::git::Readers;
 use crate::view::route::Located;
-use crate::view::tree::Tree;
+use crate::view::worker_view::WorkerView;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::sync::Arc;
@@ -33,8 +33,8 @@ pub struct Listings {
 }
 
 impl Listings {
-    pub fn new(tree: &Tree, cache: Arc<KernelCache>) -> Self {
-        Self { under_way: Cache::new(MOST_KEPT), readers: tree.git().readers.clone(), cache }
+    pub fn new(view: &WorkerView, cache: Arc<KernelCache>) -> Self {
+        Self { under_way: Cache::new(MOST_KEPT), readers: view.git().readers.clone(), cache }
     }
 
     /// Fills a page with the entries after that position. An empty page is the end.

@@ -1,14 +1,14 @@
 //! A file's attributes, its extended attributes, and a symlink's target.
 
 use crate::audit::Op;
-use crate::policy::Change;
+use crate::policy::WriteKind;
 use crate::sys::Stat;
+use crate::view::access::Caller;
 use crate::view::cache::{
-    Aliases, Attr, Entries, Handles, Heard, InodeTable, Invalidator, Node, NodeId, Resolver, Stale, nameless,
+    Aliases, Attr, Entries, Handles, InodeTable, Invalidator, Node, NodeId, Notified, Resolver, Stale, nameless,
 };
-use crate::view::door::Caller;
 use crate::view::edit::{Attributes, Editor};
-use crate::view::outside::echo::Sieve;
+use crate::view::outside::replay::OwnChangeFilter;
 use crate::view::overlay::caching;
 use rustix::fs::{FileType, OFlags};
 use std::fs::File;
@@ -24,7 +24,7 @@ pub struct Metadata<'a> {
     pub(in crate::view) entries: Entries<'a>,
     pub(in crate::view) aliases: Aliases<'a>,
     pub(in crate::view) invalidator: &'a Invalidator,
-    pub(in crate::view) sieve: &'a Sieve,
+    pub(in crate::view) own_changes: &'a OwnChangeFilter,
 }
 
 impl Metadata<'_> {
@@ -60,7 +60,7 @@ impl Metadata<'_> {
 
     /// `edit` gets the real file, opened with `O_PATH` or for writing.
     pub fn edit(
-        &self, caller: Caller, node: NodeId, change: (Op, Change), stale: &mut Stale,
+        &self, caller: Caller, node: NodeId, change: (Op, WriteKind), stale: &mut Stale,
         edit: impl FnOnce(&File) -> io::Result<()>,
     ) -> io::Result<Attr> {
         let _claim = self.resolver.claim(node);
@@ -73,7 +73,7 @@ impl Metadata<'_> {
             }
         };
         self.editor.edit(caller, change, &mut at, self.nodes.name_count(node), edit)?;
-        self.sieve.note_own_state(node, Heard::of(at.existing()?));
+        self.own_changes.note_own_state(node, Notified::of(at.existing()?));
         self.resolver.follow_copy(node, &at);
         self.aliases.note_change(self.nodes.side(node)?, &at, stale);
         self.entries.attr(node, &at)

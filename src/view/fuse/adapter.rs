@@ -3,12 +3,12 @@
 use super::pace::Pace;
 use super::reply::{Answer, errno, plain_folder};
 use crate::audit::Op;
-use crate::policy::Change;
+use crate::policy::WriteKind;
 use crate::sys::files::{bytes, fd_path};
 use crate::sys::raw::RangeLock;
 use crate::sys::{self, fail, is};
+use crate::view::access::Caller;
 use crate::view::cache::{NodeId, Stale};
-use crate::view::door::Caller;
 use crate::view::edit::{Attributes, NewEntry, Removal};
 use crate::view::fs::{FileSystem, Opened, Wait, Wanted};
 use fuser::*;
@@ -80,13 +80,13 @@ impl Adapter {
 
     /// Whether the request only repeats a change for watchers, and must not be carried out.
     fn is_echo(&self, request: &Request) -> bool {
-        self.fs.pretender.is_helper(request.pid())
+        self.fs.responder.is_helper(request.pid())
     }
 
     fn make(&self, request: &Request, umask: u32, parent: INodeNo, name: &OsStr, entry: NewEntry, reply: ReplyEntry) {
         self.change(parent, reply, |fs, stale| {
             if self.is_echo(request) {
-                fs.pretender.make(self.node(parent), name)
+                fs.responder.make(self.node(parent), name)
             } else {
                 fs.folders().make(Caller { umask, ..caller(request) }, (self.node(parent), name), entry, stale)
             }
@@ -96,7 +96,7 @@ impl Adapter {
     fn remove(&self, request: &Request, parent: INodeNo, name: &OsStr, removal: Removal, reply: ReplyEmpty) {
         self.change(parent, reply, |fs, stale| {
             if self.is_echo(request) {
-                fs.pretender.remove()
+                fs.responder.remove()
             } else {
                 fs.folders().remove(caller(request), (self.node(parent), name), removal, stale)
             }
@@ -150,7 +150,7 @@ impl Adapter {
     ) {
         self.change(ino, reply, |fs, stale| {
             fs.metadata()
-                .edit(caller(request), self.node(ino), (Op::Xattr, Change::Edit), stale, |file| {
+                .edit(caller(request), self.node(ino), (Op::Xattr, WriteKind::Edit), stale, |file| {
                     Ok(edit(&fd_path(file))?)
                 })
                 .map(drop)
@@ -191,7 +191,7 @@ impl Filesystem for Adapter {
 
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         if let Some(pretended) =
-            self.is_echo(request).then(|| self.fs.pretender.lookup(self.node(parent), name)).flatten()
+            self.is_echo(request).then(|| self.fs.responder.lookup(self.node(parent), name)).flatten()
         {
             return reply.accept(pretended);
         }
@@ -467,7 +467,7 @@ impl Filesystem for Adapter {
     }
 
     fn statfs(&self, _: &Request, _: INodeNo, reply: ReplyStatfs) {
-        match disk::statvfs(&self.fs.tree().worktree().path) {
+        match disk::statvfs(&self.fs.view().worktree().path) {
             Ok(disk) => reply.statfs(
                 disk.f_blocks,
                 disk.f_bfree,

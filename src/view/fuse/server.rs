@@ -5,8 +5,8 @@ use super::connections::Connections;
 use super::pace::Pace;
 use crate::view::cache::{NodeId, Side};
 use crate::view::fs::FileSystem;
-use crate::view::outside::echo::Repeater;
-use crate::view::tree::Tree;
+use crate::view::outside::replay::EventReplayer;
+use crate::view::worker_view::WorkerView;
 use fuser::{Config, Notifier, Session, SessionACL};
 use std::io;
 use std::os::fd::OwnedFd;
@@ -26,10 +26,10 @@ pub struct Server {
 impl Server {
     /// Starts serving a mounted `/dev/fuse`. The thread ends when the last mount has gone.
     pub fn start(
-        tree: Tree, device: OwnedFd, on_worktrees: impl Fn() + Send + Sync + 'static,
+        view: WorkerView, device: OwnedFd, on_worktrees: impl Fn() + Send + Sync + 'static,
     ) -> io::Result<(Self, JoinHandle<()>)> {
         let connections = Arc::<Connections>::default();
-        let fs = Arc::new(FileSystem::new(tree, connections.clone(), on_worktrees)?);
+        let fs = Arc::new(FileSystem::new(view, connections.clone(), on_worktrees)?);
         let server = Self { fs, connections, at_count: 0.into() };
         let (notifier, session) = server.connect(device, None)?;
         server.connections.set_workspace(notifier);
@@ -46,30 +46,31 @@ impl Server {
         &self.fs
     }
 
-    pub fn tree(&self) -> &Tree {
-        self.fs.tree()
+    pub fn view(&self) -> &WorkerView {
+        self.fs.view()
     }
 
     /// Returns the name, in the filesystem's own root, of the folder to mount at `path`.
     pub fn add_root(&self, path: &Path) -> io::Result<String> {
-        let side = if path == self.tree().worktree().path { Side::Worktree } else { Side::Other };
+        let side = if path == self.view().worktree().path { Side::Worktree } else { Side::Other };
         self.fs.add_root(path, side).map(|node| node.to_string())
     }
 
     /// Shows the worktree on one more connection, of which the kernel caches nothing.
     pub fn serve_at(&self, device: OwnedFd) -> io::Result<()> {
         let side = Side::At(self.at_count.fetch_add(1, Ordering::Relaxed));
-        let root = self.fs.add_root(&self.tree().worktree().path, side)?;
+        let root = self.fs.add_root(&self.view().worktree().path, side)?;
         let (notifier, _) = self.connect(device, Some(root))?;
         self.connections.add_at(side, root, notifier);
         Ok(())
     }
 
     /// `socket` leads to the helper that repeats outside changes for watchers.
-    pub fn start_echo(&self, socket: UnixStream) -> io::Result<()> {
+    pub fn start_replay(&self, socket: UnixStream) -> io::Result<()> {
         let work = move |fs: &FileSystem| {
-            let repeater = Repeater::connect(socket, fs.cache.clone(), fs.sieve.clone(), fs.pretender.clone());
-            let _ = repeater.and_then(|repeater| repeater.repeat_forever());
+            let replayer =
+                EventReplayer::connect(socket, fs.cache.clone(), fs.own_changes.clone(), fs.responder.clone());
+            let _ = replayer.and_then(|replayer| replayer.repeat_forever());
         };
         self.spawn("echo", work).map(drop)
     }

@@ -4,7 +4,7 @@
 //! An anchor is named by its object, so it is only ever made or removed, and as a file needs no lock.
 
 use super::locks::Locks;
-use super::publisher::Publisher;
+use super::stack_writer::SharedStackWriter;
 use crate::repo::packed::PackedRefs;
 use crate::repo::refs::Refs;
 use crate::repo::reftable::{Records, RefRecord, Stack, Target};
@@ -37,13 +37,13 @@ pub struct Anchors {
     layer: Arc<Layer>,
     refs: Arc<Refs>,
     locks: Arc<Locks>,
-    publisher: Arc<Publisher>,
+    stack_writer: Arc<SharedStackWriter>,
 }
 
 impl Anchors {
     pub fn new(
         repo: &Repo, shared: &RootedPath, layer: Arc<Layer>, refs: Arc<Refs>, locks: Arc<Locks>,
-        publisher: Arc<Publisher>,
+        stack_writer: Arc<SharedStackWriter>,
     ) -> Self {
         let mode = if repo.shared { 0o775 } else { 0o755 };
         Self {
@@ -53,7 +53,7 @@ impl Anchors {
             layer,
             refs,
             locks,
-            publisher,
+            stack_writer,
         }
     }
 
@@ -152,7 +152,7 @@ impl Anchors {
         if changes(&*self.refs.stack()?).is_empty() {
             Ok(())
         } else {
-            self.publisher.publish(|stack| Ok(changes(stack)))
+            self.stack_writer.publish(|stack| Ok(changes(stack)))
         }
     }
 

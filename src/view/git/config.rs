@@ -6,7 +6,7 @@ use super::locks::Locks;
 use crate::concurrency::Memo;
 use crate::policy::DotGit;
 use crate::repo::config::{self, Config, Entry, Values};
-use crate::repo::includes::{LostInclude, Outside};
+use crate::repo::includes::{ConfigOutside, LostInclude};
 use crate::repo::{RefName, Repo, Worktree};
 use crate::sys::stat::stamp_of;
 use crate::sys::{Errno, ReadPath, files, is};
@@ -29,7 +29,7 @@ pub struct ConfigFile {
     worktree: Worktree,
     dot_git: DotGit,
     generated: Generated,
-    outside: Memo<(), Outside>,
+    outside: Memo<(), ConfigOutside>,
     hasher: RandomState,
     branches: Arc<Branches>,
     locks: Arc<Locks>,
@@ -37,8 +37,8 @@ pub struct ConfigFile {
 
 impl ConfigFile {
     pub fn new(
-        repo: &Repo, worktree: &Worktree, dot_git: DotGit, known: Outside, layer: &Layer, branches: Arc<Branches>,
-        locks: Arc<Locks>,
+        repo: &Repo, worktree: &Worktree, dot_git: DotGit, known: ConfigOutside, layer: &Layer,
+        branches: Arc<Branches>, locks: Arc<Locks>,
     ) -> Self {
         let repo = repo.clone();
         let worktree = worktree.clone();
@@ -89,20 +89,20 @@ impl ConfigFile {
         self.locks.holds_private("config") && self.generated.file().exists()
     }
 
-    fn outside(&self) -> io::Result<Arc<Outside>> {
-        Ok(self.outside.get((), || Outside::of(&self.repo, &self.worktree))?)
+    fn outside(&self) -> io::Result<Arc<ConfigOutside>> {
+        Ok(self.outside.get((), || ConfigOutside::of(&self.repo, &self.worktree))?)
     }
 
     fn shared(&self) -> PathBuf {
         files::resolve(&self.repo.common.join("config"))
     }
 
-    fn sources(&self, outside: &Outside) -> u64 {
+    fn sources(&self, outside: &ConfigOutside) -> u64 {
         let includes = Vec::from_iter(outside.lost.iter().map(|include| &include.file));
         self.hasher.hash_one((stamp_of(&self.shared()), includes, &outside.turned_on))
     }
 
-    fn make(&self, outside: &Outside) -> io::Result<Version> {
+    fn make(&self, outside: &ConfigOutside) -> io::Result<Version> {
         let base = self.base(Config::read(&self.shared())?, outside);
         // A file that the worker has left unreadable stays as it is, for the worker to mend.
         let Ok(changes) = own_changes(&self.generated) else {
@@ -115,7 +115,7 @@ impl ConfigFile {
     }
 
     /// Inside, the git folder lies elsewhere. So what depends on its place is settled here, as it holds outside.
-    fn base(&self, shared: Config, outside: &Outside) -> Config {
+    fn base(&self, shared: Config, outside: &ConfigOutside) -> Config {
         let includes = if self.dot_git == DotGit::Directory { &outside.lost[..] } else { &[] };
         let include = |matched: &LostInclude| Entry::new("include.path", files::bytes(&matched.file));
         let mut entries: Vec<_> = includes.iter().filter(|matched| !matched.local).map(include).collect();

@@ -44,15 +44,15 @@ pub fn is_fetching(pid: u32) -> bool {
 }
 
 /// The programs other than git that have listed a whole git folder, as `rm -rf .git` does first.
-pub struct Sweepers(Cache<u32, Arc<Process>>);
+pub struct RecursiveRemovals(Cache<u32, Arc<Process>>);
 
-impl Default for Sweepers {
+impl Default for RecursiveRemovals {
     fn default() -> Self {
         Self(Cache::new(32))
     }
 }
 
-impl Sweepers {
+impl RecursiveRemovals {
     pub fn note_listing(&self, thread: u32, dir: &Route) {
         if dir.git_part() == Some(GitPart::Frame)
             && matches!(files::bytes(&dir.rel), b"" | b"worktrees")

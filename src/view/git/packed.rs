@@ -30,12 +30,12 @@ pub struct PackedView {
     private: Arc<PrivateRefs>,
     folded: Arc<FoldedRefs>,
     locks: Arc<Locks>,
-    shown: Mutex<Option<Shown>>,
+    shown: Mutex<Option<Snapshot>>,
     rewrite: Mutex<Rewrite>,
 }
 
 #[derive(Clone)]
-struct Shown {
+struct Snapshot {
     /// What it was made from: the shared file, the refs that the worker has removed, and its folded ones.
     source: (Arc<PackedRefs>, Arc<[RefName]>, Values),
     refs: Arc<PackedRefs>,
@@ -68,12 +68,12 @@ impl PackedView {
         Ok(self.current()?.refs)
     }
 
-    fn current(&self) -> io::Result<Shown> {
+    fn current(&self) -> io::Result<Snapshot> {
         let mut slot = self.shown.lock();
         let shared = self.shared.packed()?;
         let removed = self.private.removed()?;
         let folded = self.folded.over(&shared)?;
-        let is_current = |it: &&Shown| {
+        let is_current = |it: &&Snapshot| {
             Arc::ptr_eq(&it.source.0, &shared) && *it.source.1 == removed && Arc::ptr_eq(&it.source.2, &folded)
         };
         if let Some(shown) = slot.as_ref().filter(is_current) {
@@ -96,7 +96,7 @@ impl PackedView {
         if rewrite.starts.len() < MOST_STARTS && self.locks.holds_private(NAME) {
             rewrite.starts.push(refs.clone());
         }
-        Ok(slot.insert(Shown { source: (shared, removed.into(), folded), refs, file }).clone())
+        Ok(slot.insert(Snapshot { source: (shared, removed.into(), folded), refs, file }).clone())
     }
 
     /// Called once the worker has taken the lock.
@@ -127,7 +127,7 @@ impl PackedView {
             match decide_ref(&name, |name| self.private.is_own(name)).decision {
                 Decision::Allowed => own.push(name),
                 Decision::Private => private.push(name),
-                // It has changed hands since the door let the rewrite pass.
+                // It has changed hands since access control let the rewrite pass.
                 _ => return fail(Errno::ROFS),
             }
         }

@@ -1,29 +1,29 @@
 //! Owns the state behind the worker's `.git`, and lends it to the parts that have none of their own.
 
 use super::anchors::Anchors;
-use super::bookkeeper::Bookkeeper;
 use super::branches::Branches;
 use super::config::{self, ConfigFile};
 use super::exclude::ExcludeFile;
 use super::folded::FoldedRefs;
 use super::generated::Generated;
-use super::intent::Sweepers;
+use super::intent::RecursiveRemovals;
 use super::locks::Locks;
 use super::made::MadeWorktrees;
 use super::mains_values::MainsValues;
 use super::packed::PackedView;
 use super::pinned::WorktreeList;
 use super::private_refs::PrivateRefs;
-use super::publisher::Publisher;
 use super::pushes::Pushes;
 use super::readers::Readers;
-use super::reftable::{PrivateStore, ShownStack, Transactions};
-use super::restorer::Restorer;
+use super::records::GitRecords;
+use super::reftable::{PrivateStore, StackView, Transactions};
 use super::router::GitRouter;
-use super::values::GitValues;
+use super::stack_writer::SharedStackWriter;
+use super::state_writer::GitStateWriter;
+use super::values::GitStateReader;
 use crate::error::{Context, Result};
 use crate::policy::Settings;
-use crate::repo::includes::Outside;
+use crate::repo::includes::ConfigOutside;
 use crate::repo::refs::Refs;
 use crate::repo::{Repo, Worktree};
 use crate::sys::{RootedPath, files};
@@ -43,23 +43,23 @@ pub struct GitParts {
     pub locks: Arc<Locks>,
     pub packed: Arc<PackedView>,
     pub readers: Arc<Readers>,
-    pub sweepers: Arc<Sweepers>,
+    pub recursive_removals: Arc<RecursiveRemovals>,
     pub made: Arc<MadeWorktrees>,
-    pub values: GitValues,
+    pub values: GitStateReader,
     worktree: Worktree,
     layer: Arc<Layer>,
     anchors: Arc<Anchors>,
-    publisher: Arc<Publisher>,
+    stack_writer: Arc<SharedStackWriter>,
     config: Arc<ConfigFile>,
     exclude: Arc<ExcludeFile>,
     folded: Arc<FoldedRefs>,
     store: Arc<PrivateStore>,
-    stack: Arc<ShownStack>,
+    stack: Arc<StackView>,
 }
 
 impl GitParts {
     pub fn open(
-        repo: &Repo, worktree: &Worktree, settings: &Settings, outside: Outside, layer: &Arc<Layer>,
+        repo: &Repo, worktree: &Worktree, settings: &Settings, outside: ConfigOutside, layer: &Arc<Layer>,
         inherited: Option<Arc<Inherited>>,
     ) -> Result<Self> {
         let root = |path: &Path| RootedPath::root(path).context(format_args!("cannot open {}", path.display()));
@@ -68,9 +68,15 @@ impl GitParts {
         let is_main = worktree.is_main();
         let shared_refs = Arc::new(Refs::new(shared.read_only()));
         let locks = Arc::new(Locks::new(repo, shared.clone(), layer.clone()));
-        let publisher = Arc::new(Publisher::new(repo, locks.clone()));
-        let anchors =
-            Arc::new(Anchors::new(repo, &shared, layer.clone(), shared_refs.clone(), locks.clone(), publisher.clone()));
+        let stack_writer = Arc::new(SharedStackWriter::new(repo, locks.clone()));
+        let anchors = Arc::new(Anchors::new(
+            repo,
+            &shared,
+            layer.clone(),
+            shared_refs.clone(),
+            locks.clone(),
+            stack_writer.clone(),
+        ));
         let made = Arc::new(MadeWorktrees::new(repo, worktree, settings, &shared, layer));
         let branches = Branches::new(repo, own.clone(), &settings.own, layer.clone(), shared_refs.clone())?;
         let branches = Arc::new(branches);
@@ -88,14 +94,19 @@ impl GitParts {
         ));
 
         let store = Arc::new(PrivateStore::new(layer.clone(), refs.clone()));
-        let stack = Arc::new(ShownStack::new(layer.clone(), shared_refs.clone(), store.clone()));
+        let stack = Arc::new(StackView::new(layer.clone(), shared_refs.clone(), store.clone()));
         let config = ConfigFile::new(repo, worktree, settings.dot_git, outside, layer, branches.clone(), locks.clone());
         let config = Arc::new(config);
-        let values = GitValues::new(repo, worktree, layer.clone(), shared_refs.clone());
+        let values = GitStateReader::new(repo, worktree, layer.clone(), shared_refs.clone());
         let exclude = Arc::new(ExcludeFile::new(repo, layer, inherited, made.clone()));
-        let sweepers = Arc::<Sweepers>::default();
-        let readers =
-            Arc::new(Readers::new(packed.clone(), refs.clone(), folded.clone(), sweepers.clone(), stack.clone()));
+        let recursive_removals = Arc::<RecursiveRemovals>::default();
+        let readers = Arc::new(Readers::new(
+            packed.clone(),
+            refs.clone(),
+            folded.clone(),
+            recursive_removals.clone(),
+            stack.clone(),
+        ));
         let generated = layer.generated.read_only();
         let router = GitRouter {
             pinned_list: WorktreeList::new(repo, shared.read_only(), generated.clone()),
@@ -125,11 +136,11 @@ impl GitParts {
             locks,
             packed,
             readers,
-            sweepers,
+            recursive_removals,
             made,
             values,
             anchors,
-            publisher,
+            stack_writer,
             config,
             exclude,
             folded,
@@ -138,8 +149,8 @@ impl GitParts {
         })
     }
 
-    pub fn bookkeeper(&self) -> Bookkeeper<'_> {
-        Bookkeeper {
+    pub fn records(&self) -> GitRecords<'_> {
+        GitRecords {
             repo: &self.repo,
             worktree: &self.worktree,
             layer: &self.layer,
@@ -162,14 +173,14 @@ impl GitParts {
             layer: &self.layer,
             shown: &self.stack,
             private: &self.store,
-            publisher: &self.publisher,
+            stack_writer: &self.stack_writer,
             refs: &self.refs,
             branches: &self.branches,
         }
     }
 
-    pub fn restorer(&self) -> Restorer<'_> {
-        Restorer {
+    pub fn state_writer(&self) -> GitStateWriter<'_> {
+        GitStateWriter {
             repo: &self.repo,
             worktree: &self.worktree,
             layer: &self.layer,

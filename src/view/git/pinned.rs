@@ -5,13 +5,13 @@ use crate::concurrency::Cache;
 use crate::policy::git_table::MAIN_ENTRY;
 use crate::policy::{DotGit, Settings};
 use crate::repo::format::Format;
-use crate::repo::includes::Outside;
+use crate::repo::includes::ConfigOutside;
 use crate::repo::{Repo, Worktree};
 use crate::sys::{ReadPath, RootedPath, files};
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// What `.git` is in one workspace.
+/// What `.git` is in one guard.
 pub struct Shape {
     /// Never `Auto`.
     pub dot_git: DotGit,
@@ -22,7 +22,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    pub fn of(repo: &Repo, worktree: &Worktree, settings: &Settings, outside: &Outside) -> Self {
+    pub fn of(repo: &Repo, worktree: &Worktree, settings: &Settings, outside: &ConfigOutside) -> Self {
         let format = Format::of(repo);
         let is_linked = worktree.path.join(".git").is_symlink();
         let is_possible = !(settings.native_worktree || format.reftable || format.relative_parts || is_linked);

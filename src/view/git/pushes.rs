@@ -24,7 +24,7 @@ const USUAL_DEFAULTS: [&str; 2] = ["main", "master"];
 pub struct Pushes {
     git_dir: PathBuf,
     is_main: bool,
-    /// The folder of treeguard's hooks, once the workspace has one.
+    /// The folder of treeguard's hooks, once the guard has one.
     hooks: OnceLock<PathBuf>,
     layer: Arc<Layer>,
     refs: Arc<Refs>,

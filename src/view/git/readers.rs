@@ -4,10 +4,10 @@
 //! So while git holds that lock, a remote ref is what that same process read.
 
 use super::folded::FoldedRefs;
-use super::intent::Sweepers;
+use super::intent::RecursiveRemovals;
 use super::packed::PackedView;
 use super::private_refs::PrivateRefs;
-use super::reftable::ShownStack;
+use super::reftable::StackView;
 use crate::concurrency::Cache;
 use crate::policy::GitPart;
 use crate::repo::RefName;
@@ -30,8 +30,8 @@ pub struct Readers {
     packed: Arc<PackedView>,
     refs: Arc<PrivateRefs>,
     folded: Arc<FoldedRefs>,
-    sweepers: Arc<Sweepers>,
-    stack: Arc<ShownStack>,
+    recursive_removals: Arc<RecursiveRemovals>,
+    stack: Arc<StackView>,
 }
 
 /// A git process that has listed the remote refs.
@@ -52,10 +52,10 @@ fn is_stacks_lock(lock: &Route) -> bool {
 
 impl Readers {
     pub fn new(
-        packed: Arc<PackedView>, refs: Arc<PrivateRefs>, folded: Arc<FoldedRefs>, sweepers: Arc<Sweepers>,
-        stack: Arc<ShownStack>,
+        packed: Arc<PackedView>, refs: Arc<PrivateRefs>, folded: Arc<FoldedRefs>,
+        recursive_removals: Arc<RecursiveRemovals>, stack: Arc<StackView>,
     ) -> Self {
-        Self { by_thread: Cache::new(MOST_READERS), packed, refs, folded, sweepers, stack }
+        Self { by_thread: Cache::new(MOST_READERS), packed, refs, folded, recursive_removals, stack }
     }
 
     /// `None` too once it has ended, since its ID may then belong to another.
@@ -64,7 +64,7 @@ impl Readers {
     }
 
     pub fn note_listing(&self, thread: u32, dir: &Route) -> io::Result<()> {
-        self.sweepers.note_listing(thread, dir);
+        self.recursive_removals.note_listing(thread, dir);
         if !is_remote_ref(dir) || dir.rel != Path::new("refs/remotes") {
             return Ok(());
         }

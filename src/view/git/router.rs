@@ -7,7 +7,7 @@ use super::made::MadeWorktrees;
 use super::packed::PackedView;
 use super::pinned::WorktreeList;
 use super::private_refs::PrivateRefs;
-use super::reftable::ShownStack;
+use super::reftable::StackView;
 use crate::policy::git_table::{self, Disk, DotGitPath, MAIN_ENTRY};
 use crate::policy::{GitPart, Zone};
 use crate::repo::{RefName, Worktree};
@@ -24,7 +24,7 @@ pub struct GitRouter {
     pub(super) made: Arc<MadeWorktrees>,
     pub(super) folded: Arc<FoldedRefs>,
     /// `None` unless the repository uses reftable.
-    pub(super) stack: Option<Arc<ShownStack>>,
+    pub(super) stack: Option<Arc<StackView>>,
     /// The git folder that all checkouts share, the worktree's own, and the private layer's.
     pub(super) shared: ReadPath,
     pub(super) own: ReadPath,

@@ -7,7 +7,7 @@ use super::config::own_changes;
 use super::generated::Generated;
 use super::mains_values::stash_entries;
 use crate::concurrency::Memo;
-use crate::history::{Area, Key, State, Text, Values};
+use crate::history::{Area, Key, PathState, Text, Values};
 use crate::policy::refs::RefKind;
 use crate::repo::config::Config;
 use crate::repo::refs::{self, Refs};
@@ -24,7 +24,7 @@ use std::sync::Arc;
 pub(super) const HIDES: &[u8] = b"hides";
 
 #[derive(Clone)]
-pub struct GitValues {
+pub struct GitStateReader {
     config: PathBuf,
     git_dir: PathBuf,
     is_main: bool,
@@ -32,13 +32,13 @@ pub struct GitValues {
     shared: Arc<Refs>,
 }
 
-fn value(parts: impl IntoIterator<Item = Vec<u8>>) -> State {
+fn value(parts: impl IntoIterator<Item = Vec<u8>>) -> PathState {
     let parts = parts.into_iter().map(|part| Text::new(Vec::from_iter(part.into_iter().filter(|&byte| byte != 0))));
     let parts = Vec::from_iter(parts);
-    if parts.iter().all(|part| part.bytes().is_empty()) { State::Absent } else { State::Value(parts) }
+    if parts.iter().all(|part| part.bytes().is_empty()) { PathState::Absent } else { PathState::Value(parts) }
 }
 
-impl GitValues {
+impl GitStateReader {
     pub fn new(repo: &Repo, worktree: &Worktree, layer: Arc<Layer>, shared: Arc<Refs>) -> Self {
         Self {
             config: repo.common.join("config"),
@@ -49,16 +49,16 @@ impl GitValues {
         }
     }
 
-    pub fn settings(&self) -> io::Result<BTreeMap<Key, State>> {
+    pub fn settings(&self) -> io::Result<BTreeMap<Key, PathState>> {
         let mut config = Config::read(&files::resolve(&self.config))?;
         config.apply(&own_changes(&Generated::new(&self.layer, "config"))?);
         let texts = |values: Vec<Option<Vec<u8>>>| values.into_iter().map(|it| Text::new(it.unwrap_or(b"true".into())));
-        let setting = |(name, values)| (Key(Area::Config, Text::new(name)), State::Value(texts(values).collect()));
+        let setting = |(name, values)| (Key(Area::Config, Text::new(name)), PathState::Value(texts(values).collect()));
         Ok(config.values().into_iter().map(setting).collect())
     }
 
     /// With reftable: `HEAD`, and the other refs of which each checkout has its own. Main's stack has the shared ones too.
-    pub fn own_refs(&self) -> io::Result<BTreeMap<Key, State>> {
+    pub fn own_refs(&self) -> io::Result<BTreeMap<Key, PathState>> {
         let stack = Stack::read(&self.git_dir)?;
         let mut refs = BTreeMap::new();
         for name in stack.names_starting(b"") {
@@ -80,10 +80,10 @@ impl GitValues {
     }
 }
 
-impl Values for GitValues {
-    fn get(&self, key: &Key) -> io::Result<State> {
+impl Values for GitStateReader {
+    fn get(&self, key: &Key) -> io::Result<PathState> {
         if key.area() == Area::Config {
-            return Ok(self.settings()?.remove(key).unwrap_or(State::Absent));
+            return Ok(self.settings()?.remove(key).unwrap_or(PathState::Absent));
         }
         let name = RefName::new(key.1.bytes());
         Ok(match RefKind::of(name.as_bytes()) {
@@ -106,7 +106,7 @@ impl Values for GitValues {
 pub struct OutsideValues {
     repo: Repo,
     worktree: Worktree,
-    known: Memo<u64, GitValues>,
+    known: Memo<u64, GitStateReader>,
 }
 
 impl OutsideValues {
@@ -116,10 +116,10 @@ impl OutsideValues {
 }
 
 impl Values for OutsideValues {
-    fn get(&self, key: &Key) -> io::Result<State> {
+    fn get(&self, key: &Key) -> io::Result<PathState> {
         let read = || {
             let shared = Refs::new(RootedPath::root(&self.repo.common)?.read_only());
-            io::Result::Ok(GitValues::new(
+            io::Result::Ok(GitStateReader::new(
                 &self.repo,
                 &self.worktree,
                 Layer::read(&self.worktree)?.into(),

@@ -1,7 +1,7 @@
 //! Changes that did not pass through the worktree's mount: those of programs outside, and those by another path.
 
-pub mod echo;
 mod events;
+pub mod replay;
 mod watcher;
 mod worktrees;
 

@@ -1,8 +1,8 @@
 //! Makes edits from outside visible. inotify reports the guard's own writes too, so each event is only a reason to
 //! compare the disk with what the kernel was told.
 
-use super::echo::{News, Sieve};
 use super::events::{Batch, Events, NAMES};
+use super::replay::{News, OwnChangeFilter};
 use crate::view::cache::{Intent, Item, KernelCache, NONE, Name, Node, NodeId, Part, Stale};
 use crate::view::route::Located;
 use parking_lot::Mutex;
@@ -19,7 +19,7 @@ const PAUSE: Duration = Duration::from_millis(4);
 const REPEAT_AFTER: Duration = Duration::from_millis(150);
 
 pub struct Watcher {
-    sieve: Arc<Sieve>,
+    own_changes: Arc<OwnChangeFilter>,
     /// Told when worktrees may have been added, moved or removed.
     on_worktrees: Box<dyn Fn() + Send + Sync>,
     /// When events were last read. It is held while they are acted on.
@@ -28,8 +28,10 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    pub fn new(cache: Arc<KernelCache>, sieve: Arc<Sieve>, on_worktrees: Box<dyn Fn() + Send + Sync>) -> Self {
-        Self { cache, sieve, on_worktrees, heard_until: Mutex::new(SystemTime::now()) }
+    pub fn new(
+        cache: Arc<KernelCache>, own_changes: Arc<OwnChangeFilter>, on_worktrees: Box<dyn Fn() + Send + Sync>,
+    ) -> Self {
+        Self { cache, own_changes, on_worktrees, heard_until: Mutex::new(SystemTime::now()) }
     }
 
     /// The work of one thread.
@@ -64,9 +66,9 @@ impl Watcher {
             }
             if batch.overflowed {
                 dropped.extend(self.drop_everything());
-                self.sieve.pass_on(Vec::new());
+                self.own_changes.pass_on(Vec::new());
                 if let Some(root) = &self.cache.roots.worktree() {
-                    self.sieve.survey_soon(root.node, since);
+                    self.own_changes.survey_soon(root.node, since);
                 }
             } else {
                 dropped.extend(self.act_on(&batch));
@@ -100,7 +102,7 @@ impl Watcher {
         }
         let dropped = self.drop_each(stale);
         // Only now, so that a watcher inside finds what it hears of.
-        self.sieve.pass_on(news);
+        self.own_changes.pass_on(news);
         dropped
     }
 
@@ -159,7 +161,7 @@ impl Watcher {
                 // A folder keeps its node when another takes its place, and all that is known in it is then stale.
                 if name_changed && at.is_dir() && self.cache.watches().watch(node, &at) {
                     self.cache.watches().renew_all(node, stale);
-                    self.sieve.survey_soon(node, SystemTime::UNIX_EPOCH);
+                    self.own_changes.survey_soon(node, SystemTime::UNIX_EPOCH);
                 }
                 self.compare_attributes(node, &at, events.flags, stale);
             }
@@ -180,7 +182,7 @@ impl Watcher {
             }
             (None, None) => {}
         }
-        self.sieve.sift(dir, name, events, &at)
+        self.own_changes.sift(dir, name, events, &at)
     }
 
     /// For an event about the watched folder itself.

@@ -3,11 +3,11 @@
 use super::caches::{Caches, Inode};
 use super::model::{Call, Checkout, Item, Picture, TOP_NAMES, Way};
 use crate::sys::{Errno, Stat, fail, is};
+use crate::view::access::Caller;
 use crate::view::cache::{Attr, Entry, Lookup, NodeId, Part, Side, Stale};
-use crate::view::door::Caller;
 use crate::view::edit::{Attributes, NewEntry, Removal};
 use crate::view::fs::{FileSystem, Page};
-use crate::view::{PrivateArea, Tree};
+use crate::view::{PrivateArea, WorkerView};
 use parking_lot::Mutex;
 use rustix::fs::{FileType, OFlags, RenameFlags};
 use std::cell::RefCell;
@@ -43,10 +43,10 @@ fn ensure(condition: bool, errno: Errno) -> io::Result<()> {
 }
 
 impl FakeKernel {
-    pub fn new(tree: Tree) -> Self {
-        let tops = [(tree.worktree().path.clone(), Side::Worktree), (tree.repo().home().to_owned(), Side::Other)];
+    pub fn new(view: WorkerView) -> Self {
+        let tops = [(view.worktree().path.clone(), Side::Worktree), (view.repo().home().to_owned(), Side::Other)];
         let caches = Arc::<Mutex<Caches>>::default();
-        let fs = FileSystem::new(tree, caches.clone(), || ()).unwrap();
+        let fs = FileSystem::new(view, caches.clone(), || ()).unwrap();
         let roots = tops.map(|(path, side)| fs.add_root(&path, side).unwrap());
         let (uid, gid) = *crate::sys::namespace::OWN_IDS;
         Self { fs, caches, roots, caller: Caller { thread: NO_REAL_PID, uid, gid, umask: 0 }, held: RefCell::default() }
@@ -57,9 +57,9 @@ impl FakeKernel {
         self.forget_everything();
         self.caller.thread += 1;
         self.hear_of_the_outside();
-        let tree = self.fs.tree();
+        let view = self.fs.view();
         for name in &TOP_NAMES {
-            tree.discard(PrivateArea::Inherited, name.as_ref()).unwrap();
+            view.discard(PrivateArea::Inherited, name.as_ref()).unwrap();
         }
         self.fs.reload();
         for root in self.roots {

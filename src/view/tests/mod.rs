@@ -5,7 +5,7 @@ mod kernel;
 #[expect(dead_code, reason = "a real mount uses the rest")]
 #[path = "../../../tests/model/mod.rs"]
 mod model;
-mod project;
+pub(super) mod project;
 
 use crate::audit::reader::Reader;
 use kernel::{FakeKernel, Mount};
@@ -40,7 +40,7 @@ struct Game {
 impl Game {
     fn new() -> Self {
         let project = Project::new();
-        let kernel = FakeKernel::new(project.open_tree());
+        let kernel = FakeKernel::new(project.open_view());
         let oracle = Oracle::new([].into(), [].into());
         let mut game = Self { kernel, oracle, log: project.log(), project, trace: String::new() };
         game.reset();

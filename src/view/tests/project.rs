@@ -7,7 +7,7 @@ use crate::inherit::Inheritor;
 use crate::policy::Settings;
 use crate::repo::{Git, Place, Repo, Worktree};
 use crate::sys::{Stat, files};
-use crate::view::{Tree, WriterLock};
+use crate::view::{WorkerView, WriterLock};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -76,12 +76,12 @@ impl Project {
         }
     }
 
-    pub fn open_tree(&self) -> Tree {
+    pub fn open_view(&self) -> WorkerView {
         self.worktree.make_state_dir().unwrap();
         let lock = WriterLock::take(&self.worktree).unwrap();
         // The history has a model of its own, and would change the disk behind this one's back.
         let settings = Settings { history_size: 0, ..Settings::default() };
-        Tree::open(self.repo.clone(), self.worktree.clone(), settings, "a".into(), &lock).unwrap()
+        WorkerView::open(self.repo.clone(), self.worktree.clone(), settings, "a".into(), &lock).unwrap()
     }
 
     pub fn log(&self) -> Reader {

@@ -25,7 +25,7 @@ fn four_workers_go_from_nothing_to_merged_at_once() {
             for name in a b c d; do soon test -s "$T/port-$name"; has $name running true; has $name escapes 1; done
             same "$(sort -u "$T"/port-* | wc -l)" 4
             same "$(tmux list-sessions | wc -l)" 4
-            same "$(git status --porcelain)" ""
+            said=$(git status --porcelain); same "$said" ""
             refused "is running" treeguard remove a
             treeguard diff a | grep -x +a
 
@@ -33,7 +33,7 @@ fn four_workers_go_from_nothing_to_merged_at_once() {
             for name in a b c d; do soon has $name running false; has $name ahead 1; has $name exit_status 0; done
             all merge
             same "$(cat by-{a,b,c,d}.txt | xargs)" "a b c d"
-            same "$(git status --porcelain)" ""
+            said=$(git status --porcelain); same "$said" ""
             treeguard clean
             same "$(git branch --format='%(refname:short)' | xargs)" "main release w1 w2"
             same "$(git worktree list | wc -l)" 3"#);

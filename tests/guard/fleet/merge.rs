@@ -99,7 +99,7 @@ fn a_worker_can_go_on_after_a_squash() {
     f.sh(r#"
         treeguard new a; commit .worktrees/a file 1; commit .worktrees/a file 2
         treeguard merge a --squash
-        same "$(git log --format=%B -1)" $'file: 1\n\nfile: 2\nWorker: a'; has a ahead 0; same "$(treeguard diff a)" ""
+        same "$(git log --format=%B -1)" $'file: 1\n\nfile: 2\nWorker: a'; has a ahead 0; said=$(treeguard diff a); same "$said" ""
         commit .worktrees/a file 3; has a ahead 1
         treeguard merge a --squash -m Third
         commit .worktrees/a file 4; treeguard sync a; treeguard merge a
@@ -154,7 +154,7 @@ fn the_life_works_with_sha_256_and_reftable() {
         let is_known = f.script(&format!(r#"git init -q {options} "$T/probe""#)).run().status.success();
         f.commit_project(if is_known { options } else { "--object-format=sha256" });
         f.sh(r#"treeguard new a; commit .worktrees/a one 1; commit . two 2; has a branch '"a"'
-            treeguard sync a; treeguard merge a; test -f one; treeguard remove a; same "$(git branch --list a)" """#);
+            treeguard sync a; treeguard merge a; test -f one; treeguard remove a; said=$(git branch --list a); same "$said" """#);
     }
 }
 
@@ -178,7 +178,7 @@ fn a_merge_that_fills_the_disk_leaves_main_as_it_was() {
     let script = r#". "$T/prelude.sh"; cp -a "$MAIN" "$T/copy"; mount -t tmpfs -o size=8m small "$MAIN"; cp -a "$T/copy/." "$MAIN"; cd "$MAIN"
         for room in 30 400; do
             head -c "$(($(df -k --output=avail . | tail -1) - room))K" /dev/zero >.git/filling
-            fails treeguard merge w1; rm .git/filling; same "$(git status --porcelain)" ''
+            fails treeguard merge w1; rm .git/filling; said=$(git status --porcelain); same "$said" ''
         done
         treeguard merge w1"#;
     let [program, flags @ ..] = crate::faults::OWN_NAMESPACES;

@@ -62,10 +62,10 @@ fn a_worktree_that_a_worker_makes_is_a_worker_like_any_other() {
         write(f.main.join(".env"), "KEY=1");
         for (look, name) in [("auto", "one"), ("file", "two")] {
             f.guarded_with(&["--dot-git", look], &format!(
-                r#"sub=$MAIN/.claude/worktrees/{name}; git worktree add -q -b {name} "$sub"; same "$(git status --porcelain)" ""
+                r#"sub=$MAIN/.claude/worktrees/{name}; git worktree add -q -b {name} "$sub"; said=$(git status --porcelain); same "$said" ""
                 cd "$sub"; same $(<.env) KEY=1; echo {name} >{name}; git add -A; git commit -qm {name}; echo more >>{name}
                 cd "$WT"; git worktree add -q --detach passing; git worktree move passing moved
-                same "$(git status --porcelain)" ""; git worktree remove moved"#
+                said=$(git status --porcelain); same "$said" ""; git worktree remove moved"#
             ));
             f.treeguard(["unmount"]).run();
         }

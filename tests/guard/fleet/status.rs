@@ -33,7 +33,7 @@ fn status_shows_a_mounted_workspace_and_its_places() {
     let worker = f.worker("BUG-1");
     assert!(worker["pid"].is_u64() && worker["mounted"] == true && worker["running"] == false, "{worker}");
     assert_eq!(worker["mounted_at"], json!([text(&f.top.join("view"))]));
-    f.sh(r#"treeguard remove BUG-1; same "$(ls -A "$T/view")" """#);
+    f.sh(r#"treeguard remove BUG-1; said=$(ls -A "$T/view"); same "$said" """#);
 }
 
 #[test]

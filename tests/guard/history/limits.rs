@@ -20,7 +20,7 @@ fn ignored_files_go_first_and_push_no_other_out() {
     assert!(f.plain(&format!("du -sk {STORE} | cut -f1")).parse::<u32>().unwrap() < 1100);
     f.treeguard(["undo", "--since", "1h"]).run().exits(1).says("is not kept").says("data/1");
     assert_absent(f.wt.join("work"));
-    f.plain(&format!("treeguard undo --step {first}; treeguard undo --since 1h --force; [ -s work ] && [ -s data/5 ]"));
+    f.plain(&format!("treeguard undo --step {first}; treeguard undo --since 1h --force; [ -s work ]; [ -s data/5 ]"));
 
     f.guarded("rm huge");
     assert_eq!(f.plain("treeguard undo; stat -c %s huge"), "2097152", "the latest step is kept at any size");
@@ -73,7 +73,7 @@ fn the_history_gives_way_on_a_full_disk() {
 fn a_worktree_on_another_disk_is_undone() {
     let f = Fixture::apart();
     let script = r#". "$T/prelude.sh"; cp -a "$WT" "$T/copy"; mount -t tmpfs other "$WT"; cp -a "$T/copy/." "$WT"; cd "$WT"
-        treeguard run -- sh -c 'rm -r docs; echo x >README.md; ln -s a b'; treeguard undo; same "$(git status --porcelain)" ''
+        treeguard run -- sh -c 'rm -r docs; echo x >README.md; ln -s a b'; treeguard undo; said=$(git status --porcelain); same "$said" ''
         treeguard undo; same "$(cat README.md; readlink b)" $'x\na'"#;
     f.command(OWN_NAMESPACES[0]).args(&OWN_NAMESPACES[1..]).args(["bash", "-c", script]).ok();
 }

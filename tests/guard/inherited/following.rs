@@ -26,7 +26,7 @@ fn what_main_gains_is_inherited_by_a_running_workspace_too() {
     f.treeguard(["mount"]).ok();
     f.guarded("fails test -e src/app/.env; fails test -e .envrc; mkdir later");
     f.in_main("echo x >src/app/.env; echo .envrc >>.git/info/exclude");
-    f.guarded(r#"test -f src/app/.env -a -f .envrc -a -d later/node_modules; same "$(git status --porcelain)" """#);
+    f.guarded(r#"test -f src/app/.env -a -f .envrc -a -d later/node_modules; said=$(git status --porcelain); same "$said" """#);
 }
 
 /// A workspace as pnpm leaves it: only the top folder has a mark.

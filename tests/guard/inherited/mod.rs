@@ -111,7 +111,7 @@ fn a_symlink_in_main_is_copied_as_what_it_leads_to() {
     let f = Fixture::nested();
     f.in_main(r#"echo PORT=1 >"$T/secrets"; ln -s "$T/secrets" .env; ln -s nowhere .env.local; echo '.env.*' >>.git/info/exclude"#);
     f.guarded(
-        r#"[ ! -L .env ] && [ ! -L .env.local ]; cp "$MAIN/.env" .env; echo PORT=2 >>.env; echo PORT=3 >>"$MAIN/.env""#,
+        r#"[ ! -L .env ]; [ ! -L .env.local ]; cp "$MAIN/.env" .env; echo PORT=2 >>.env; echo PORT=3 >>"$MAIN/.env""#,
     );
     assert_eq!(f.plain(r#"xargs <.env; cat "$T/secrets""#), "PORT=1 PORT=2 PORT=3\nPORT=1");
 }

@@ -43,10 +43,10 @@ pub enum Layout {
 
 /// Runs a test once in each layout.
 pub fn in_both_layouts(test: impl Fn(&Fixture)) {
-    for layout in [Layout::Nested, Layout::Apart] {
-        eprintln!("layout: {layout:?}");
-        test(&Fixture::new(layout));
-    }
+    eprintln!("layout: apart");
+    test(&Fixture::apart());
+    eprintln!("layout: nested, with a new guard for each command");
+    test(&Fixture::nested().without_lingering());
 }
 
 /// Runs a test once for each of git's ways to store refs.
@@ -73,6 +73,8 @@ pub struct Fixture {
     pub other: PathBuf,
     /// A bare remote.
     pub origin: PathBuf,
+    /// As users have it, a guard stays for a while after its last command.
+    lingers: bool,
     /// By worktree, the branches that its worker has made.
     pub(super) made: Arc<Mutex<BTreeSet<(PathBuf, String)>>>,
     /// The last handle to go cleans up.
@@ -129,6 +131,7 @@ impl Fixture {
             origin: top.join("origin.git"),
             main,
             top,
+            lingers: true,
             made: Arc::default(),
             scratch: Arc::new(scratch),
         }
@@ -164,8 +167,7 @@ impl Fixture {
             .env("TMUX_TMPDIR", self.top.join("run"))
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("GIT_CEILING_DIRECTORIES", self.top.parent().unwrap())
-            // In one layout each command starts a guard, which must find all that the last one stored.
-            .env("TREEGUARD_LINGER", if self.wt.starts_with(&self.main) { "0" } else { "" })
+            .env("TREEGUARD_LINGER", if self.lingers { "" } else { "0" })
             .env("T", &self.top)
             .env("MAIN", &self.main)
             .env("COMMON", &self.common)
@@ -264,6 +266,12 @@ impl Fixture {
         write(self.top.join(USER_SETTINGS), format!("{nesting}{content}"));
     }
 
+    /// From now on each command starts a guard, which must find all that the last one stored.
+    pub fn without_lingering(mut self) -> Self {
+        self.lingers = false;
+        self
+    }
+
     /// From now on the worktree's `.git` shows as a directory.
     pub fn pinned(self) -> Self {
         self.user_settings("dot_git = 'directory'");
@@ -292,7 +300,7 @@ impl Drop for Fixture {
         // Not `run`: a second panic would abort all the other tests.
         let tidy = |script| self.shell(script).dir("/").limit(Duration::from_secs(20));
         let unmount = r#"{ printf '%s\n' "$WT" "$OTHER"; git --git-dir="$COMMON" worktree list --porcelain | sed -n 's/^worktree //p'; } |
-            sort -u | while read -r tree; do [ ! -f "$tree/.git" ] || (cd "$tree" && treeguard unmount --force) || true; done"#;
+            sort -u | while read -r tree; do [ ! -e "$tree/.git" ] || (cd "$tree" && treeguard unmount --force) || true; done"#;
         let _ = tidy(unmount).spawn().finish();
         if !thread::panicking() {
             tidy(r#"[ ! -d "$COMMON" ] || git --git-dir="$COMMON" fsck --no-dangling --no-progress"#).ok();

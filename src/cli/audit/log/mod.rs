@@ -2,7 +2,6 @@
 
 mod format;
 mod lines;
-mod pipeline;
 mod summary;
 mod table;
 
@@ -16,10 +15,10 @@ use crate::cli::terminal::Terminal;
 use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
 use crate::fleet::Fleet;
+use crate::guard;
 use crate::policy::Decision;
 use crate::repo::Repo;
 use crate::words::{count, quoted};
-use crate::workspace;
 use format::Format;
 use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -104,7 +103,7 @@ impl Log {
             Some(error) if !(self.exit_code && error.kind() == ErrorKind::BrokenPipe) => output::written(Err(error))?,
             _ => {}
         }
-        let current: Vec<_> = repo.worktrees()?.iter().map(workspace::last_worker).collect();
+        let current: Vec<_> = repo.worktrees()?.iter().map(guard::last_worker).collect();
         let is_current = |name: &String| current.contains(name) || find(name).is_some();
         for worker in seen.absent_workers.iter().filter(|worker| !self.alarms && !is_current(worker)) {
             output::warning(format!("the log knows no worker {worker}; `treeguard log --summary` lists them"));
@@ -160,18 +159,18 @@ impl Log {
         })
     }
 
-    fn format(&self, repo: &Repo) -> io::Result<Box<dyn Format>> {
-        Ok(match self {
+    fn format(&self, repo: &Repo) -> Box<dyn Format> {
+        match self {
             Self { summary: true, json, .. } => Box::new(summary::Counts::new(*json)),
             Self { export: true, .. } => Box::new(lines::Lines::exported_from(repo)),
             Self { json: true, .. } => Box::new(lines::Lines::as_stored()),
-            _ => Box::new(pipeline::Pipeline::to(table::Table::new())?),
-        })
+            _ => Box::new(table::Table::new()),
+        }
     }
 
     fn print(&self, repo: &Repo, filter: &Filter) -> Result<(Seen, Skipped)> {
         let dir = audit::log_dir(repo);
-        let mut format = self.format(repo).context("cannot start a thread")?;
+        let mut format = self.format(repo);
         let mut reader = if self.alarms { Reader::alarms(&dir) } else { Reader::all(&dir) };
         let mut seen = Seen { absent_workers: self.workers.clone(), ..Seen::default() };
         loop {

@@ -2,7 +2,7 @@
 
 use super::Format;
 use crate::audit::checkouts::Checkouts;
-use crate::audit::fold::Folder;
+use crate::audit::fold::Coalescer;
 use crate::audit::{Event, Op};
 use crate::cli::describe;
 use crate::cli::output;
@@ -19,7 +19,7 @@ const WIDEST_COLUMN: usize = 32;
 
 pub struct Table {
     out: BufWriter<Stdout>,
-    folder: Folder<Row>,
+    folder: Coalescer<Row>,
     /// Of all columns but the last.
     widths: [usize; 6],
     coloured: bool,
@@ -43,7 +43,7 @@ impl Table {
     pub fn new() -> Self {
         Self {
             out: BufWriter::with_capacity(128 << 10, io::stdout()),
-            folder: Folder::default(),
+            folder: Coalescer::default(),
             widths: [describe::local_time(Timestamp::now()).len(), 6, 4, 7, "redirected".len(), "symlink".len()],
             coloured: AutoStream::choice(&io::stdout()) != ColorChoice::Never,
             clock: None,

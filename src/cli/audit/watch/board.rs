@@ -2,7 +2,7 @@
 
 use super::survey::Survey;
 use crate::audit::checkouts::Checkouts;
-use crate::audit::fold::{Folder, GRACE};
+use crate::audit::fold::{Coalescer, GRACE};
 use crate::audit::reader::Reader;
 use crate::audit::{Event, Op};
 use crate::cli::describe;
@@ -29,7 +29,7 @@ pub struct Board {
     /// How many of them lie above the top of their pane.
     pub scrolled: usize,
     reader: Reader,
-    folder: Folder<Escape>,
+    folder: Coalescer<Escape>,
     log_problem: Option<String>,
     survey_problem: Option<String>,
 }
@@ -54,7 +54,7 @@ impl Board {
             escapes: VecDeque::new(),
             scrolled: 0,
             reader: Reader::alarms(log_dir),
-            folder: Folder::default(),
+            folder: Coalescer::default(),
             log_problem: None,
             survey_problem: None,
         }
@@ -62,7 +62,7 @@ impl Board {
 
     pub fn read_log(&mut self, repo: &Repo) {
         let Self { reader, folder, total, escapes, scrolled, .. } = self;
-        let mut release = |folder: &mut Folder<Escape>, cutoff| {
+        let mut release = |folder: &mut Coalescer<Escape>, cutoff| {
             while let Some(escape) = folder.pop(cutoff) {
                 *total += 1;
                 escapes.truncate(MOST_ESCAPES - 1);

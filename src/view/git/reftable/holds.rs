@@ -1,4 +1,5 @@
-//! Keeps another checkout's transaction from failing the worker's own, by holding its news back for a moment.
+//! Git aborts some transactions if the stack changes between its read and its lock. So the worker goes on seeing the
+//! stack that it read, until it unlocks.
 
 use crate::concurrency::Cache;
 use crate::sys::process::Process;
@@ -10,7 +11,7 @@ const MOST_READERS: usize = 4;
 
 type Hold<View> = Mutex<Option<(Process, Arc<View>)>>;
 
-pub struct Holds<View> {
+pub struct HeldStacks<View> {
     /// By thread, the stack that it last read.
     read: Cache<u32, Arc<View>>,
     /// Git gives some transactions up if the stack has changed by the time it has the lock.
@@ -19,7 +20,7 @@ pub struct Holds<View> {
     while_fetching: Hold<View>,
 }
 
-impl<View> Default for Holds<View> {
+impl<View> Default for HeldStacks<View> {
     fn default() -> Self {
         Self { read: Cache::new(MOST_READERS), while_locked: Mutex::default(), while_fetching: Mutex::default() }
     }
@@ -32,7 +33,7 @@ fn held<View>(hold: &Hold<View>) -> Option<Arc<View>> {
     hold.as_ref().map(|(_, view)| view.clone())
 }
 
-impl<View> Holds<View> {
+impl<View> HeldStacks<View> {
     pub fn note_reading(&self, thread: u32, view: Arc<View>) {
         if self.for_fetch().is_none() && intent::is_fetching(thread) {
             *self.while_fetching.lock() = Process::of_thread(thread).map(|process| (process, view.clone()));

@@ -10,5 +10,5 @@ mod shown;
 mod transaction;
 
 pub use private::PrivateStore;
-pub use shown::ShownStack;
+pub use shown::StackView;
 pub use transaction::Transactions;

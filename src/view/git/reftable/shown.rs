@@ -1,6 +1,6 @@
 //! The stack that the worker sees. It changes nothing on disk.
 
-use super::holds::Holds;
+use super::holds::HeldStacks;
 use super::private::{AllPrivate, PrivateRef, PrivateStore};
 use crate::repo::RefName;
 use crate::repo::refs::Refs;
@@ -17,7 +17,7 @@ use std::sync::Arc;
 /// A git process may still be opening the tables of an earlier stack.
 const MOST_KEPT: usize = 4;
 
-pub struct Shown {
+pub struct Snapshot {
     pub shared: Arc<Stack>,
     private: Arc<AllPrivate>,
     /// The stack that its remote refs are from. During a fetch that may be an older one.
@@ -27,21 +27,21 @@ pub struct Shown {
     pub list: ReadPath,
 }
 
-pub struct ShownStack {
+pub struct StackView {
     layer: Arc<Layer>,
     shared: Arc<Refs>,
     private: Arc<PrivateStore>,
-    pub holds: Holds<Shown>,
+    pub holds: HeldStacks<Snapshot>,
     /// The newest first.
-    recent: Mutex<VecDeque<Arc<Shown>>>,
+    recent: Mutex<VecDeque<Arc<Snapshot>>>,
 }
 
-impl ShownStack {
+impl StackView {
     pub fn new(layer: Arc<Layer>, shared: Arc<Refs>, private: Arc<PrivateStore>) -> Self {
-        Self { layer, shared, private, holds: Holds::default(), recent: Mutex::default() }
+        Self { layer, shared, private, holds: HeldStacks::default(), recent: Mutex::default() }
     }
 
-    pub fn current(&self) -> io::Result<Arc<Shown>> {
+    pub fn current(&self) -> io::Result<Arc<Snapshot>> {
         if let Some(held) = self.holds.for_lock() {
             return Ok(held);
         }
@@ -49,7 +49,7 @@ impl ShownStack {
         let shared = self.shared.stack()?;
         let private = self.private.all()?;
         let remotes = self.holds.for_fetch().map_or_else(|| shared.clone(), |held| held.remotes.clone());
-        let is_current = |it: &&Arc<Shown>| {
+        let is_current = |it: &&Arc<Snapshot>| {
             Arc::ptr_eq(&it.shared, &shared) && Arc::ptr_eq(&it.private, &private) && Arc::ptr_eq(&it.remotes, &remotes)
         };
         if let Some(shown) = recent.front().filter(is_current) {
@@ -62,7 +62,7 @@ impl ShownStack {
         let mut stack = Stack::clone(&shared);
         stack.0.push(Arc::new(Table::open(&name, ReadPath::in_memory(&bytes, 0o644)?)?));
         let shown =
-            Arc::new(Shown { shared, private, remotes, list: ReadPath::in_memory(&stack.list(), 0o644)?, stack });
+            Arc::new(Snapshot { shared, private, remotes, list: ReadPath::in_memory(&stack.list(), 0o644)?, stack });
         recent.truncate(MOST_KEPT);
         recent.push_front(shown.clone());
         Ok(shown)
@@ -98,7 +98,7 @@ impl ShownStack {
         Ok(records)
     }
 
-    fn recent(&self) -> Vec<Arc<Shown>> {
+    fn recent(&self) -> Vec<Arc<Snapshot>> {
         self.holds.for_lock().into_iter().chain(self.recent.lock().iter().cloned()).collect()
     }
 
@@ -120,8 +120,8 @@ impl ShownStack {
     }
 
     /// The recent stack that a list of tables starts with.
-    pub fn extended_by(&self, names: &[&str]) -> Option<Arc<Shown>> {
-        let is_start = |shown: &Arc<Shown>| {
+    pub fn extended_by(&self, names: &[&str]) -> Option<Arc<Snapshot>> {
+        let is_start = |shown: &Arc<Snapshot>| {
             shown.stack.0.iter().map(|it| &*it.name).eq(names.iter().copied().take(shown.stack.0.len()))
         };
         self.recent().into_iter().find(is_start)

@@ -1,7 +1,7 @@
 //! Takes the worker's new `tables.list` apart into changes of refs, and carries them out.
 
 use super::private::{AllPrivate, PrivateRef, PrivateStore};
-use super::shown::{Shown, ShownStack};
+use super::shown::{Snapshot, StackView};
 use crate::audit::Op;
 use crate::policy::refs::decide_shared_ref;
 use crate::policy::{Decision, Verdict};
@@ -11,7 +11,7 @@ use crate::sys::{Errno, ReadPath, fail, files};
 use crate::view::git::branches::Branches;
 use crate::view::git::locks::report;
 use crate::view::git::private_refs::PrivateRefs;
-use crate::view::git::publisher::Publisher;
+use crate::view::git::stack_writer::SharedStackWriter;
 use crate::view::layer::Layer;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 pub struct Transaction {
     /// The stack that git started from, and the one that it wants.
-    before: Arc<Shown>,
+    before: Arc<Snapshot>,
     after: Stack,
     /// Those of the tables that it added.
     records: Records,
@@ -29,9 +29,9 @@ pub struct Transaction {
 
 pub struct Transactions<'a> {
     pub(in crate::view) layer: &'a Layer,
-    pub(in crate::view) shown: &'a ShownStack,
+    pub(in crate::view) shown: &'a StackView,
     pub(in crate::view) private: &'a PrivateStore,
-    pub(in crate::view) publisher: &'a Publisher,
+    pub(in crate::view) stack_writer: &'a SharedStackWriter,
     pub(in crate::view) refs: &'a PrivateRefs,
     pub(in crate::view) branches: &'a Branches,
 }
@@ -54,11 +54,11 @@ impl Transactions<'_> {
             after.0.push(table.into());
         }
         let names: BTreeSet<_> = records.refs.keys().chain(records.logs.keys().map(|(name, _)| name)).collect();
-        let judge = |name: &RefName| {
+        let evaluator = |name: &RefName| {
             let op = if after.target(name).is_some() { Op::Write } else { Op::Unlink };
             (name.clone(), (op, decide_shared_ref(name, |name| self.refs.is_own(name))))
         };
-        let changes = names.into_iter().map(judge).collect();
+        let changes = names.into_iter().map(evaluator).collect();
         Ok(Transaction { before, after, records, changes })
     }
 
@@ -97,7 +97,7 @@ impl Transactions<'_> {
             self.branches.note_new(branch)?;
             self.branches.note_moving(branch, &after.value(branch))?;
         }
-        let published = self.publisher.publish(|now| {
+        let published = self.stack_writer.publish(|now| {
             // The worker's lock is private, so another checkout may have got there first.
             if names.iter().any(|name| now.target(name) != before.shared.target(name) || clashes(now, after, name)) {
                 return fail(Errno::BUSY);
