@@ -51,7 +51,8 @@ impl Context {
     }
 
     /// For a command about the worker of that name. From inside a guard, that can only be the guard's own.
-    pub fn naming(&self, name: &str) -> Result<Self> {
+    pub fn naming(&self, name: Option<&str>) -> Result<Self> {
+        let Some(name) = name else { return Ok(self.clone()) };
         let another = || {
             Error::new(format!("this command is inside a guard, which is not that of `{name}`"))
                 .hint("run it outside, in a shell of your own")

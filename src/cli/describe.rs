@@ -89,6 +89,7 @@ pub fn state(worker: &Status) -> String {
         _ if worker.waiting => "waiting".into(),
         _ if worker.running => "running".into(),
         _ if worker.mounted => "mounted".into(),
+        _ if worker.stopped => "stopped".into(),
         Some(status @ 1..) => format!("exited {status}"),
         _ => "idle".into(),
     }

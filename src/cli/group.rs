@@ -10,6 +10,9 @@ pub const CANNOT_GUARD: u8 = 125;
 pub trait Group {
     /// What the command does when a worker starts it inside a guard.
     fn reach(&self) -> Reach;
+    /// Called first, for a command whose first word may be a worker's name.
+    fn find_its_worker(&mut self, _: &Context) {}
+
     /// Whether, in a guard of the main checkout, it runs outside as if the person had typed it.
     fn runs_on_the_host(&self, _: &Context) -> bool {
         false

@@ -7,6 +7,7 @@ mod describe;
 mod fleet;
 mod group;
 mod guard;
+mod help;
 mod history;
 mod machine;
 mod naming;
@@ -16,20 +17,20 @@ mod terminal;
 
 use crate::error::{Context as _, Error, Result};
 use crate::guard::{Inside, caller, daemon, push_hooks};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use context::{Context, Reach};
 use group::{CANNOT_GUARD, Group};
 use std::io::Read;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-/// Keeps each coding agent inside its git worktree, and logs every write that strays
+/// Undoes what a coding agent's command did, and keeps parallel agents inside their git worktrees
 #[derive(Debug, Parser)]
 #[command(
     name = "treeguard",
     version,
     max_term_width = 100,
-    after_help = "Example:\n  cd ../my-worktree && treeguard run -- claude"
+    after_help = "Examples:\n  treeguard setup\n  treeguard undo\n  treeguard new fix-login -- claude"
 )]
 struct Cli {
     /// Act as if started in DIR
@@ -79,13 +80,17 @@ pub fn main() -> ExitCode {
     }
     let (dir, command): (_, Box<dyn Group>) = match guard::shim::Start::of_this_process() {
         Some(start) => (None, Box::new(start)),
-        None => match Cli::try_parse() {
+        None => match parse() {
             Ok(cli) => (cli.dir, cli.command.group()),
-            Err(usage) => return misused(&usage),
+            Err(usage) => return misused(&help::without_hidden_commands(usage)),
         },
     };
     let failure = command.failure();
     dispatch(dir, command).map_or_else(|error| report(&error, failure), ExitCode::from)
+}
+
+fn parse() -> std::result::Result<Cli, clap::Error> {
+    Cli::from_arg_matches(&help::grouped(Cli::command()).try_get_matches()?)
 }
 
 fn run_push_hook() -> Result<u8> {
@@ -96,8 +101,9 @@ fn run_push_hook() -> Result<u8> {
     push_hooks::run(stage.as_ref(), &name.to_string_lossy(), args, &input)
 }
 
-fn dispatch(dir: Option<PathBuf>, command: Box<dyn Group>) -> Result<u8> {
+fn dispatch(dir: Option<PathBuf>, mut command: Box<dyn Group>) -> Result<u8> {
     let context = Context::new(dir)?;
+    command.find_its_worker(&context);
     let inside = Inside::of(&context.dir);
     let words = || std::env::args_os().skip(1).collect();
     match (command.reach(), inside) {
@@ -127,7 +133,7 @@ fn report(error: &Error, failure: u8) -> ExitCode {
 
 fn misused(usage: &clap::Error) -> ExitCode {
     output::usage(usage);
-    let words = <Cli as clap::CommandFactory>::command().ignore_errors(true).try_get_matches();
+    let words = Cli::command().ignore_errors(true).try_get_matches();
     let wraps = words.is_ok_and(|words| matches!(words.subcommand_name(), Some("run" | "shim" | "try")));
     ExitCode::from(match usage.exit_code() {
         0 => 0,
@@ -145,4 +151,17 @@ fn start_diagnostics() {
         .with_writer(std::io::stderr)
         .log_internal_errors(false)
         .try_init();
+}
+
+#[test]
+fn the_help_lists_each_command_once_and_on_one_line() {
+    let program = Cli::command();
+    let mut all = Vec::from_iter(program.get_subcommands().filter(|it| !it.is_hide_set()).map(|it| it.get_name()));
+    let mut shown = Vec::from_iter(help::shown_commands());
+    all.sort();
+    shown.sort();
+    assert_eq!(shown, all);
+    for name in shown {
+        assert!(program.find_subcommand(name).unwrap().get_about().unwrap().to_string().len() <= 85, "{name}");
+    }
 }

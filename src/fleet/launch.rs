@@ -63,7 +63,11 @@ pub fn can_run(fleet: &Fleet, worker: &Worker, command: &[OsString]) -> Result<b
 
 /// The guarded command, noted as the worker's last.
 pub fn prepare(worker: &Worker, command: &[OsString]) -> Result<Command> {
-    Record::update(&worker.worktree, |record| (record.command, record.exit_status) = (command.to_vec(), None))?;
+    Record::update(&worker.worktree, |record| {
+        record.command = command.to_vec();
+        record.exit_status = None;
+        record.stopped = false;
+    })?;
     let _ = fs::remove_file(worker.worktree.state_dir().join(LAST_SCREEN));
     Ok(worker.guarded_aloud(command))
 }

@@ -28,6 +28,8 @@ pub struct Record {
     /// The command that treeguard last started for it, and the status that it ended with in tmux.
     pub command: Vec<OsString>,
     pub exit_status: Option<u8>,
+    /// `stop` has ended that command, so its status is no failure.
+    pub stopped: bool,
     pub session: Option<Session>,
 }
 

@@ -46,6 +46,7 @@ pub struct Status {
     pub session: Option<String>,
     pub command: Option<String>,
     pub exit_status: Option<u8>,
+    pub stopped: bool,
     pub port: Option<u16>,
     pub base: Option<String>,
     pub ahead: Option<usize>,
@@ -165,7 +166,10 @@ fn describe(fleet: &Fleet, worker: &Worker, status: &mut Status) {
 fn describe_session(_: &Fleet, worker: &Worker, status: &mut Status) -> Result<()> {
     status.session = worker.session()?.map(|session| session.name);
     status.running |= status.session.is_some();
-    (status.command, status.exit_status) = (worker.last_command()?, worker.record()?.exit_status);
+    let record = worker.record()?;
+    status.command = worker.last_command()?;
+    status.exit_status = record.exit_status;
+    status.stopped = record.stopped;
     Ok(())
 }
 

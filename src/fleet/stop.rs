@@ -1,6 +1,7 @@
 //! Ends all that runs inside a worker's guard, and keeps everything else.
 
 use super::Worker;
+use super::record::Record;
 use crate::error::{Error, Result};
 use crate::guard::stranded;
 use crate::interrupt;
@@ -28,6 +29,9 @@ pub struct Stopped {
 
 pub fn stop(worker: &Worker) -> Result<Stopped> {
     let session = worker.session()?;
+    if session.is_some() {
+        Record::update(&worker.worktree, |record| record.stopped = true)?;
+    }
     let start = Instant::now();
     let mut sent = BTreeMap::new();
     while let inside = stranded::all(&worker.worktree)

@@ -8,7 +8,8 @@ use crate::repo::Repo;
 use crate::sys::files;
 use crate::sys::optional;
 use crate::words::nearest;
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use toml::Spanned;
@@ -27,22 +28,27 @@ type List = Vec<Spanned<String>>;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Keys {
+    #[serde(deserialize_with = "as_typed")]
     on_escape: Option<OnEscape>,
+    #[serde(deserialize_with = "as_typed")]
     dot_git: Option<DotGit>,
     block: List,
     own: List,
     inherit: List,
+    #[serde(deserialize_with = "as_typed")]
     inherit_links: Option<bool>,
     share: List,
     native: List,
     private: List,
     protect: List,
     hide: List,
+    #[serde(deserialize_with = "as_typed")]
     in_main: Option<InMain>,
     worktrees: Option<Spanned<String>>,
     env: BTreeMap<String, Spanned<toml::Value>>,
     hooks: HookKeys,
     history_size: Option<bytesize::ByteSize>,
+    #[serde(deserialize_with = "as_typed")]
     history_days: Option<u32>,
 }
 
@@ -53,6 +59,15 @@ struct HookKeys {
     pre_merge: Option<String>,
     post_merge: Option<String>,
     pre_remove: Option<String>,
+}
+
+/// People write `"Redirect"` for `"redirect"`, and put quotes around a number or a boolean.
+fn as_typed<'de, D: Deserializer<'de>, T: DeserializeOwned>(from: D) -> std::result::Result<Option<T>, D::Error> {
+    let mut value = toml::Value::deserialize(from)?;
+    if let Some(text) = value.as_str().map(|text| text.trim().to_lowercase()) {
+        value = text.parse().unwrap_or(toml::Value::String(text));
+    }
+    T::deserialize(value).map(Some).map_err(|error| serde::de::Error::custom(error.message()))
 }
 
 pub struct PolicyFile {

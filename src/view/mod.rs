@@ -6,7 +6,7 @@
 //! | `fs` | the operations on nodes and open files. It needs no mount |
 //! | `outside` | hears of changes that did not pass through the mount, and repeats them for watchers inside |
 //! | `cache` | what the kernel knows, and how that is kept true |
-//! | `view`, `inspect` | put the parts below together: for a guard, and for a command that only looks |
+//! | `worker_view`, `inspect`, `parts` | put the parts below together: for a guard, and for a command that only looks |
 //! | `history`, `private`, `ownership` | answer the commands outside: what a worker did, what it has changed privately, and what is its own |
 //! | `edit` | makes the changes, by path |
 //! | `access` | decides whether a change may happen, logs it, and tells the history |

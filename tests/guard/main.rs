@@ -7,6 +7,7 @@ mod agent_hooks;
 mod agent_setup;
 mod caches;
 mod claude_worktrees;
+mod command_line;
 mod daily;
 mod databases;
 mod editable;

@@ -96,3 +96,12 @@ fn share_and_native_cannot_leave_the_repository_or_name_its_git_folder() {
     f.policy("share = ['.worktrees']");
     f.guard(&[], "true").run().exits(125).says(".worktrees");
 }
+
+#[test]
+fn values_work_as_people_type_them() {
+    let f = Fixture::nested();
+    f.policy("on_escape = 'Block'\nhistory_days = '7'\ninherit_links = 'False'\nin_main = ' NEW'");
+    f.refused(r#"touch "$MAIN/stray""#);
+    f.policy("on_escape = 'Blokc'");
+    f.treeguard(["new", "a"]).run().exits(2).says("line 1").says("block");
+}

@@ -81,3 +81,26 @@ fn a_signal_leaves_the_terminal_in_order() {
 fn without_a_terminal_it_points_to_the_commands_for_scripts() {
     Fixture::nested().treeguard(["watch"]).run().exits(2).says("log --follow --json");
 }
+
+#[test]
+fn keys_show_the_selected_workers_diff_history_and_terminal() {
+    let f = Fixture::nested();
+    f.second_worker().guarded("echo second >README.md");
+    let terminal = Terminal::running(&f, 120, "SHELL=/bin/sh treeguard watch");
+    terminal.shows(&["w2", "idle"]);
+    terminal.tmux(&["send-keys", "Tab"]);
+    for (key, shown) in [("d", "+second"), ("h", "changed README.md")] {
+        terminal.tmux(&["send-keys", key]);
+        terminal.shows(&[shown]);
+        terminal.shows(&["press Enter"]);
+        terminal.tmux(&["send-keys", "Enter"]);
+        terminal.shows(&["Workers (2)"]);
+    }
+    terminal.tmux(&["send-keys", "t"]);
+    terminal.shows(&["press Enter"]);
+    terminal.tmux(&["send-keys", "echo in $TREEGUARD_WORKER; exit", "Enter"]);
+    terminal.shows(&["Workers (2)"]);
+    terminal.tmux(&["send-keys", "q"]);
+    terminal.ends_as_it_began("status 0");
+    terminal.shows(&["in w2"]);
+}

@@ -7,7 +7,7 @@ use crate::fleet::removal::clean;
 use crate::fleet::removal::clean::CleanOptions;
 use crate::words::count;
 
-/// Remove the workers that are merged or abandoned and hold no work, and what dead ones have left
+/// Remove the workers that are merged or abandoned, and what dead ones have left
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  treeguard clean --dry-run")]
 pub struct Clean {

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-/// Show all of a worker's work against its base, uncommitted and new files included, or what some steps changed
+/// Show a worker's work, committed or not, or what some steps changed
 ///
 /// Into a pipe or a file, it writes a patch that `git apply` takes. For steps, a binary file is one line unless
 /// --binary is given.

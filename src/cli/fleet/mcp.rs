@@ -3,7 +3,7 @@ use crate::cli::Context;
 use crate::error::Result;
 use crate::fleet::Fleet;
 
-/// Serve the workers' commands over MCP on standard input and output, for an agent that orchestrates others
+/// Serve the workers' commands over MCP, for an agent that directs others
 ///
 /// Started inside a guard, it only reads.
 #[derive(Debug, clap::Args)]

@@ -14,7 +14,7 @@ mod stop;
 mod sync;
 mod trial;
 
-use super::naming::ForWorker;
+use super::naming::{Wrapping, take_leading_name};
 use super::{CANNOT_GUARD, Context, Group, Reach};
 use crate::error::Result;
 use crate::fleet::{self, Fleet};
@@ -24,9 +24,10 @@ use crate::interrupt;
 pub enum Command {
     New(new::New),
     Attach(attach::Attach),
+    #[command(aliases = ["list", "ls"])]
     Status(status::Status),
     Diff(diff::Diff),
-    Try(ForWorker<trial::Try>),
+    Try(Wrapping<trial::Try>),
     Sync(sync::Sync),
     Merge(merge::Merge),
     Stop(stop::Stop),
@@ -45,6 +46,14 @@ impl Group for Command {
             Self::Try(_) => Reach::RunsBeside,
             Self::Handover(_) => Reach::Here,
             _ => Reach::Outside,
+        }
+    }
+
+    fn find_its_worker(&mut self, context: &Context) {
+        if let Self::Try(wrapping) = self
+            && wrapping.worker.is_none()
+        {
+            wrapping.worker = take_leading_name(&mut wrapping.command.command, context);
         }
     }
 

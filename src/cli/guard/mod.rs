@@ -10,13 +10,13 @@ pub mod run;
 pub mod shim;
 mod unmount;
 
-use super::naming::ForWorker;
+use super::naming::{ForWorker, Wrapping, take_leading_name};
 use super::{CANNOT_GUARD, Context, Group, Reach};
 use crate::error::Result;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
-    Run(ForWorker<run::Run>),
+    Run(Wrapping<run::Run>),
     Shim(shim::Shim),
     Mount(ForWorker<mount::Mount>),
     Unmount(ForWorker<unmount::Unmount>),
@@ -33,11 +33,19 @@ impl Group for Command {
         }
     }
 
+    fn find_its_worker(&mut self, context: &Context) {
+        if let Self::Run(wrapping) = self
+            && wrapping.worker.is_none()
+        {
+            wrapping.worker = take_leading_name(&mut wrapping.command.command, context);
+        }
+    }
+
     fn runs_on_the_host(&self, context: &Context) -> bool {
         match self {
-            Self::Run(named) => named.is_named() || context.is_in_a_worktree(),
-            Self::Mount(named) => named.is_named() || context.is_in_a_worktree(),
-            Self::Unmount(named) => named.is_named() || context.is_in_a_worktree(),
+            Self::Run(named) => named.worker.is_some() || context.is_in_a_worktree(),
+            Self::Mount(named) => named.who.name().is_some() || context.is_in_a_worktree(),
+            Self::Unmount(named) => named.who.name().is_some() || context.is_in_a_worktree(),
             _ => false,
         }
     }

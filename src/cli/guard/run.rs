@@ -12,12 +12,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-/// Run a command as the worker of this worktree
+/// Run a command in a worker's guard, or with --here in this checkout's
 ///
 /// The command keeps its streams, terminal, signals and exit status. If treeguard itself fails the status is
 /// 125, and the command has not run; 126 and 127 mean that the command could not be started or found.
 #[derive(Debug, Default, clap::Args)]
-#[command(after_help = "Examples:\n  treeguard run --id BUG-779 -- claude\n  treeguard run --here -- claude")]
+#[command(after_help = "Examples:\n  treeguard run fix-login -- claude\n  treeguard run --here -- claude")]
 pub struct Run {
     #[command(flatten)]
     pub flags: Flags,

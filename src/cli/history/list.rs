@@ -17,7 +17,7 @@ use unicode_width::UnicodeWidthStr;
 const COMMAND_WIDTH: usize = 44;
 const PROMPT_WIDTH: usize = 100;
 
-/// List a worker's steps: each command, and the files that it added, changed and removed
+/// List the steps: each command, and the files that it added, changed and removed
 ///
 /// A step is one command with all that it started, or one use of the agent's own file tools. The oldest comes first.
 #[derive(Debug, clap::Args)]

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 const COMMAND_WIDTH: usize = 80;
 
-/// Take back a worker's last step: its files, ignored ones too, and the index, HEAD, its branches and its stash
+/// Take back the last step: its files, ignored ones too, the index, branches and stash
 ///
 /// An undo is a step itself, so it can be undone. It refuses, with status 1 and no change, where it would replace a
 /// later change. For a worker whose worktree has gone, it brings that back.

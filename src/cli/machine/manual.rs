@@ -33,7 +33,9 @@ fn commands() -> Vec<Command> {
     }
     let mut program = Cli::command().disable_help_subcommand(true);
     program.build();
-    with_children(&program)
+    let mut all = with_children(&program);
+    all.sort_by_key(|command| crate::cli::help::shown_commands().position(|name| name == command.get_name()));
+    all
 }
 
 fn name(command: &Command) -> &str {

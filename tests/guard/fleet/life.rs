@@ -65,6 +65,14 @@ fn a_further_window_or_pane_is_a_guarded_shell_in_the_worktree() {
 }
 
 #[test]
+fn a_worker_that_was_stopped_has_not_failed() {
+    let f = Fixture::nested();
+    let _server = f.tmux_server();
+    f.sh("treeguard new a --detach -- sleep 600; treeguard stop a; treeguard status | grep -E '^a +a +stopped'");
+    f.sh("treeguard attach a --detach -- sh -c 'sleep 1; exit 3'; soon has a exit_status 3; has a stopped false");
+}
+
+#[test]
 fn after_a_restart_attach_names_the_last_command_and_opens_a_guarded_shell() {
     let f = Fixture::nested();
     let _server = f.tmux_server();

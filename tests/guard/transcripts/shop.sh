@@ -24,6 +24,6 @@ chmod +x "$T/bin/told"
 
 end() {
   tmux kill-server || true
-  git -C ~/shop worktree list --porcelain | sed -n '2,$s/^worktree //p' | xargs -rd '\n' -I{} treeguard -C {} unmount --force || true
+  git -C ~/shop worktree list --porcelain | sed -n 's/^worktree //p' | xargs -rd '\n' -I{} treeguard -C {} unmount --force || true
 }
 trap 'end 2>/dev/null' EXIT

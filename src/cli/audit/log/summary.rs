@@ -35,7 +35,7 @@ impl Format for Counts {
         } else if tallies.is_empty() {
             return Ok(());
         } else {
-            let header = ["WORKER", "ALLOWED", "PRIVATE", "REDIRECTED", "BLOCKED", "ALARMS", "LAST"];
+            let header = ["WORKER", "ALLOWED", "PRIVATE", "REDIRECTED", "BLOCKED", "NOT ROUTINE", "LAST"];
             output::columns(header, tallies.into_iter().map(row))
         };
         writeln!(io::stdout(), "{text}")

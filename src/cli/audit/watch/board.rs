@@ -8,12 +8,13 @@ use crate::audit::{Event, Op};
 use crate::cli::describe;
 use crate::cli::output;
 use crate::error::Result;
+use crate::fleet::status::Status;
 use crate::policy::Decision;
 use crate::repo::Repo;
 use crate::words::count;
 use jiff::Timestamp;
 use std::collections::VecDeque;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// How far back one can scroll.
 const MOST_ESCAPES: usize = 1000;
@@ -28,6 +29,8 @@ pub struct Board {
     pub escapes: VecDeque<Escape>,
     /// How many of them lie above the top of their pane.
     pub scrolled: usize,
+    /// By its worktree, since the rows change places.
+    selected: Option<PathBuf>,
     reader: Reader,
     folder: Coalescer<Escape>,
     log_problem: Option<String>,
@@ -53,6 +56,7 @@ impl Board {
             total: 0,
             escapes: VecDeque::new(),
             scrolled: 0,
+            selected: None,
             reader: Reader::alarms(log_dir),
             folder: Coalescer::default(),
             log_problem: None,
@@ -85,6 +89,24 @@ impl Board {
     pub fn take(&mut self, survey: Result<Survey>) {
         self.survey_problem = survey.as_ref().err().map(|error| error.to_string());
         self.survey = survey.ok().or(self.survey.take());
+    }
+
+    pub fn workers(&self) -> &[Status] {
+        self.survey.as_ref().map_or(&[], |survey| &survey.workers)
+    }
+
+    /// The first row, until another is chosen.
+    pub fn selected_row(&self) -> usize {
+        self.workers().iter().position(|worker| Some(&worker.worktree) == self.selected.as_ref()).unwrap_or(0)
+    }
+
+    pub fn selected(&self) -> Option<&Status> {
+        self.workers().get(self.selected_row())
+    }
+
+    pub fn select(&mut self, rows: isize) {
+        let row = (self.selected_row() as isize + rows).checked_rem_euclid(self.workers().len() as isize);
+        self.selected = row.map(|row| self.workers()[row as usize].worktree.clone());
     }
 
     pub fn scroll(&mut self, rows: isize) {

@@ -5,10 +5,11 @@ mod screen;
 mod survey;
 
 use crate::audit;
-use crate::cli::Context;
+use crate::cli::{Context, output};
 use crate::error::{Context as _, Error, Result};
 use crate::interrupt;
 use crate::repo::Repo;
+use crate::sys::process;
 use board::Board;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, KeyCode, KeyModifiers};
@@ -19,9 +20,10 @@ use std::time::Duration;
 const FRAME: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 const PAGE: isize = 10;
 
-/// Watch the workers, their escapes as they happen, and the files that two of them have changed
+/// Watch the workers, their escapes, and the files that two of them have changed
 ///
-/// The arrow keys scroll through the escapes, and q quits. For scripts there are `treeguard status --json` and
+/// Tab selects a worker; d shows its diff, h its history, and t its terminal. The arrow keys scroll through the escapes,
+/// and q quits. For scripts there are `treeguard status --json` and
 /// `treeguard log --follow --json`.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  treeguard watch")]
@@ -64,10 +66,29 @@ fn show(terminal: &mut DefaultTerminal, repo: &Repo) -> io::Result<()> {
                 KeyCode::PageDown => board.scroll(PAGE),
                 KeyCode::Home => board.scroll(isize::MIN),
                 KeyCode::End => board.scroll(isize::MAX),
+                KeyCode::Tab | KeyCode::Right => board.select(1),
+                KeyCode::BackTab | KeyCode::Left => board.select(-1),
+                KeyCode::Char('d') => visit(terminal, &board, "diff")?,
+                KeyCode::Char('h') => visit(terminal, &board, "history")?,
+                KeyCode::Char('t') | KeyCode::Enter => visit(terminal, &board, "attach")?,
                 _ => {}
             }
         }
     }
+    Ok(())
+}
+
+/// Runs a command about the selected worker on the plain screen, and then comes back.
+fn visit(terminal: &mut DefaultTerminal, board: &Board, command: &str) -> io::Result<()> {
+    let Some(worker) = board.selected() else { return Ok(()) };
+    terminal.show_cursor()?;
+    ratatui::try_restore()?;
+    let status = process::myself().arg("-C").arg(&worker.worktree).arg(command).status()?;
+    if command != "attach" || !status.success() {
+        output::note("press Enter to go back");
+        io::stdin().read_line(&mut String::new())?;
+    }
+    *terminal = ratatui::try_init()?;
     Ok(())
 }
 

@@ -21,6 +21,8 @@ struct Pane {
     title: String,
     header: Vec<&'static str>,
     rows: Vec<Vec<Span<'static>>>,
+    /// The row that must show.
+    focus: usize,
     when_empty: &'static str,
 }
 
@@ -53,15 +55,16 @@ pub fn draw(frame: &mut Frame, board: &Board) {
 fn footer(board: &Board) -> Line<'static> {
     match board.problem() {
         Some(problem) => format!(" {}", output::safe(&problem)).red().into(),
-        None => " q quit   ↑ ↓ scroll the escapes".dim().into(),
+        None => " q quit   tab select   d diff   h history   t terminal   ↑ ↓ escapes".dim().into(),
     }
 }
 
 fn workers(board: &Board, narrow: bool) -> Pane {
-    let all = board.survey.as_ref().map_or(&[][..], |survey| &survey.workers);
-    let rows = all.iter().map(|worker| {
+    let all = board.workers();
+    let rows = all.iter().enumerate().map(|(place, worker)| {
+        let name = text(&worker.worker).bold();
         let mut row = vec![
-            text(&worker.worker).bold(),
+            if place == board.selected_row() { name.reversed() } else { name },
             match describe::state(worker) {
                 state if worker.missing => state.red(),
                 state if worker.waiting => state.yellow().bold(),
@@ -88,6 +91,7 @@ fn workers(board: &Board, narrow: bool) -> Pane {
             .chain(["BRANCH", "PORT", "AGE", "LATEST STEP"].into_iter().filter(|_| !narrow))
             .collect(),
         rows: rows.collect(),
+        focus: board.selected_row(),
         when_empty: if board.survey.is_some() { "none; `treeguard new NAME` makes one" } else { "looking…" },
     }
 }
@@ -98,6 +102,7 @@ fn overlaps(board: &Board) -> Pane {
         title: format!("Changed by two or more ({})", all.len()),
         header: vec!["FILE", "WORKERS"],
         rows: all.iter().map(|(path, workers)| vec![text(path).magenta(), text(&workers.join(", "))]).collect(),
+        focus: 0,
         when_empty: if board.survey.is_some() { "none" } else { "looking…" },
     }
 }
@@ -119,6 +124,7 @@ fn escapes(board: &Board, narrow: bool, height: usize) -> Pane {
         title: format!("Escapes ({}{position})", board.total),
         header: ["TIME", "WORKER", "DECISION"].into_iter().chain(middle).chain(["PATH"]).collect(),
         rows: board.escapes.iter().skip(board.scrolled).take(height.saturating_sub(FRAME_ROWS)).map(row).collect(),
+        focus: 0,
         when_empty: "none so far",
     }
 }
@@ -130,6 +136,7 @@ impl Pane {
         block = block.padding(Padding::horizontal(1)).title(format!(" {} ", self.title).fg(Color::Reset).bold());
         if self.rows.len() > room {
             block = block.title_bottom(format!(" {} more ", self.rows.len() - room).fg(Color::Reset));
+            self.rows.drain(..(self.focus + 1).saturating_sub(room));
             self.rows.truncate(room);
         }
         if self.rows.is_empty() && room > 0 {
