@@ -78,12 +78,12 @@ check_run_codex() { guards codex "$MAIN/by-tool"; }
 check_run_opencode() { guards opencode "$MAIN/by-tool"; }
 check_run_copilot() { guards copilot "$MAIN/by-tool"; }
 
-# The wrapper for VS Code, as docs/recipes.md has it.
+# The wrapper for VS Code, as docs/agents.md has it.
 check_wrapper_claude() {
   drive claude "$WT" --shell "echo x >$MAIN/stray" -- sh "$scratch/claude-guarded"
   logged w1 redirected "$MAIN/stray"
   drive claude "$MAIN" --shell 'echo x >plain' -- sh "$scratch/claude-guarded"
-  leaked "$MAIN/plain"
+  logged main allowed "$MAIN/plain"
 }
 
 # Telling the agent what happened.

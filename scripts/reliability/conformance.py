@@ -22,7 +22,7 @@ PATIENCE = 900
 PASSED, FAILED, SKIPPED = "passed", "failed", "skipped"
 Results = dict[str, str]
 
-# Tests that are known not to pass in a place, with the reason. docs/reliability.md lists the same.
+# Tests that are known not to pass in a place, with the reason. docs/contributing.md lists the same.
 EVERYWHERE = ["worktree", "main's path", "inherited"]
 EXCEPTIONS = {
     "link::link_count_max": (EVERYWHERE, "the C library knows no limit of hard links for a FUSE filesystem"),

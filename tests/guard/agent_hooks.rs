@@ -78,11 +78,11 @@ fn many_files_are_counted_and_a_name_cannot_start_a_line() {
 }
 
 #[test]
-fn outside_a_guard_it_says_nothing_and_bad_input_never_blocks_a_tool() {
+fn outside_a_worker_it_says_nothing_and_bad_input_never_blocks_a_tool() {
     let f = Fixture::nested();
     f.guarded(r#"touch "$MAIN/stray""#);
     for (agent, event) in [("claude", "PostToolBatch"), ("claude", "PreToolUse"), ("codex", "PostToolUse")] {
-        for dir in [&f.wt, &f.main, &f.home] {
+        for dir in [&f.other, &f.main, &f.home] {
             let input = format!(r#"{{"hook_event_name": "{event}", "tool_name": "Bash"}}"#);
             assert_eq!(f.treeguard(["hook", agent]).dir(dir).stdin(input).ok(), "");
         }

@@ -28,7 +28,7 @@ fn outside_a_repository() {
 fn in_the_main_checkout() {
     let f = Fixture::nested();
     for dir in [f.main.clone(), f.main.join("docs"), f.main.join(".worktrees"), f.common.clone()] {
-        assert_teaches(&f, attempt(&f, "").dir(dir), "main checkout", "git worktree add");
+        assert_teaches(&f, attempt(&f, "").dir(dir), "main checkout", "--here");
     }
 }
 

@@ -90,7 +90,7 @@ fn an_upgrade_puts_the_layers_files_on_the_disk_and_keeps_what_they_hid() {
 
 #[test]
 fn an_upgrade_that_was_cut_short_is_done_again() {
-    let f = sample_repository();
+    let f = sample_repository().without_lingering();
     layer_of(&f);
     f.guarded("true");
     f.plain("rm node_modules/added.js; echo main >node_modules/pad/gone.js");

@@ -119,9 +119,9 @@ TIME                 WORKER  STEP  PROCESS  DECISION    OP       PATH
 2026-01-16 10:05:00  w2      -     sh       redirected  write    main:__pycache__/a.pyc (routine)";
     assert_eq!(log(&["--escapes"]), table);
     let summary = "\
-WORKER  ALLOWED  PRIVATE  REDIRECTED  BLOCKED  ALARMS  LAST
-w1      1        0        1           0        1       2026-01-16 10:02:00
-w2      2        1        1           1        1       2026-01-16 10:07:00";
+WORKER  ALLOWED  PRIVATE  REDIRECTED  BLOCKED  NOT ROUTINE  LAST
+w1      1        0        1           0        1            2026-01-16 10:02:00
+w2      2        1        1           1        1            2026-01-16 10:07:00";
     assert_eq!(log(&["--summary"]), summary);
 }
 

@@ -156,6 +156,6 @@ fn every_rule_has_its_settings_value_and_its_row_in_the_manual() {
         assert_eq!(value_of(rule.setting, &Settings::default()).is_null(), rule.setting.is_none(), "{}", rule.name);
         let setting = rule.setting.map(|name| format!("`{name}` ")).unwrap_or_default();
         let row = format!("| `{}` | {} | {setting}|", rule.name, rule.reason);
-        assert!(include_str!("../../../docs/audit.md").contains(&row), "docs/audit.md lacks {row}");
+        assert!(include_str!("../../../docs/log.md").contains(&row), "docs/log.md lacks {row}");
     }
 }

@@ -57,7 +57,7 @@ pub fn is_an_address_file(name: &OsStr) -> bool {
 #[test]
 fn every_row_is_in_the_manual_and_no_address_is_inherited() {
     for row in rows::ROWS {
-        assert!(include_str!("../../../docs/tools.md").contains(&format!("| `{}` |", row.name)), "{}", row.name);
+        assert!(include_str!("../../../docs/agents.md").contains(&format!("| `{}` |", row.name)), "{}", row.name);
         assert!(row.address_file.is_none_or(|name| crate::inherit::is_build_state(name.as_ref())), "{}", row.name);
     }
 }

@@ -1,4 +1,4 @@
-//! One row for each tool. `scripts/tools/check` tries a row with the real tool, and `docs/tools.md` lists it.
+//! One row for each tool. `scripts/tools/check` tries a row with the real tool, and `docs/agents.md` lists it.
 
 use super::workaround::Workaround::{self, Hide, Own, Private, Set, SetInside, Unset, Warn, Write};
 use super::{Row, Site, arguments_of, has_any, ssh, stores};

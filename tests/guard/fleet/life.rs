@@ -144,8 +144,8 @@ fn inside_a_guard_a_worker_may_read_and_nothing_else() {
 #[test]
 fn the_life_works_in_bare_layouts() {
     for (setup, home, place) in [
-        ("git clone -q --bare \"$ORIGIN\" app.git; cd app.git", "app.git", "app.a"),
-        ("git clone -q --bare \"$ORIGIN\" app/.bare; cd app; echo 'gitdir: .bare' >.git", "app", "app.a"),
+        ("git clone -q --bare \"$ORIGIN\" app.git; cd app.git", "app.git", "app.worktrees/a"),
+        ("git clone -q --bare \"$ORIGIN\" app/.bare; cd app; echo 'gitdir: .bare' >.git", "app", "app/.worktrees/a"),
     ] {
         let f = Fixture::new(Layout::Apart);
         f.sh(&format!(

@@ -114,7 +114,7 @@ fn a_worktree_of_its_own_gains_a_worker_no_branch() {
 
 #[test]
 fn new_works_with_git_crypt_and_with_git_3s_rule_for_bare_repositories() {
-    let f = Fixture::nested();
+    let f = Fixture::apart();
     f.sh(r#"git crypt init; commit . .gitattributes 'secret filter=git-crypt diff=git-crypt'; commit . secret plain
         treeguard new locked -- bash -ec 'echo more >>secret; git commit -qam more'; treeguard merge locked
         git cat-file blob HEAD:secret | grep -qa GITCRYPT; treeguard try -- grep -q more secret"#);

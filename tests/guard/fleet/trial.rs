@@ -31,8 +31,8 @@ fn paths_into_the_worktree_lead_into_the_trial() {
     f.sh(r#"commit . bin/tool 'echo base'; chmod +x bin/tool; git commit -qam runs; git -C "$WT" merge -q main"#);
     let script = r#"echo 'echo worker' >bin/tool; PATH=$WT/bin:$PATH
         treeguard try -- sh -c tool; treeguard try -- sh "$WT/bin/tool"; treeguard try -- sh -c "sh $WT/bin/tool""#;
-    let outcome = f.contained(f.guard(&[], script)).says("names the worker's own folder");
-    assert_eq!(outcome.stdout, "base\nbase\nworker\n");
+    let outcome = f.contained(f.guard(&[], script)).exits(0);
+    assert_eq!(outcome.stdout, "base\nbase\nbase\n");
 }
 
 #[test]

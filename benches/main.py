@@ -1,4 +1,4 @@
-"""The benchmark. `scripts/bench` fetches what it needs, and starts it."""
+"""The benchmark. `benches/run` fetches what it needs, and starts it."""
 
 import argparse
 import atexit
@@ -19,20 +19,22 @@ import steps
 import work
 from arms import NAMES, Arm, make_arm, make_repository, run, unmount_all
 
-QUICK = {"rounds": 1, "only": ["session", "first"], "arms": NAMES[:2]}
+QUICK = ["session", "warm rg", "import", "commit", "npm ci", "uv sync", "unpack", "rm -rf"]
+QUICK_ROUNDS_IN_A_SESSION = 4
 
 
 def parse() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="scripts/bench")
+    parser = argparse.ArgumentParser(prog="benches/run")
     parser.add_argument("cache", type=Path)
     parser.add_argument("scratch", type=Path)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int)
     parser.add_argument("--only", action="append", default=[])
-    parser.add_argument("--arms", type=lambda names: ["plain", "treeguard", *names.split(",")], default=NAMES)
+    parser.add_argument("--arms", type=lambda names: ["plain", "treeguard", "floor", *names.split(",")], default=NAMES)
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
+    options.rounds = options.rounds or (1 if options.quick else 5)
     if options.quick:
-        vars(options).update(QUICK)
+        options.only += QUICK
     return options
 
 
@@ -75,20 +77,20 @@ def main() -> None:
     works = [each for each in work.ALL if wanted(each.name)]
     # With `history`, the other words pick the work of that part alone.
     with_history, works = works or work.ALL, [] if "history" in options.only else works
-    everyday = [name for name in options.arms if name != "gitfile"]
     results: dict[str, work.Samples] = {}
 
     def show(found: dict[str, work.Samples]) -> None:
         for name, samples in found.items():
             report.work_row(name, samples, cold.TARGETS.get(name))
-        results.update({name: found[name] for name in cold.TARGETS if name in found})
+        results.update({name: found[name] for name in cold.CHARTED if name in found})
 
     if wanted("session"):
         make_repository(options.cache, "django", scratch / "django", {"django_venv": ".venv"})
         count = (options.rounds + 1) // 2  # each has twenty rounds of its own
+        length = QUICK_ROUNDS_IN_A_SESSION if options.quick else len(cold.MODULES)
         report.work_header(count)
         with ExitStack() as stack:
-            show(cold.sessions(make_arms(stack, scratch / "django", everyday), count))
+            show(cold.sessions(make_arms(stack, scratch / "django", options.arms), count, length))
     if works or any(map(wanted, ("first", "start", "requests", "ready", "history"))):
         make_tree(options.cache, checkout, archive)
         if works or wanted("requests") or wanted("history"):
@@ -97,7 +99,7 @@ def main() -> None:
             arms = make_arms(stack, checkout, options.arms if works or wanted("first") else NAMES[:2])
             report.work_header(options.rounds)
             if wanted("first"):
-                show(cold.first_commands([arm for arm in arms if arm.name in everyday], options.rounds))
+                show(cold.first_commands(arms, options.rounds))
             for arm in arms:
                 if works and not arm.shell:
                     arm.start()
@@ -113,6 +115,9 @@ def main() -> None:
             steps.measure(checkout, with_history, options.rounds)
         if wanted("ready"):
             costs.ready(checkout)
+    if "import by main's path" in results and "import sympy" in results:
+        both = results["import by main's path"]["treeguard"], results["import sympy"]["treeguard"]
+        print(f"\nAn import by main's path, to the same by the worktree's: {report.spread(report.ratios(*both))}")
     charted = {name: samples for name, samples in results.items() if report.COLOURS.keys() <= samples.keys()}
     (scratch / "chart.svg").write_text(report.chart(charted))
     if wanted("inherit 50,000"):
@@ -122,7 +127,7 @@ def main() -> None:
     if wanted("workers"):
         costs.workers(scratch)
     if wanted("log"):
-        subprocess.run([scratch / "bench-log", "--binary", scratch / "bin/treeguard"], check=False)
+        subprocess.run([scratch / "benches/log.py", "--binary", scratch / "bin/treeguard"], check=False)
 
 
 if __name__ == "__main__":

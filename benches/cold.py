@@ -10,7 +10,8 @@ from work import SEARCH, STATUS, Samples
 FIRST_STATUS, SECOND_RUN = "the first git status", "git status in a second run"
 FIRST_SEARCH, AFTER_SEARCH = "the first rg", "git status after it"
 SESSION = "a whole session"
-TARGETS = {SESSION: 1.15, FIRST_STATUS: 1.5, SECOND_RUN: 1.5, FIRST_SEARCH: 4, AFTER_SEARCH: 1.2}
+TARGETS = {SESSION: 1.0, "its committing": 1.15, FIRST_SEARCH: 1.1}
+CHARTED = [SESSION, FIRST_STATUS, FIRST_SEARCH]
 
 # Each is a module of `django.utils`, with its tests in `utils_tests`.
 MODULES = [
@@ -42,12 +43,12 @@ def first_commands(arms: Sequence[Arm], rounds: int) -> dict[str, Samples]:
     return found
 
 
-def sessions(arms: Sequence[Arm], count: int) -> dict[str, Samples]:
+def sessions(arms: Sequence[Arm], count: int, length: int) -> dict[str, Samples]:
     """The arms take turns after each round, so that they share the machine's good and bad moments."""
     found: dict[str, Samples] = defaultdict(lambda: defaultdict(list))
     for session in range(count):
         spent: dict[tuple[str, str], float] = defaultdict(float)
-        for turn, module in enumerate(MODULES):
+        for turn, module in enumerate(MODULES[:length]):
             for arm in rotated(arms, session + turn):
                 if turn == 0:
                     arm.start()

@@ -12,13 +12,13 @@ Samples = dict[str, list[float]]
 class Work:
     name: str
     script: str
-    target: float
-    """The most that treeguard may take, as a ratio to the plain disk."""
+    target: float | None
+    """The most that treeguard may take, as a ratio to the floor."""
     before: str = ":"
     after: str = ":"
     repeats: int = 1
     """It is run this often in a round, and its least time counts. The first run warms the caches."""
-    arms: Sequence[str] = tuple(name for name in NAMES if name != "gitfile")
+    arms: Sequence[str] = tuple(NAMES)
 
 
 # With `sync`, nobody pays for what another left to be written.
@@ -35,19 +35,19 @@ PROJECT = f'{EMPTY}; cp "$PACKAGES"/project/* scratch'
 CLEAR = "rm -rf scratch"
 
 ALL = [
-    Work("warm git status", STATUS, 1.1, repeats=7, arms=NAMES),
-    Work("warm rg", SEARCH, 2.5, repeats=2),
-    Work("cargo build", "cd program; cargo build -q --offline", 1.15, before="rm -rf program/target"),
-    Work("test suite", TEST, 1.15, repeats=2),
-    Work("import sympy", IMPORT, 1.2, repeats=4),
-    Work("import by main's path", f'"$MAIN"/{IMPORT}', 1.3, repeats=4, arms=("plain", "treeguard")),
-    Work("require eslint", """node -e 'require("eslint")'""", 1.3, repeats=4),
-    Work("git add and commit", "git add -A; git commit -qm edit", 2, before=EDIT, repeats=2, arms=NAMES),
-    Work("npm ci", NPM, 2, before=PROJECT, after=CLEAR),
-    Work("uv sync", UV, 2, before=PROJECT, after=CLEAR),
-    Work("unpack 10,000 files", UNPACK, 3.5, before=EMPTY, after=CLEAR),
-    Work("rm -rf of them", CLEAR, 2, before=f"{EMPTY}; {UNPACK}"),
-    Work("write 512 MiB", "dd if=/dev/zero of=scratch/big bs=128K count=4096 status=none", 4.6, EMPTY, CLEAR),
+    Work("warm git status", STATUS, None, repeats=7),
+    Work("warm rg", SEARCH, 1.1, repeats=2),
+    Work("cargo build", "cd program; cargo build -q --offline", None, before="rm -rf program/target"),
+    Work("test suite", TEST, None, repeats=2),
+    Work("import sympy", IMPORT, None, repeats=4),
+    Work("import by main's path", f'"$MAIN"/{IMPORT}', None, repeats=4, arms=("plain", "treeguard")),
+    Work("require eslint", """node -e 'require("eslint")'""", None, repeats=4),
+    Work("git add and commit", "git add -A; git commit -qm edit", 1.15, before=EDIT, repeats=2),
+    Work("npm ci", NPM, 1.1, before=PROJECT, after=CLEAR),
+    Work("uv sync", UV, 1.1, before=PROJECT, after=CLEAR),
+    Work("unpack 10,000 files", UNPACK, 1.1, before=EMPTY, after=CLEAR),
+    Work("rm -rf of them", CLEAR, 1.25, before=f"{EMPTY}; {UNPACK}"),
+    Work("write 512 MiB", "dd if=/dev/zero of=scratch/big bs=128K count=4096 status=none", None, EMPTY, CLEAR),
 ]
 
 

@@ -32,14 +32,16 @@ def spread(values: Sequence[float]) -> str:
 
 
 def work_header(rounds: int) -> None:
-    header(f"Ratios to the plain disk: the median of {rounds}, and their range", "work", *NAMES, "target")
+    header(f"Ratios to the plain disk: the median of {rounds}, and their range", "work", *NAMES, "to the floor")
 
 
 def work_row(name: str, samples: Samples, target: float | None) -> None:
     found = {arm: ratios(times, samples["plain"]) for arm, times in samples.items()}
     cells = [spread(found[arm]) if arm in found else "" for arm in NAMES[1:]]
-    met = target and all(median(found[arm]) <= target for arm in ("treeguard", "gitfile") if arm in found)
-    verdict = f"{target:.3g}: {'met' if met else 'missed'}" if target else ""
+    verdict = ""
+    if target and "floor" in samples:
+        worst = max(median(ratios(samples[arm], samples["floor"])) for arm in ("treeguard", "here") if arm in samples)
+        verdict = f"{worst:.2f}, for {target}: {'met' if worst <= target else 'missed'}"
     row(name, f"{median(samples['plain']) * 1000:.0f} ms", *cells, verdict)
 
 

@@ -62,13 +62,12 @@ def unmount(worktree: Path) -> None:
 
 def unmount_all(scratch: Path) -> None:
     for gitfile in scratch.glob("*/.git"):
-        if gitfile.is_file():
-            unmount(gitfile.parent)
+        unmount(gitfile.parent)
 
 
 GUARDS: dict[str, Sequence[str]] = {
-    "treeguard": ["--dot-git", "directory"],
-    "gitfile": ["--dot-git", "file"],
+    "treeguard": [],
+    "here": ["--here"],
     "native": ["--native"],
 }
 PEERS = ["bindfs", "fuse-overlayfs"]
@@ -140,8 +139,12 @@ class Arm:
 
 
 def make_arm(main: Path, name: str) -> Arm:
-    arm = Arm(name, add_worktree(main, f"{main.name}-{name}"))
-    if name in GUARDS:  # it inherits them
+    if name == "here":
+        arm = Arm(name, main.with_name(f"{main.name}-here"))
+        run(main, "git", "clone", "-q", ".", arm.worktree)
+    else:
+        arm = Arm(name, add_worktree(main, f"{main.name}-{name}"))
+    if name in GUARDS and name != "here":  # it inherits them
         run(arm.worktree, "treeguard", "run", "--quiet", *GUARDS[name], "--", "true")
         arm.close()
     else:
