@@ -136,8 +136,4 @@ impl History {
         keys
     }
 
-    /// By the worktree's own rules.
-    pub(super) fn ignores(&self, key: &Key, state: &PathState) -> bool {
-        key.area() == Area::Worktree && self.generated.ignored().matches_in_repository(key.path(), state.is_dir())
-    }
 }

@@ -6,6 +6,7 @@ use crate::concurrency::{Cache, Memo};
 use crate::sys::files;
 use crate::sys::stat::stamp_of;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use rustc_hash::FxHashMap;
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -47,15 +48,28 @@ impl Ignored {
         self.matches_with(None, rel, is_dir)
     }
 
+    /// As `matches_in_repository`, for many questions at one moment. Each file of rules is looked at once.
+    pub fn as_it_is_now(&self) -> impl FnMut(&Path, bool) -> bool {
+        let mut known = FxHashMap::<PathBuf, Option<Arc<Gitignore>>>::default();
+        move |rel, is_dir| {
+            let rules = |file: &Path| known.entry(file.to_owned()).or_insert_with(|| self.rules(file)).clone();
+            self.matches_by(rules, None, rel, is_dir)
+        }
+    }
+
     fn matches_with(&self, global: Option<&PathBuf>, rel: &Path, is_dir: bool) -> bool {
-        let mut levels: Vec<_> = global
-            .into_iter()
-            .chain([&self.exclude])
-            .filter_map(|file| Some((Path::new(""), self.rules(file)?)))
-            .collect();
+        self.matches_by(|file| self.rules(file), global, rel, is_dir)
+    }
+
+    fn matches_by(
+        &self, mut rules: impl FnMut(&Path) -> Option<Arc<Gitignore>>, global: Option<&PathBuf>, rel: &Path,
+        is_dir: bool,
+    ) -> bool {
+        let mut levels: Vec<_> =
+            global.into_iter().chain([&self.exclude]).filter_map(|file| Some((Path::new(""), rules(file)?))).collect();
         for prefix in files::prefixes(rel) {
             let dir = prefix.parent().unwrap_or(Path::new(""));
-            levels.extend(self.rules(&self.checkout.join(dir).join(".gitignore")).map(|rules| (dir, rules)));
+            levels.extend(rules(&self.checkout.join(dir).join(".gitignore")).map(|rules| (dir, rules)));
             let mut answers = levels.iter().rev().map(|(dir, rules)| {
                 rules.matched(files::within(prefix, dir).unwrap_or(prefix), is_dir || prefix != rel)
             });

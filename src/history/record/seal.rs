@@ -38,9 +38,11 @@ pub fn seal(history: &History, Ended { mut step, file, moved_in, written_logs }:
 
     drop_unchanged(&mut step.changes);
     sight_moved_files(history, &mut step.changes);
+    let mut is_ignored = history.generated.ignored().as_it_is_now();
     for change in &mut step.changes {
         let state = if change.before == PathState::Absent { &change.after } else { &change.before };
-        change.ignored = state.file().is_some() && history.ignores(&change.key, state);
+        change.ignored =
+            state.file().is_some() && change.key.area() == Area::Worktree && is_ignored(change.key.path(), false);
         make_readable(history, &change.before);
     }
     store_what_is_left(history, &mut step.changes);

@@ -16,6 +16,9 @@ use std::time::{Duration, SystemTime};
 /// For what is watched, and for what is not but is steady.
 const WATCHED: Duration = Duration::from_secs(86_400);
 const STEADY: Duration = Duration::from_secs(1);
+/// For a folder at main's path, which every path beneath it passes. The worker's own changes drop it at once, and one
+/// from outside shows about as soon as inotify would tell of it.
+const BRIEF: Duration = Duration::from_millis(10);
 
 /// A file's attributes, with the inode number to show.
 #[derive(Clone, Copy)]
@@ -145,7 +148,13 @@ impl Entries<'_> {
             Side::Other if at.path == worktree => true,
             _ => caching::is_steady(at, worktree),
         };
-        if is_steady { STEADY } else { Duration::ZERO }
+        if is_steady {
+            STEADY
+        } else if side == Side::Other && at.is_dir() && at.route.zone.lands_in_worktree() {
+            BRIEF
+        } else {
+            Duration::ZERO
+        }
     }
 
     /// Notes what the kernel is about to be told.

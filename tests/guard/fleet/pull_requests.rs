@@ -35,14 +35,12 @@ fn sync_fetches_and_does_all_workers_and_one_conflict_stops_no_other() {
 #[test]
 fn clean_knows_a_pull_request_that_was_merged_or_squashed_upstream() {
     let f = Fixture::nested();
-    f.sh(
-        r#"treeguard run w1 -- true; treeguard run w2 -- true
+    f.sh(r#"treeguard run w1 -- true; treeguard run w2 -- true
         commit "$WT" one 1; commit "$OTHER" two 2; commit "$OTHER" two 3; git push -q origin w1 w2; treeguard clean
         test -d "$WT" -a -d "$OTHER"
         git clone -q "$ORIGIN" "$T/mate"; cd "$T/mate"; git merge -q --no-ff -m pr origin/w1
         git merge -q --squash origin/w2; git commit -qm squashed; git push -q
-        cd "$MAIN"; git fetch -q; treeguard clean; test ! -e "$WT" -a ! -e "$OTHER"; git rev-parse -q --verify w2"#,
-    );
+        cd "$MAIN"; git fetch -q; treeguard clean; test ! -e "$WT" -a ! -e "$OTHER"; git rev-parse -q --verify w2"#);
 }
 
 #[test]
