@@ -63,4 +63,15 @@ step_settings() {
   expect "$(git rev-parse latest)" "$(git rev-parse HEAD)"
 }
 
+# The fleet takes this back afterwards.
+step_wipe() {
+  rm -r src
+}
+
+step_churn() {
+  mkdir "churn-$token"
+  for number in {1..50}; do echo "$token $number" >"churn-$token/$number"; done
+  rm -r "churn-$token"
+}
+
 "step_$1"

@@ -1,7 +1,7 @@
-"""Workers build, commit, stash, fetch and stray, with the guard and without it.
+"""Workers build, commit, stash, fetch, stray and wipe their work, with the guard and without it.
 
 In each round all the workers of a fleet start a step at the same moment, so they contend even at a slow pace.
-Meanwhile the origin moves on, and the main checkout fetches and collects garbage.
+Meanwhile the origin moves on, the main checkout fetches and collects garbage, and a further worker comes and goes.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from statistics import median
 from world import PATIENCE, World, differences, output, run
 
 STEPS = Path(__file__).with_name("soak-steps.sh")
-KINDS = ["build", "commit", "commit", "stash", "fetch", "push", "branch", "stray", "stray", "settings"]
+KINDS = ["build", "commit", "commit", "stash", "fetch", "push", "branch", "stray", "stray", "settings", "wipe", "churn"]
 FILES = {
     ".gitignore": ".worktrees\n.env\nnode_modules\nbuild\n",
     ".env": "main\n",
@@ -134,6 +134,23 @@ class Fleet:
             self.commits[worker].append(token)
         elif kind == "stray":
             self.strays.append((worker, token, process.pid))
+        elif kind == "wipe":
+            self.take_back(worker, token)
+
+    def take_back(self, worker: str, token: str) -> None:
+        worktree = self.worktrees[worker]
+        done = run(*(["treeguard", "undo"] if self.guarded else ["git", "checkout", "-q", "src"]), cwd=worktree)
+        if done.returncode != 0:
+            self.failure(f"undo {token}", done.returncode, done.stderr)
+        elif not (worktree / "src/main.c").exists():
+            self.fault("lost writes", f"undo {token}")
+
+    def pass_by(self) -> None:
+        """A worker is made, removed, brought back and removed again, which each guard must follow."""
+        for words in ("new passing -- true", "remove passing", "undo passing", "remove passing"):
+            done = run("treeguard", *words.split(), cwd=self.world.main)
+            if done.returncode != 0:
+                self.failure(words, done.returncode, done.stderr)
 
     def tend_main(self) -> None:
         # Git waits 100 ms for a branch's lock, and on a busy machine its holder may not run again that soon.
@@ -151,6 +168,8 @@ class Fleet:
             jobs += [pool.submit(self.tend_main)] if number % ROUNDS_PER_GC == 0 else []
         for job in jobs:
             job.result()
+        if self.guarded and number % ROUNDS_PER_GC == 0:
+            self.pass_by()
         self.steps.update(kinds)
 
     def watch(self) -> None:
