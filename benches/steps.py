@@ -8,7 +8,7 @@ import sys
 import time
 import zlib
 from collections.abc import Sequence
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median
 
@@ -89,7 +89,7 @@ def long_history(main: Path, arm: Arm) -> None:
     (steps.parent / "next").unlink()
     (steps.parent / "usage").unlink()
     time.sleep(1)
-    since = datetime.now(timezone.utc).strftime("%FT%TZ")
+    since = datetime.now(UTC).strftime("%FT%TZ")
     arm.time("echo last >>README")
     whole = (["history"], ["history", "--json"], ["history", "--", "README"])
     latest = (["history", "--since", since], ["diff", "--since", since], ["undo", "--dry-run"])

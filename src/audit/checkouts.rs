@@ -45,7 +45,12 @@ impl Checkouts {
     }
 
     pub fn new(main: Option<&Path>, worktrees: impl IntoIterator<Item = PathBuf>) -> Self {
-        let name = |top: &Path| top.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        // Beside `shop`, the folder of the worker `login` is `shop.login`.
+        let beside_main = main.map(|main| [files::bytes(main), b"."].concat());
+        let name = |top: &Path| {
+            let rest = beside_main.as_ref().and_then(|start| files::bytes(top).strip_prefix(&start[..]));
+            rest.map_or(top, files::path).file_name().unwrap_or_default().to_string_lossy().into_owned()
+        };
         let worktrees = worktrees.into_iter().filter(|top| top.is_absolute());
         let mut labels: FxHashMap<_, _> = worktrees.map(|top| (files::bytes(&top).to_vec(), name(&top))).collect();
         let main = main.map(files::bytes);

@@ -9,13 +9,14 @@
 //! | `undo` | sets paths and refs to earlier states, whole or not at all |
 //! | `query` | the questions to the journal: which steps, what they changed, which versions a file had |
 //! | `record` | finds the command behind a write, and keeps what the write would destroy |
-//! | `removed`, `budget` | how long a removed worker's records last, and what a live one's may hold |
+//! | `removed`, `budget`, `eviction` | how long a removed worker's records last, and what a live one's may hold |
 //! | `site`, `objects`, `databases` | a worktree's files, git's objects and databases, as they are now |
 //! | `store` | the journal and the contents of files, on disk |
 //! | `step`, `state`, `head` | the records |
 
 mod budget;
 pub mod databases;
+mod eviction;
 pub mod head;
 pub mod objects;
 pub mod query;

@@ -135,5 +135,4 @@ impl History {
         });
         keys
     }
-
 }
