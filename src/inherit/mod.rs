@@ -12,6 +12,7 @@ mod draft;
 pub mod environment;
 mod follow;
 mod inheritor;
+mod job;
 pub mod lockfiles;
 mod manifest;
 pub mod outdated;

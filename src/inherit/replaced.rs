@@ -1,8 +1,8 @@
 //! What a copy from main takes the place of is kept by a step of the worker's history.
 
 use super::changes::changes_in;
+use super::job::{Job, Replaces};
 use super::site::Site;
-use super::transfer::{Job, Replaces};
 use crate::error::{Context, Result};
 use crate::history::record::{ContentLoss, OwnStep};
 use crate::history::{Area, History, Key, Kind, PathState};

@@ -3,6 +3,7 @@
 use super::copy::{self, Load};
 use super::dependencies::{self, contents_stamp, install_stamp, is_virtualenv};
 use super::draft::Draft;
+use super::job::{Job, Replaces};
 use super::manifest::{Manifest, Stamp, Stamps};
 use super::record::Install;
 use super::replaced::Replaced;
@@ -15,44 +16,11 @@ use indicatif::HumanBytes;
 use rustix::fs::{OFlags, RenameFlags};
 use std::collections::BTreeMap;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 /// A larger copy is announced.
 const MUCH: u64 = 2 << 30;
-
-/// One path to copy.
-pub struct Job {
-    pub root: PathBuf,
-    /// The path within that entry; empty for all of it.
-    pub within: PathBuf,
-    pub replaces: Replaces,
-}
-
-/// What a copy may take the place of. The history keeps that.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Replaces {
-    /// If the worktree has something there, that stays and the copy is dropped.
-    Nothing,
-    /// An earlier copy, which nobody has changed.
-    Copy,
-    /// The worker's changes.
-    Work,
-}
-
-impl Job {
-    pub fn whole(root: &Path, replaces: Replaces) -> Self {
-        Self { root: root.to_owned(), within: PathBuf::new(), replaces }
-    }
-
-    pub fn path(&self) -> PathBuf {
-        files::join(&self.root, &self.within)
-    }
-
-    fn is_whole(&self) -> bool {
-        files::bytes(&self.within).is_empty()
-    }
-}
 
 pub struct Transfer<'s, 'a> {
     site: &'s mut Site<'a>,
