@@ -128,8 +128,8 @@ impl SettingsFile {
                 if !handlers.is_empty() && handlers.len() == all_handlers(&group).len() {
                     group.remove();
                 } else {
-                    for item in handlers {
-                        CstObject::remove(item);
+                    for handler in handlers {
+                        handler.remove();
                     }
                 }
             }

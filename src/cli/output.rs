@@ -1,4 +1,4 @@
-//! Everything that is printed passes here, so that all commands look alike and users' text stays text.
+//! The ways to print, by which all commands look alike and users' text stays text.
 
 use crate::error::{Context, Error, Result};
 use anstyle::{AnsiColor, Style};

@@ -120,7 +120,7 @@ impl<'a> Carry<'a> {
         }
         for path in self.paths.iter().filter(|path| is_a_file(&from.join(path))) {
             crate::interrupt::check()?;
-            if let Some(dir) = &to.join(path).parent() {
+            if let Some(dir) = to.join(path).parent() {
                 dir.make_dirs(0o777)?;
             }
             copy::over(&from.join(path), &to.join(path))?;

@@ -66,17 +66,17 @@ pub fn make_up_a_name(fleet: &Fleet) -> Result<String> {
     found.unwrap_or_else(|| Err(Error::new("cannot make up a name that is free").hint("give one")))
 }
 
-pub fn create(fleet: &Fleet, order: &CreateOptions) -> Result<(Worker, Created)> {
-    let branch = order.name;
+pub fn create(fleet: &Fleet, options: &CreateOptions) -> Result<(Worker, Created)> {
+    let branch = options.name;
     if !git::is_branch_name(branch) || branch.len() > LONGEST_NAME || branch.trim() != branch {
         return Err(Error::new(format!("{branch:?} cannot be a worker's name")).hint(format!(
             "use a name that git takes for a branch, such as `fix-login`, of at most {LONGEST_NAME} bytes"
         )));
     }
-    let hook = hooks::find(fleet, Moment::PostCreate, order.hooks)?;
+    let hook = hooks::find(fleet, Moment::PostCreate, options.hooks)?;
     let path = fleet.worktree_path(&worker_name(branch))?;
     let is_first = path.parent().is_some_and(|folder| !folder.exists());
-    let worker = add_worktree(fleet, order, &path)?;
+    let worker = add_worktree(fleet, options, &path)?;
     if let Some(reason) = fleet.why_not_beside_main().filter(|_| is_first)
         && fleet.settings()?.worktrees.is_none()
     {
@@ -86,7 +86,7 @@ pub fn create(fleet: &Fleet, order: &CreateOptions) -> Result<(Worker, Created)>
         let _locked = locks::acquire(fleet, Lock::Worker(&worker))?;
         crate::audit::scan::record_baseline(fleet.repo())?;
         let base = bases::standing(fleet, &worker, None)?.base;
-        if let Some(carry) = &order.carry {
+        if let Some(carry) = &options.carry {
             carry.copy_to(&worker)?;
         }
         if let Some(hook) = &hook
@@ -118,11 +118,11 @@ pub fn take_back(fleet: &Fleet, worker: &Worker) {
     }
 }
 
-fn add_worktree(fleet: &Fleet, order: &CreateOptions, path: &Path) -> Result<Worker> {
+fn add_worktree(fleet: &Fleet, options: &CreateOptions, path: &Path) -> Result<Worker> {
     let _locked = locks::acquire(fleet, Lock::WorktreeList)?;
-    let branch = order.name;
+    let branch = options.name;
     must_be_free(fleet, &worker_name(branch), path)?;
-    let (start, record) = origin(fleet, order)?;
+    let (start, record) = origin(fleet, options)?;
     if let Some(start) = &start {
         let create = ["update-ref", "--create-reflog", "-m", "treeguard new", &format!("refs/heads/{branch}")];
         fleet.git().shielded().args(create).args([start.as_str(), ""]).run()?;
@@ -159,12 +159,12 @@ fn must_be_free(fleet: &Fleet, id: &str, path: &Path) -> Result<()> {
 }
 
 /// The commit at which to make the branch, unless it exists, and the worker's first record.
-fn origin(fleet: &Fleet, order: &CreateOptions) -> Result<(Option<ObjectId>, Record)> {
-    let branch = order.name;
+fn origin(fleet: &Fleet, options: &CreateOptions) -> Result<(Option<ObjectId>, Record)> {
+    let branch = options.name;
     let mut record = Record::default();
     record.base = bases::trunk(fleet)?;
     if bases::tip_of(fleet, branch)?.is_some() {
-        if order.from.is_some() {
+        if options.from.is_some() {
             return Err(Error::refusal(format!("the branch {branch} already exists"))
                 .hint("choose another name, or leave --from out to work on that branch"));
         }
@@ -176,7 +176,7 @@ fn origin(fleet: &Fleet, order: &CreateOptions) -> Result<(Option<ObjectId>, Rec
         return Ok((None, record));
     }
     record.made_branch = Some(branch.to_owned());
-    let Some(from) = order.from else {
+    let Some(from) = options.from else {
         let start = match commit_of(fleet.git(), "HEAD")? {
             Some(head) => Some(head),
             None => record.base.as_deref().map(|trunk| bases::tip_of(fleet, trunk)).transpose()?.flatten(),
@@ -184,10 +184,10 @@ fn origin(fleet: &Fleet, order: &CreateOptions) -> Result<(Option<ObjectId>, Rec
         let no_commit = || Error::new("the repository has no commit to start from").hint("make a first commit");
         return Ok((Some(start.ok_or_else(no_commit)?), record));
     };
-    let start = commit_of(fleet.repo().git_at(order.dir), from).ok().flatten().ok_or_else(|| {
+    let start = commit_of(fleet.repo().git_at(options.dir), from).ok().flatten().ok_or_else(|| {
         Error::new(format!("`{from}` names no commit")).hint("give a branch, a tag or a commit that is here already")
     })?;
-    let full = fleet.repo().git_at(order.dir).args([
+    let full = fleet.repo().git_at(options.dir).args([
         "rev-parse",
         "--verify",
         "--symbolic-full-name",

@@ -64,26 +64,26 @@ pub enum MergeResult {
     Squashed,
 }
 
-pub fn merge(fleet: &Fleet, worker: &Worker, order: &MergeOptions) -> Result<Merged> {
+pub fn merge(fleet: &Fleet, worker: &Worker, options: &MergeOptions) -> Result<Merged> {
     if std::env::var(hooks::VARIABLE).is_ok_and(|hook| hook == Moment::PostMerge.name()) {
         return Err(Error::new("a post_merge hook cannot merge: it would wait for its own merge to end"));
     }
-    if order.message.is_some_and(|message| message.trim().is_empty()) {
+    if options.message.is_some_and(|message| message.trim().is_empty()) {
         return Err(Error::new("the commit message is empty").hint("write one, or leave the option out"));
     }
-    let before = hooks::find(fleet, Moment::PreMerge, order.hooks)?;
-    let after = hooks::find(fleet, Moment::PostMerge, order.hooks)?;
+    let before = hooks::find(fleet, Moment::PreMerge, options.hooks)?;
+    let after = hooks::find(fleet, Moment::PostMerge, options.hooks)?;
     let _no_other_merge = locks::acquire(fleet, Lock::Merges)?;
     let locked = locks::acquire(fleet, Lock::Worker(worker))?;
     let checkout = worker.checkout()?;
     checkout.must_be_settled()?;
-    let base = bases::standing(fleet, worker, order.into)?.base;
+    let base = bases::standing(fleet, worker, options.into)?.base;
     target(fleet, worker, &base)?;
     fleet.must_own_its_branch(worker)?;
     Differ::new(fleet).mention_left_out(worker)?;
-    settle_uncommitted(fleet, worker, &checkout, order)?;
+    settle_uncommitted(fleet, worker, &checkout, options)?;
     let mut merged = loop {
-        match attempt(fleet, worker, &checkout, order, before.as_ref())? {
+        match attempt(fleet, worker, &checkout, options, before.as_ref())? {
             Some(merged) => break merged,
             None => fleet.user().note(&format!("{base} has moved meanwhile; merging again")),
         }
@@ -125,19 +125,19 @@ fn target(fleet: &Fleet, worker: &Worker, base: &str) -> Result<Option<Checkout>
     Ok(Some(target))
 }
 
-fn settle_uncommitted(fleet: &Fleet, worker: &Worker, checkout: &Checkout, order: &MergeOptions) -> Result<()> {
+fn settle_uncommitted(fleet: &Fleet, worker: &Worker, checkout: &Checkout, options: &MergeOptions) -> Result<()> {
     let paths = checkout.uncommitted()?;
-    if paths.is_empty() || order.uncommitted == Uncommitted::Leave {
+    if paths.is_empty() || options.uncommitted == Uncommitted::Leave {
         return Ok(());
     }
-    if order.uncommitted == Uncommitted::Refuse {
+    if options.uncommitted == Uncommitted::Refuse {
         return Err(Error::refusal(format!("{} has uncommitted files:{}", worker.name, describe::listed(&paths)))
             .hint("add --commit to commit them first, or --only-commits to merge without them"));
     }
     if worker.is_running()? {
         fleet.user().warn(&format!("{} is still running, so some of its files may be half written", worker.name));
     }
-    let message = order.message.map_or_else(|| format!("Work of {}", worker.name), String::from);
+    let message = options.message.map_or_else(|| format!("Work of {}", worker.name), String::from);
     let shown = Draft::of(checkout)?.whole_tree()?;
     let inherited = crate::inherit::Record::read(&worker.worktree)?.unignored(fleet.repo(), &worker.worktree)?;
     let mut commit = Commit::start(worker, &message, &inherited, fleet.user().sink()?)?;
@@ -159,13 +159,13 @@ fn settle_uncommitted(fleet: &Fleet, worker: &Worker, checkout: &Checkout, order
 
 /// `None` if the base moved while the hook ran.
 fn attempt(
-    fleet: &Fleet, worker: &Worker, from: &Checkout, order: &MergeOptions, hook: Option<&Hook>,
+    fleet: &Fleet, worker: &Worker, from: &Checkout, options: &MergeOptions, hook: Option<&Hook>,
 ) -> Result<Option<Merged>> {
-    let standing = bases::standing(fleet, worker, order.into)?;
+    let standing = bases::standing(fleet, worker, options.into)?;
     let base = &standing.base;
     let old = &standing.base_tip;
     let head = bases::shared_head(fleet, worker, &standing)?;
-    let (result, new) = outcome(fleet, worker, from, &standing, head, order)?;
+    let (result, new) = outcome(fleet, worker, from, &standing, head, options)?;
     if result != MergeResult::UpToDate {
         if let Some(hook) = hook {
             target(fleet, worker, base)?.map(|target| target.must_have_room(old, &new)).transpose()?;
@@ -176,7 +176,7 @@ fn attempt(
         }
         interrupt::check()?;
     }
-    if standing.ahead > 0 && (order.squash || standing.is_rewritten()) {
+    if standing.ahead > 0 && (options.squash || standing.is_rewritten()) {
         // Noted first: it counts only once the base has the commit.
         let landed = Landed { tip: head.to_owned(), result: new.clone() };
         Record::update(&worker.worktree, |record| record.landed.push(landed))?;
@@ -196,7 +196,7 @@ fn attempt(
             let _ = git::differences(fleet.git(), old, &new, &[]).map(|it| outdated::note(fleet.repo(), &it));
         }
     }
-    if order.into.is_some() || worker.record()?.stacked_on.is_some() {
+    if options.into.is_some() || worker.record()?.stacked_on.is_some() {
         // From now on it is measured against the branch that has its work, and must not lose that if it is taken back.
         let noted =
             Record::update(&worker.worktree, |record| (record.base, record.stacked_on) = (Some(base.clone()), None));
@@ -227,25 +227,25 @@ fn advance(
 
 /// The commit at which the base is to stand.
 fn outcome(
-    fleet: &Fleet, worker: &Worker, from: &Checkout, standing: &Standing, head: &ObjectId, order: &MergeOptions,
+    fleet: &Fleet, worker: &Worker, from: &Checkout, standing: &Standing, head: &ObjectId, options: &MergeOptions,
 ) -> Result<(MergeResult, ObjectId)> {
     let old = &standing.base_tip;
     if standing.ahead == 0 {
         return Ok((MergeResult::UpToDate, old.to_owned()));
     }
-    if standing.behind == 0 && !order.squash {
+    if standing.behind == 0 && !options.squash {
         return Ok((MergeResult::FastForward, head.to_owned()));
     }
     let tree = match from.merged_tree(&bases::base_with_landed(fleet, standing)?, head)? {
         Combined::Clean(tree) => tree,
         Combined::Conflict(paths) => return Err(sync::conflict(worker, standing, "rebase", &paths)),
     };
-    let given = order.message.map(|message| format!("{}\n", message.trim()).into_bytes());
-    let approved = |theirs, message| match order.hooks {
+    let given = options.message.map(|message| format!("{}\n", message.trim()).into_bytes());
+    let approved = |theirs, message| match options.hooks {
         RunHooks::Yes => commit_hooks::run(fleet, worker, from, Proposal { tree: &tree, base: old, theirs, message }),
         RunHooks::No => Ok(message),
     };
-    if !order.squash {
+    if !options.squash {
         let usual = format!("Merge branch '{}'\n", worker.branch().as_ref().unwrap_or(&worker.name)).into_bytes();
         // Or else the base's history would have its rewritten commits twice.
         let theirs = match standing.is_rewritten().then(|| standing.rebased(from, head)).transpose()?.flatten() {

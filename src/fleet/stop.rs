@@ -54,7 +54,9 @@ pub fn stop(worker: &Worker) -> Result<Stopped> {
     while worker.is_running()? && start.elapsed() < SESSION_TIMEOUT {
         interrupt::pause()?;
     }
-    for session in session.iter().filter(|session| session.is_up()) {
+    if let Some(session) = &session
+        && session.is_up()
+    {
         session.kill();
     }
     let killed = sent.iter().filter(|(_, signal)| **signal == Signal::KILL).map(|(pid, _)| *pid).collect();

@@ -60,7 +60,7 @@ pub enum Request {
     CatchUp,
     /// From git's hooks.
     Push(Push),
-    /// Only in a guard of the main checkout. The reply comes with a socket on which to send an `HostCommand`.
+    /// Only in a guard of the main checkout. The reply comes with a socket on which to send a `HostCommand`.
     WayOut,
     /// Comes with a mounted `/dev/fuse`, on which to show the worktree too.
     ServeAt,

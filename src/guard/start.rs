@@ -30,8 +30,8 @@ pub fn join(repo: &Repo, worktree: &Worktree, request: &JoinRequest, reporter: &
     let request = JoinRequest { fingerprint: fingerprint::fingerprint(repo, request).ok(), ..request.clone() };
     let entry = join_or_start(repo, worktree, &request, reporter)?;
     // The user counts on a rule that is not in force, so not even `--quiet` passes over it.
-    if let Some(problem) = &entry.info.stale_policy(repo) {
-        reporter.notice(problem);
+    if let Some(problem) = entry.info.stale_policy(repo) {
+        reporter.notice(&problem);
     }
     Ok(entry)
 }

@@ -11,7 +11,7 @@ use std::ffi::CStr;
 /// The mount helper is inside too, but is none of the worker's processes.
 pub(super) const HELPER_NAME: &CStr = c"treeguard-mount";
 
-/// The source of one mount in each of a worktree's workspaces.
+/// The source of one mount in each of a worktree's guards.
 pub(super) fn mark(worktree: &Worktree) -> String {
     format!("treeguard-{}", files::hashed_name(files::bytes(&worktree.admin)))
 }

@@ -10,7 +10,8 @@
 //! | `query` | the questions to the journal: which steps, what they changed, which versions a file had |
 //! | `record` | finds the command behind a write, and keeps what the write would destroy |
 //! | `removed`, `budget`, `eviction` | how long a removed worker's records last, and what a live one's may hold |
-//! | `site`, `objects`, `databases` | a worktree's files, git's objects and databases, as they are now |
+//! | `objects`, `databases` | git's objects that a step needs, and which files make one database |
+//! | `site` | `History`: the store, and the worktree as it is now |
 //! | `store` | the journal and the contents of files, on disk |
 //! | `step`, `state`, `head` | the records |
 

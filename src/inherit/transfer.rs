@@ -241,7 +241,7 @@ impl<'s, 'a> Transfer<'s, 'a> {
 
 /// Moves `new` to `place`. If that is `taken`, what it held is at `new` afterwards.
 fn put(new: &RootedPath, place: &RootedPath, taken: bool) -> io::Result<()> {
-    if let Some(dir) = &place.parent() {
+    if let Some(dir) = place.parent() {
         dir.make_dirs(0o777)?;
     }
     match new.rename(place, if taken { RenameFlags::EXCHANGE } else { RenameFlags::NOREPLACE }) {

@@ -6,8 +6,9 @@
 //! | `fs` | the operations on nodes and open files. It needs no mount |
 //! | `outside` | hears of changes that did not pass through the mount, and repeats them for watchers inside |
 //! | `cache` | what the kernel knows, and how that is kept true |
-//! | `worker_view`, `inspect`, `parts` | put the parts below together: for a guard, and for a command that only looks |
-//! | `history`, `private`, `ownership` | answer the commands outside: what a worker did, what it has changed privately, and what is its own |
+//! | `private`, `ownership` | answer the commands outside: what a worker has changed privately, and what is its own |
+//! | `worker_view`, `history`, `inspect` | the whole view: for a guard, for an undo with no guard, and for a command that only looks |
+//! | `parts` | puts the parts below together for those three |
 //! | `edit` | makes the changes, by path |
 //! | `access` | decides whether a change may happen, logs it, and tells the history |
 //! | `overlay` | finds what a path shows. It changes nothing |
@@ -17,7 +18,8 @@
 //! # Words
 //!
 //! The *worker* is all that runs inside one guard. An *escape* is a change that aims at something that is not the
-//! worker's. One at main's path is *redirected*: it lands in the worktree. *Inherited* files are copies of main's ignored ones.
+//! worker's. One at main's path is *redirected*: it lands in the worktree. One that tools make all the time is
+//! *routine*, and a redirected one that is not is *stray*. *Inherited* files are copies of main's ignored ones.
 //!
 //! As in overlayfs, a path has an *upper* file, where changes land, and may have a *lower* one, which shows where the
 //! upper is absent and never changes. At main's path, the upper is the worktree's file and the lower is main's. A lower
@@ -34,7 +36,8 @@
 //! 2. The kernel's locks of folders and pages. The caller holds them until it has its reply. Telling the kernel to
 //!    forget a name or a file's pages needs them too, so no request does that itself: see `cache::Invalidator`.
 //! 3. One claim of `cache::PathLocks`, taken once, at the start of a request.
-//! 4. One file's lock for a copy, in `edit::CopyUp`.
+//! 4. One file's lock: for a copy in `edit::CopyUp`, for opening it in `cache::Prefetcher`, or for the index of its
+//!    database in `fs::WalIndex`. Or the review in `secrets`.
 //! 5. One of these: the state of a generated file in `git`, the making of a git lock, the rewriting of a shared git
 //!    file, the table of file locks, the making of a reftable snapshot,
 //!    or the act of `replay::ReplayResponder`.

@@ -195,7 +195,7 @@ impl WorkerView {
         git.state_writer().set(&new.values).and(git.records().reload().context("cannot read the worker's refs again"))
     }
 
-    /// Takes the work up again after `finish`. Returns false if a tree that was opened now would differ.
+    /// Takes the work up again after `finish`. Returns false if a view that was opened now would differ.
     pub(super) fn resume(&self) -> bool {
         // A command that was killed meanwhile has left a step to be sealed.
         let is_sealed = |tracker: &Arc<StepTracker>| !tracker.history().store.has_drafts();

@@ -40,14 +40,14 @@ impl New {
         launch.check()?;
         let carry = self.carry.then(|| Carry::plan(fleet)).transpose()?;
         let name = self.name.clone().map_or_else(|| create::make_up_a_name(fleet), Ok)?;
-        let order = CreateOptions {
+        let options = CreateOptions {
             name: &name,
             from: self.from.as_deref(),
             dir: &context.dir,
             hooks: RunHooks::unless(launch.no_hooks),
             carry: carry.as_ref(),
         };
-        let (worker, created) = create::create(fleet, &order)?;
+        let (worker, created) = create::create(fleet, &options)?;
         if self.name.is_none() {
             output::note(format!("made the worker {}", worker.name));
         }

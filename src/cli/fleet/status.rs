@@ -58,8 +58,8 @@ impl Status {
                 "LATEST STEP",
             ];
             output::table(header, all.iter().map(row))?;
-            for item in &all {
-                remark(item);
+            for status in &all {
+                remark(status);
             }
         }
         Ok(0)

@@ -28,9 +28,9 @@ pub struct Sync {
 impl Sync {
     pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
         let mut syncer = Syncer::new(fleet);
-        let order = SyncOptions { fetch: self.fetch, push: self.push };
+        let options = SyncOptions { fetch: self.fetch, push: self.push };
         if !self.all {
-            let synced = syncer.sync(&context.worker(fleet, self.who.name())?, order)?;
+            let synced = syncer.sync(&context.worker(fleet, self.who.name())?, options)?;
             if self.json {
                 output::json(&synced)?
             } else {
@@ -41,7 +41,7 @@ impl Sync {
         let mut status = 0;
         let mut rows = Vec::new();
         for worker in syncer.bases_first()? {
-            match syncer.sync(&worker, order) {
+            match syncer.sync(&worker, options) {
                 Ok(synced) if self.json => rows.push(json!(synced)),
                 Ok(synced) => tell(&synced),
                 Err(error) => {

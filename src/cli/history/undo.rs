@@ -61,9 +61,10 @@ impl Undo {
         caller::must_be_asked_by(&worker.worktree)?;
         let paths = context.paths_in(fleet, &worker, &self.paths)?;
         let selection = Selection::by(self.step, self.before, self.since, self.turn)?;
-        let order = UndoOptions { selection, paths, dry_run: self.dry_run, force: self.force, caller: caller::step() };
+        let options =
+            UndoOptions { selection, paths, dry_run: self.dry_run, force: self.force, caller: caller::step() };
         interrupt::defer()?;
-        let told = history::undo(fleet, &worker, &order)
+        let told = history::undo(fleet, &worker, &options)
             .and_then(|undone| if self.json { output::json(&undone) } else { tell(&undone, self.who.name()) });
         interrupt::honour();
         told?;

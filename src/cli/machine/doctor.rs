@@ -26,8 +26,8 @@ impl Doctor {
         if self.json {
             output::json(&checks)?;
         } else {
-            for item in &checks {
-                print(item)?;
+            for check in &checks {
+                print(check)?;
             }
         }
         Ok(checks.iter().any(|check| check.status == Status::Failed).into())

@@ -25,36 +25,36 @@ pub struct UndoOptions {
 }
 
 /// If the worktree was removed, its removal is the latest step, so undo brings the worktree back.
-pub fn undo(fleet: &Fleet, worker: &Worker, order: &UndoOptions) -> Result<UndoReport> {
+pub fn undo(fleet: &Fleet, worker: &Worker, options: &UndoOptions) -> Result<UndoReport> {
     if !revive::is_due(worker) {
-        return Undo { reader: &HistoryReader::open(fleet, worker)?, order }.run();
+        return Undo { reader: &HistoryReader::open(fleet, worker)?, options }.run();
     }
-    if order.selection != Selection::Last || !order.paths.is_empty() {
+    if options.selection != Selection::Last || !options.paths.is_empty() {
         return Err(Error::refusal(format!("nothing was undone, since the worktree of {} has gone", worker.name))
             .hint(format!(
                 "bring it back first, with `{}` alone",
                 suggest("treeguard undo").with_worker(&worker.name)
             )));
     }
-    revive::revive(fleet, worker, order.dry_run)
+    revive::revive(fleet, worker, options.dry_run)
 }
 
 struct Undo<'a> {
     reader: &'a HistoryReader<'a>,
-    order: &'a UndoOptions,
+    options: &'a UndoOptions,
 }
 
 impl Undo<'_> {
     fn run(&self) -> Result<UndoReport> {
         let HistoryReader { fleet, worker, history_client, .. } = self.reader;
-        let order = self.order;
+        let options = self.options;
         let undoer = history_client.undoer()?;
         undoer.roll_back()?;
         let chosen = self.choose()?;
         let steps = chosen.steps();
         let finder = ContentFinder::new(history_client.history(), &chosen.all);
         self.must_be_undoable(&steps)?;
-        let passed_over = Vec::from_iter(steps.iter().flat_map(|step| step.not_kept_in(&order.paths)));
+        let passed_over = Vec::from_iter(steps.iter().flat_map(|step| step.not_kept_in(&options.paths)));
         let inherited = dependencies::missing(history_client.history(), &passed_over)?;
 
         let mut plan = self.plan(&finder, &chosen)?;
@@ -62,10 +62,10 @@ impl Undo<'_> {
         let lost = shown(&plan.lost);
         self.must_be_safe(&plan, &steps)?;
         undoer.check(&plan)?;
-        if order.selection == Selection::Last {
+        if options.selection == Selection::Last {
             self.must_be_what_was_meant(&chosen, plan.effects().next().is_some() || !inherited.is_empty())?;
         }
-        if !order.dry_run && !inherited.is_empty() {
+        if !options.dry_run && !inherited.is_empty() {
             dependencies::inherit_again(fleet, history_client, &inherited)?;
             dependencies::redo_changes_by_hand(history_client, &undoer, &inherited, steps[0].number)?;
             history_client.reload()?;
@@ -73,7 +73,7 @@ impl Undo<'_> {
         }
         let changes = Changes::of(plan.effects());
         let mut own = None;
-        if !order.dry_run && !changes.is_empty() {
+        if !options.dry_run && !changes.is_empty() {
             own = undoer.apply(&finder, &chosen.all, &plan, Kind::Undo, command_for(&steps))?;
         }
         if let Some(step) = &own {
@@ -87,10 +87,10 @@ impl Undo<'_> {
             fleet.user().note(&format!("{} stays, since it holds other files", folder.display()));
         }
         let named =
-            steps.iter().filter(|step| steps.len() == 1 || step.real_changes().any(|it| it.lies_in(&order.paths)));
+            steps.iter().filter(|step| steps.len() == 1 || step.real_changes().any(|it| it.lies_in(&options.paths)));
         Ok(UndoReport {
             worker: worker.name.clone(),
-            dry_run: order.dry_run,
+            dry_run: options.dry_run,
             undone: named.map(|step| UndoneStep { step: step.number, command: step.command.clone() }).collect(),
             step: own.map(|step| step.number),
             changes,
@@ -104,7 +104,7 @@ impl Undo<'_> {
     /// Only a sealed step can be undone, so one that still runs is sealed here. Its command's later writes start a new
     /// step.
     fn choose(&self) -> Result<Chosen> {
-        let UndoOptions { selection, paths, caller, dry_run, .. } = self.order;
+        let UndoOptions { selection, paths, caller, dry_run, .. } = self.options;
         let running =
             |chosen: &Chosen| Vec::from_iter(chosen.steps().iter().filter(|it| it.is_running).map(|it| it.number));
         let first = self.reader.choose(*selection, paths, *caller, &[])?;
@@ -123,7 +123,7 @@ impl Undo<'_> {
     }
 
     fn plan(&self, finder: &ContentFinder, chosen: &Chosen) -> Result<Plan> {
-        let paths = &self.order.paths;
+        let paths = &self.options.paths;
         let inherited = Record::read(&self.reader.worker.worktree)?;
         let mut plan = Plan::to_take_back(finder, chosen, paths, Conflicts::Report)?;
         // A step may have closed a folder to its owner. In a user namespace of its own, a process may look all the same.
@@ -143,8 +143,8 @@ impl Undo<'_> {
                 return Err(Error::refusal(format!("step {number} removed the worker or brought it back, which cannot be undone"))
                     .hint("`treeguard restore PATH` brings back a file that it kept, and `treeguard remove` removes the worker"));
             }
-            if self.order.paths.is_empty()
-                && !self.order.force
+            if self.options.paths.is_empty()
+                && !self.options.force
                 && step.not_kept.iter().any(|folder| folder.starts_with(".git/worktrees"))
             {
                 return Err(Error::refusal(format!(
@@ -174,13 +174,13 @@ impl Undo<'_> {
             let cure = self.way_past_later_steps(steps).unwrap_or("name other files after `--`".into());
             return Err(Error::refusal(format!("{problem}:{}", listed(&plan.half_databases))).hint(cure));
         }
-        if !self.order.force && !plan.conflicts.is_empty() {
+        if !self.options.force && !plan.conflicts.is_empty() {
             let force = "name other files after `--`, or add --force, which keeps what it replaces so that it can be undone too";
             let cure = self.way_past_later_steps(steps).map_or(force.into(), |way| format!("{way}; or {force}"));
             let problem = "nothing was undone, since that would replace later changes to";
             return Err(Error::refusal(format!("{problem}:{}", listed(&plan.conflicts))).hint(cure));
         }
-        if !self.order.force && !plan.lost.is_empty() {
+        if !self.options.force && !plan.lost.is_empty() {
             let problem =
                 format!("nothing was undone, since the old content of {} is not kept", count(plan.lost.len(), "file"));
             return Err(
@@ -188,7 +188,7 @@ impl Undo<'_> {
             );
         }
         let open = plan.being_written(history);
-        if !open.is_empty() && !self.order.force {
+        if !open.is_empty() && !self.options.force {
             return Err(Error::refusal(format!(
                 "nothing was undone, since a program is still writing to:{}",
                 listed(&open)
@@ -203,7 +203,7 @@ impl Undo<'_> {
     /// `None` unless all that stands in the way was done by later steps.
     fn way_past_later_steps(&self, steps: &[&Step]) -> Option<String> {
         let first = steps.first()?.number;
-        let UndoOptions { paths, caller, .. } = self.order;
+        let UndoOptions { paths, caller, .. } = self.options;
         let all = self.reader.choose(Selection::Before(first), paths, *caller, &[]).ok()?;
         let plan =
             Plan::to_take_back(&ContentFinder::new(self.reader.history(), &all.all), &all, paths, Conflicts::Report)
@@ -216,12 +216,12 @@ impl Undo<'_> {
     fn must_be_what_was_meant(&self, chosen: &Chosen, changes_anything: bool) -> Result<()> {
         let user = self.reader.fleet.user();
         let step = chosen.steps()[0];
-        let paths = &self.order.paths;
+        let paths = &self.options.paths;
         if let Some(folder) =
             step.not_kept_in(paths).next().filter(|_| !changes_anything && step.real_changes().next().is_none())
         {
             let scope =
-                Scope { history: self.reader.history(), paths, caller: self.order.caller, is_of_worth: &|_| false };
+                Scope { history: self.reader.history(), paths, caller: self.options.caller, is_of_worth: &|_| false };
             let earlier = self.reader.choose_in(Selection::Last, &scope, &[]).ok();
             let before =
                 earlier.map(|it| format!("; `undo --step {}` takes back the work before it", it.steps()[0].number));
@@ -235,7 +235,7 @@ impl Undo<'_> {
             chosen.all.iter().rev().filter(|it| it.number > step.number && it.kind == Kind::Command && paths.is_empty())
         {
             let number = later.number;
-            if Some(number) == self.order.caller && later.real_changes().next().is_some() {
+            if Some(number) == self.options.caller && later.real_changes().next().is_some() {
                 user.warn(&format!(
                     "this very command's changes stay; `treeguard undo --step {number}` takes those back"
                 ));

@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 const MADE_AGAIN: [&str; 9] =
     ["HEAD", "gitdir", "commondir", "logs", "reftable", "locked", "index.lock", "treeguard", "git-crypt"];
 
-/// Returns a few words for each kind of thing that it has kept, other than the work that `Saver` saves too.
+/// Returns a few words for each kind of thing that it has kept, other than the work that `save` saves too.
 pub(super) fn keep(fleet: &Fleet, worker: &Worker, unsaved_work: &UnsavedWork) -> Result<Vec<String>> {
     let _busy = fleet.user().busy(&format!("keeping the ignored files of {}", worker.name));
     let history_client = HistoryClient::open(fleet.repo(), &worker.worktree)?;

@@ -161,8 +161,8 @@ pub(super) fn maker_must_be_idle(fleet: &Fleet, worker: &Worker) -> Result<()> {
 
 /// What not even `--force` overrules. `going_too` may lie within it.
 pub(super) fn must_be_removable(fleet: &Fleet, worker: &Worker, going_too: &[Worker]) -> Result<()> {
-    for item in going_too {
-        must_be_unlocked(item)?;
+    for other in going_too {
+        must_be_unlocked(other)?;
     }
     must_be_unlocked(worker)?;
     let path = &worker.worktree.path;
@@ -245,8 +245,8 @@ fn retire_branch(
     let rebase = |follower: &Worker| {
         Record::update(&follower.worktree, |theirs| (theirs.base, theirs.stacked_on) = (record.base.clone(), None))
     };
-    for item in &bases::followers(fleet, branch)? {
-        rebase(item)?;
+    for other in &bases::followers(fleet, branch)? {
+        rebase(other)?;
     }
     Ok(())
 }

@@ -199,7 +199,7 @@ impl Guard {
 
     /// Leaves everything on disk as if no guard ran. A command that wants the history waits for this.
     fn finish(&self) {
-        if let Some(tracker) = &self.server.view().tracker() {
+        if let Some(tracker) = self.server.view().tracker() {
             tracker.seal_all();
         }
         self.server.view().finish();
@@ -221,7 +221,7 @@ impl Guard {
 
     pub fn end(&self) -> ! {
         let duty = self.duty.lock();
-        for duty in duty.iter() {
+        if let Some(duty) = duty.as_ref() {
             self.cut_off(duty);
         }
         std::process::exit(0)

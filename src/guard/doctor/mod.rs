@@ -20,7 +20,7 @@ const FEW_WATCHES: u64 = 65536;
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Ok,
-    /// Workspaces run, but something is slower, missing or untested.
+    /// Guards run, but something is slower, missing or untested.
     Warning,
     Failed,
 }

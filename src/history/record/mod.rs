@@ -24,5 +24,5 @@ pub use recorder::{Recorder, Recording};
 pub use recover::{recover, running_steps};
 #[cfg(test)]
 pub use seal::seal;
-pub use tracker::{Author, StepLock, StepTracker};
+pub use tracker::{Author, StepTracker, StepVisit};
 pub use wording::command_line;

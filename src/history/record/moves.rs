@@ -11,7 +11,7 @@ const WAY_STATION: &str = ".git/exchange";
 
 impl Recording<'_> {
     /// What a rename to `to` does to the content of a file. `to` is `None` if it is not on record.
-    pub fn threat_of_moving(&mut self, to: Option<&Key>) -> ContentLoss {
+    pub fn loss_by_moving(&mut self, to: Option<&Key>) -> ContentLoss {
         let history = self.history;
         let stays_on_record = to.is_some_and(|to| self.skipped().folder_above(history, to).is_none());
         if stays_on_record { ContentLoss::None } else { ContentLoss::Overwrite }

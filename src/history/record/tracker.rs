@@ -76,7 +76,7 @@ struct Gate {
 }
 
 /// A change that is under way. Its step is not sealed before this is dropped.
-pub struct StepLock(Arc<OpenStep>);
+pub struct StepVisit(Arc<OpenStep>);
 
 impl std::fmt::Debug for Author {
     fn fmt(&self, to: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -84,7 +84,7 @@ impl std::fmt::Debug for Author {
     }
 }
 
-impl StepLock {
+impl StepVisit {
     pub fn number(&self) -> u64 {
         self.0.number
     }
@@ -103,7 +103,7 @@ impl StepLock {
     }
 }
 
-impl Drop for StepLock {
+impl Drop for StepVisit {
     fn drop(&mut self) {
         let mut gate = self.0.gate.lock();
         (gate.visits, gate.last_visit) = (gate.visits - 1, Instant::now());
@@ -115,7 +115,7 @@ impl Drop for StepLock {
 
 impl Author {
     /// A visit to its step, if it has one that is open.
-    pub fn visit_open_step(&self) -> Option<StepLock> {
+    pub fn visit_open_step(&self) -> Option<StepVisit> {
         self.step.lock().upgrade().and_then(OpenStep::visit)
     }
 
@@ -139,11 +139,11 @@ impl Author {
 }
 
 impl OpenStep {
-    fn visit(self: Arc<Self>) -> Option<StepLock> {
+    fn visit(self: Arc<Self>) -> Option<StepVisit> {
         let mut gate = self.gate.lock();
         (!gate.is_closed).then(|| gate.visits += 1)?;
         drop(gate);
-        Some(StepLock(self))
+        Some(StepVisit(self))
     }
 
     fn close(&self) {
@@ -291,7 +291,7 @@ impl StepTracker {
     }
 
     /// Opens a step for the author if it has none. `None` if there is no room for one.
-    pub fn visit(self: &Arc<Self>, author: &Arc<Author>) -> Option<StepLock> {
+    pub fn visit(self: &Arc<Self>, author: &Arc<Author>) -> Option<StepVisit> {
         let learnt = self.learn_command(author);
         let mut current = author.step.lock();
         if let Some(visit) = current.upgrade().and_then(OpenStep::visit) {
@@ -350,7 +350,7 @@ impl StepTracker {
                 tracker.seal(&step);
             });
         }
-        Some(StepLock(step))
+        Some(StepVisit(step))
     }
 
     /// Returns the command line, if it has just become known.

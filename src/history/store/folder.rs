@@ -41,8 +41,8 @@ impl Store {
     pub fn at(dir: &Path) -> io::Result<Self> {
         let contents = dir.join("contents");
         if !contents.is_dir() {
-            for item in [dir, &dir.join("drafts"), &contents] {
-                files::make_private_dir(item)?;
+            for folder in [dir, &dir.join("drafts"), &contents] {
+                files::make_private_dir(folder)?;
             }
         }
         Ok(Self { dir: RootedPath::root(dir)?, contents: Contents::new(RootedPath::root(&contents)?) })

@@ -1,4 +1,4 @@
-//! Random changes, each announced to the recorder as the guard's door would do it.
+//! Random changes, each announced to the recorder as `HistoryHooks` would do it.
 
 use super::world::{BRANCH, World};
 use crate::history::record::{ContentLoss, Recorder, Recording, seal};

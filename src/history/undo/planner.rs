@@ -52,10 +52,10 @@ impl Plan {
     }
 
     /// Each goal is a key, the state that it is to have, and whether git ignores it.
-    pub fn to_reach(finder: &ContentFinder, planner: impl IntoIterator<Item = (Key, PathState, bool)>) -> Result<Self> {
+    pub fn to_reach(finder: &ContentFinder, goals: impl IntoIterator<Item = (Key, PathState, bool)>) -> Result<Self> {
         let history = finder.history;
         let mut plan = Self::default();
-        for (key, target, is_ignored) in planner {
+        for (key, target, is_ignored) in goals {
             let now = history.look(&key);
             if !finder.is_now(&target, &key, &now) {
                 plan.add(&key, now, target, is_ignored);

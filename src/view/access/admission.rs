@@ -63,7 +63,7 @@ impl AccessControl {
     fn admit_with<'a>(
         &'a self, caller: Caller, (op, change, loss): (Op, WriteKind, ContentLoss), at: &'a mut Located,
     ) -> io::Result<Permit<'a>> {
-        let mut checked = self.deny_if_blocked(self.rule(caller, op, at, change, None))?;
+        let mut checked = self.deny_if_blocked(self.evaluate(caller, op, at, change, None))?;
         self.hooks.before(at, change)?;
         if matches!(op, Op::Create | Op::Write | Op::Mkdir)
             && let Some(author) = &checked.author
@@ -82,7 +82,7 @@ impl AccessControl {
     pub fn admit_unnamed<'a>(&'a self, caller: Caller, at: &'a mut Located) -> io::Result<Permit<'a>> {
         let checked = CheckedChange {
             quiet: true,
-            ..self.deny_if_blocked(self.rule(caller, Op::Create, at, WriteKind::Create, None))?
+            ..self.deny_if_blocked(self.evaluate(caller, Op::Create, at, WriteKind::Create, None))?
         };
         Ok(Permit { hooks: &self.hooks, checked, at, change: WriteKind::Touch, pending: None })
     }
@@ -94,18 +94,18 @@ impl AccessControl {
         if !git::adds_unasked(caller.thread, &root) {
             return Ok(());
         }
-        let checked = self.rule(caller, Op::Write, &self.overlay.locate(path)?, WriteKind::Edit, None);
+        let checked = self.evaluate(caller, Op::Write, &self.overlay.locate(path)?, WriteKind::Edit, None);
         self.deny_if_blocked(CheckedChange { verdict: Verdict::blocked(Rule::INHERITED_ADD), ..checked }).map(drop)
     }
 
     /// As `admit`, for a caller that has more to check before it wants the permit.
     pub fn check(&self, caller: Caller, op: Op, at: &Located, change: WriteKind) -> io::Result<()> {
-        self.deny_if_blocked(self.rule(caller, op, at, change, None)).map(drop)
+        self.deny_if_blocked(self.evaluate(caller, op, at, change, None)).map(drop)
     }
 
     /// Logs nothing.
     pub fn would_admit(&self, caller: Caller, at: &Located, change: WriteKind) -> bool {
-        self.rule(caller, Op::Write, at, change, None).verdict.decision != Decision::Blocked
+        self.evaluate(caller, Op::Write, at, change, None).verdict.decision != Decision::Blocked
     }
 
     /// A rename is judged at each end, and logged as one event.
@@ -116,8 +116,10 @@ impl AccessControl {
         moves.extend(flags.contains(RenameFlags::EXCHANGE).then_some((&*to, &*from)));
         let ends =
             moves.iter().flat_map(|&(old, new)| [(old, WriteKind::MoveOut, None), (new, WriteKind::MoveIn, Some(old))]);
-        let all_checked: Vec<_> =
-            ends.clone().map(|(at, change, incoming)| self.rule(caller, Op::Rename, at, change, incoming)).collect();
+        let all_checked: Vec<_> = ends
+            .clone()
+            .map(|(at, change, incoming)| self.evaluate(caller, Op::Rename, at, change, incoming))
+            .collect();
         let mut checked = self.deny_if_blocked(as_one(&all_checked, from, to))?;
         let arrival = all_checked[1].clone();
         for (moved, _) in &moves {
@@ -142,7 +144,7 @@ impl AccessControl {
     pub fn admit_ref_changes(
         &self, caller: Caller, list: &Located, changes: &BTreeMap<RefName, (Op, Verdict)>,
     ) -> io::Result<RefsPermit<'_>> {
-        let whole = self.rule(caller, Op::Write, list, WriteKind::MoveIn, None);
+        let whole = self.evaluate(caller, Op::Write, list, WriteKind::MoveIn, None);
         let mut whole =
             CheckedChange { target: None, quiet: false, verdict: Verdict::allowed(Rule::REFTABLE), ..whole };
         let mut pending = self.hooks.begin(&mut whole, &[]);
@@ -173,7 +175,7 @@ impl AccessControl {
         Ok(())
     }
 
-    fn rule(
+    fn evaluate(
         &self, caller: Caller, op: Op, at: &Located, change: WriteKind, incoming: Option<&Located>,
     ) -> CheckedChange {
         #[cfg(debug_assertions)]
@@ -220,7 +222,7 @@ impl AccessControl {
     }
 }
 
-/// One ruling for a whole rename: the gravest escape if there is one, and otherwise the destination's.
+/// One verdict for a whole rename: the gravest escape if there is one, and otherwise the destination's.
 fn as_one(all_checked: &[CheckedChange], from: &Located, to: &Located) -> CheckedChange {
     let arrival = &all_checked[1];
     let escapes = all_checked.iter().filter(|checked| checked.verdict.decision.is_escape());

@@ -1,6 +1,6 @@
 //! Tells the history of each change that passes access control: which step it belongs to, and which paths and refs it touches.
 
-use crate::history::record::{Author, ContentLoss, StepLock, StepTracker};
+use crate::history::record::{Author, ContentLoss, StepTracker, StepVisit};
 use crate::history::{Area, History, Key, PathState};
 use crate::policy::{GitPart, WriteKind, Zone};
 use crate::repo::RefName;
@@ -43,7 +43,7 @@ type Snapshot = (fn(&GitStateReader) -> io::Result<BTreeMap<Key, PathState>>, BT
 pub struct PendingChange<'a> {
     history_hooks: &'a HistoryHooks,
     author: Arc<Author>,
-    visit: StepLock,
+    visit: StepVisit,
     keys: SmallVec<[Key; 2]>,
     snapshot: Option<Snapshot>,
     /// The folders that are moving: from where, unless that is not on record, and to where.
@@ -216,7 +216,7 @@ impl PendingChange<'_> {
             Subject::File(key) => self.announce_file(key, at, change, loss),
             Subject::Ref(key) => self.before_ref_change(key),
             Subject::RefLock(key) => match change {
-                WriteKind::Create => drop(self.visit.with(|step| Some(step.before(&key, None, ContentLoss::None)))),
+                WriteKind::Create => self.visit.with(|step| drop(step.before(&key, None, ContentLoss::None))),
                 WriteKind::Remove | WriteKind::MoveOut => self.keys.push(key),
                 _ => {}
             },
@@ -271,7 +271,7 @@ impl PendingChange<'_> {
         let destination = key(to, WriteKind::MoveIn);
         self.before_change(to, WriteKind::MoveIn, replaced);
         let recorded_destination = destination.as_ref().filter(|_| self.is_a_file);
-        let loss = self.visit.with(|step| Some(step.threat_of_moving(recorded_destination)));
+        let loss = self.visit.with(|step| Some(step.loss_by_moving(recorded_destination)));
         self.before_change(from, WriteKind::MoveOut, loss.unwrap_or(ContentLoss::None));
         if !from.is_dir() {
             return;

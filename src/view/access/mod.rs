@@ -6,7 +6,9 @@
 //! 2. `history_hooks` tells the history of it beforehand, which stores what it would destroy.
 //! 3. Applying the `permit` lends the `WriteToken` that makes a path writable.
 //! 4. `hooks` then logs the event, unless it is git's mere bookkeeping, and tells git's records.
+//! 5. Dropping the `PendingChange` tells the history what became of the path.
 //!
+//! Shared refs are rewritten under a permit, but without its token.
 //! The guard's own records need no permit: the layer's journals, the anchors, and the settings that it publishes. Nor does
 //! `undo`, which works on the real disk and logs its own events.
 

@@ -16,7 +16,7 @@ pub struct WriteToken(());
 
 impl WriteToken {
     /// A change may need more than its own path, such as the folders above it, or a file to link from.
-    #[expect(clippy::disallowed_methods, reason = "this is the door")]
+    #[expect(clippy::disallowed_methods, reason = "only a permit makes a path writable")]
     pub fn upper(&self, at: &Located) -> RootedPath {
         at.route.upper.assume_writable()
     }
@@ -156,7 +156,9 @@ impl WritePermit {
 
     /// Called when the last descriptor has been closed.
     pub fn release(&self, file: &File) {
-        for writing in self.writing.iter().filter(|_| !self.unlogged.load(Relaxed)) {
+        if let Some(writing) = &self.writing
+            && !self.unlogged.load(Relaxed)
+        {
             writing.closed(file);
         }
     }

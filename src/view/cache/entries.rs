@@ -181,9 +181,6 @@ impl Entries<'_> {
 pub fn nameless(identity: Identity, kind: FileType, mode: u32) -> Stat {
     let now = SystemTime::now();
     let (uid, gid) = *OWN_IDS;
-    let atime = now;
-    let mtime = now;
-    let ctime = now;
     Stat {
         identity,
         kind,
@@ -195,9 +192,9 @@ pub fn nameless(identity: Identity, kind: FileType, mode: u32) -> Stat {
         blocks: 0,
         block_size: 4096,
         rdev: 0,
-        atime,
-        mtime,
-        ctime,
+        atime: now,
+        mtime: now,
+        ctime: now,
     }
 }
 

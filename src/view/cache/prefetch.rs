@@ -2,7 +2,7 @@
 //! also take the file's time of access for stale, and ask for its attributes at the next `git status`.
 //!
 //! To store a page the kernel locks it. A page that is locked for a request belongs to a file with a handle, and no
-//! handle is given out during a `OpenLock`. So a store for a file without handles never waits for the guard.
+//! handle is given out under an `OpenLock`. So a store for a file without handles never waits for the guard.
 
 use super::{InodeTable, Invalidator, Item, Kernel, NodeId, Part, Side};
 use crate::concurrency::{KeyGuard, KeyedLock};
@@ -33,7 +33,7 @@ impl Prefetcher {
         Self { kernel, nodes, invalidator, opening: KeyedLock::default() }
     }
 
-    pub fn turn(&self, node: NodeId) -> OpenLock<'_> {
+    pub fn lock_opening(&self, node: NodeId) -> OpenLock<'_> {
         OpenLock { node, _held: self.opening.lock(node) }
     }
 

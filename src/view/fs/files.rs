@@ -77,14 +77,20 @@ impl Files<'_> {
                         // wrong for it, so it bypasses them.
                         Some(config) => {
                             let file = config.open_to_read(for_disk(flags))?;
-                            let opened = self.add(self.prefetcher.turn(node), file, flags, Mode::Read, slot);
+                            let opened = self.add(self.prefetcher.lock_opening(node), file, flags, Mode::Read, slot);
                             return Ok(Opened { direct: true, ..opened });
                         }
                         None => (self.open_to_read(caller, &at, flags)?, Mode::Read),
                     },
                     Err(nameless) => {
                         let file = self.reopen_unnamed(node, flags).ok_or(nameless)??;
-                        return Ok(self.add(self.prefetcher.turn(node), file, flags, unnamed_mode(flags), slot));
+                        return Ok(self.add(
+                            self.prefetcher.lock_opening(node),
+                            file,
+                            flags,
+                            unnamed_mode(flags),
+                            slot,
+                        ));
                     }
                 };
                 let stat = Stat::of(&file)?;
@@ -94,12 +100,12 @@ impl Files<'_> {
         if writes {
             self.own_changes.note_own_state(node, Notified::of(&stat));
         }
-        let turn = self.prefetcher.turn(node);
+        let lock = self.prefetcher.lock_opening(node);
         // The index of a database's log changes with no new stamp, and the guard must see each read of it.
         let may_keep = sqlite::database_of(&path).is_none();
         let is_current = self.check_cache(node, &stat)?;
-        let keep_cache = may_keep && (is_current || (!writes && self.prefetcher.fill(&turn, &file, &stat)));
-        let opened = self.note_opened(node, &path, self.add(turn, file, flags, mode, slot))?;
+        let keep_cache = may_keep && (is_current || (!writes && self.prefetcher.fill(&lock, &file, &stat)));
+        let opened = self.note_opened(node, &path, self.add(lock, file, flags, mode, slot))?;
         // A copy-up moves only the readers that have a handle by then.
         if !writes && self.nodes.is(node, |node| node.identity != stat.identity) {
             self.release(opened.handle);
@@ -195,7 +201,8 @@ impl Files<'_> {
                 let path = at.path.clone();
                 let entry = self.entries.enter(dir, name, at)?;
                 self.own_changes.note_own_state(entry.node, Notified::of(&entry.attr.stat));
-                let opened = self.add(self.prefetcher.turn(entry.node), file, flags, Mode::Write(permit.into()), slot);
+                let opened =
+                    self.add(self.prefetcher.lock_opening(entry.node), file, flags, Mode::Write(permit.into()), slot);
                 let opened = self.note_opened(entry.node, &path, opened)?;
                 Ok((entry, opened))
             }
@@ -224,11 +231,11 @@ impl Files<'_> {
         let stat = Stat::of(&file)?;
         let node = self.nodes.add_unnamed(self.nodes.side(dir)?, &stat);
         let entry = Entry { node, attr: self.entries.uncached_attr(node, stat)?, lifetime: Duration::ZERO };
-        Ok((entry, self.add(self.prefetcher.turn(node), file, flags, unnamed_mode(flags), slot)))
+        Ok((entry, self.add(self.prefetcher.lock_opening(node), file, flags, unnamed_mode(flags), slot)))
     }
 
-    fn add(&self, turn: OpenLock, file: File, flags: OFlags, mode: Mode, slot: Slot) -> Opened {
-        let node = turn.node;
+    fn add(&self, lock: OpenLock, file: File, flags: OFlags, mode: Mode, slot: Slot) -> Opened {
+        let node = lock.node;
         // Closing releases `fcntl` locks. A file that is only read, or made to be filled once, is spared that request.
         let is_filled_once = flags.contains(OFlags::WRONLY | OFlags::EXCL);
         let may_lock = (flags.intersects(OFlags::ACCMODE) && !is_filled_once) || self.locks.has_any(node);
@@ -299,7 +306,7 @@ impl Files<'_> {
             let _ = self.publish(handle.node);
             self.locks.release_handle(handle.node, id);
             self.close(&handle);
-            if let Some(permit) = &handle.permit() {
+            if let Some(permit) = handle.permit() {
                 permit.release(&handle.file());
             }
             self.handles.remove(id);
@@ -315,8 +322,8 @@ impl Files<'_> {
     fn close(&self, handle: &Handle) {
         if let Some(permit) = handle.permit().filter(|permit| permit.awaits_close()) {
             let _claim = self.resolver.claim(handle.node);
-            if let Ok(at) = &self.resolver.locate(handle.node) {
-                permit.close(at);
+            if let Ok(at) = self.resolver.locate(handle.node) {
+                permit.close(&at);
             }
         }
     }

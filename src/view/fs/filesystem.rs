@@ -1,4 +1,4 @@
-//! Owns the tree, the cache and the state of the operations, and lends those to each request.
+//! Owns the view, the cache and the state of the operations, and lends those to each request.
 
 use super::coherence::Coherence;
 use super::files::Files;

@@ -79,13 +79,13 @@ impl Adapter {
     }
 
     /// Whether the request only repeats a change for watchers, and must not be carried out.
-    fn is_echo(&self, request: &Request) -> bool {
+    fn is_replay(&self, request: &Request) -> bool {
         self.fs.responder.is_helper(request.pid())
     }
 
     fn make(&self, request: &Request, umask: u32, parent: INodeNo, name: &OsStr, entry: NewEntry, reply: ReplyEntry) {
         self.change(parent, reply, |fs, stale| {
-            if self.is_echo(request) {
+            if self.is_replay(request) {
                 fs.responder.make(self.node(parent), name)
             } else {
                 fs.folders().make(Caller { umask, ..caller(request) }, (self.node(parent), name), entry, stale)
@@ -95,7 +95,7 @@ impl Adapter {
 
     fn remove(&self, request: &Request, parent: INodeNo, name: &OsStr, removal: Removal, reply: ReplyEmpty) {
         self.change(parent, reply, |fs, stale| {
-            if self.is_echo(request) {
+            if self.is_replay(request) {
                 fs.responder.remove()
             } else {
                 fs.folders().remove(caller(request), (self.node(parent), name), removal, stale)
@@ -191,7 +191,7 @@ impl Filesystem for Adapter {
 
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         if let Some(pretended) =
-            self.is_echo(request).then(|| self.fs.responder.lookup(self.node(parent), name)).flatten()
+            self.is_replay(request).then(|| self.fs.responder.lookup(self.node(parent), name)).flatten()
         {
             return reply.accept(pretended);
         }
@@ -241,7 +241,7 @@ impl Filesystem for Adapter {
         let node = self.node(ino);
         let handle = handle.map(|handle| handle.0);
         self.change(ino, reply, |fs, stale| {
-            if self.is_echo(request) {
+            if self.is_replay(request) {
                 return fs.metadata().get(node, None);
             }
             // `ftruncate` has the permit that its descriptor got, and the disk sets the times itself.
@@ -306,7 +306,7 @@ impl Filesystem for Adapter {
 
     fn open(&self, request: &Request, ino: INodeNo, flags: OpenFlags, clear_set_id: bool, reply: ReplyOpen) {
         self.change(ino, reply, |fs, stale| {
-            if self.is_echo(request) {
+            if self.is_replay(request) {
                 return Ok(Opened::PRETENDED);
             }
             let opened = fs.files().open(caller(request), ino.0, open_flags(flags.0), stale)?;

@@ -16,7 +16,7 @@ pub struct Connections {
 }
 
 impl Connections {
-    pub fn set_workspace(&self, notifier: Notifier) {
+    pub fn set_worker(&self, notifier: Notifier) {
         let _ = self.worker.set(notifier);
     }
 

@@ -32,7 +32,7 @@ impl Server {
         let fs = Arc::new(FileSystem::new(view, connections.clone(), on_worktrees)?);
         let server = Self { fs, connections, at_count: 0.into() };
         let (notifier, session) = server.connect(device, None)?;
-        server.connections.set_workspace(notifier);
+        server.connections.set_worker(notifier);
         for queue in 0..server.fs.cache.invalidator.queues().len() {
             server
                 .spawn("invalidator", move |fs| fs.cache.invalidator.work_on(&fs.cache.invalidator.queues()[queue]))?;

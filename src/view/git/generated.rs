@@ -76,7 +76,7 @@ impl Generated {
             if !self.is_stored(&version)? {
                 next_file.replace(&version.file, 0o644)?;
                 next_base.replace(&version.base, 0o644)?;
-                if let Some(dir) = &self.file.parent() {
+                if let Some(dir) = self.file.parent() {
                     dir.make_dirs(0o755)?;
                 }
                 next_file.rename(&self.file, RenameFlags::empty())?;

@@ -11,8 +11,9 @@
 //! | `values`, `mains_values`, `state_writer` | refs and settings as the history reads them, and as an undo sets them |
 //! | `made`, `pushes`, `pinned` | worktrees that the worker adds; `git push`; `.git` as a directory |
 //!
-//! With reftable, git ends a commit by renaming a new `tables.list` into place. That takes another way than other writes:
-//! `edit::Renamer` has `Transactions::read` take it apart into refs, `AccessControl::admit_ref_changes` admits those, and
+//! With reftable, git ends a commit by renaming a new `tables.list` into place. For a worker's shared stack that has its own way:
+//! `edit::Renamer` has `Transactions::read` take it apart into refs, each with its verdict from `policy::refs`.
+//! `AccessControl::admit_ref_changes` admits those, and
 //! `Transactions::commit` writes them, the worker's own branches by way of `SharedStackWriter`.
 
 mod anchors;

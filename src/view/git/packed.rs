@@ -56,8 +56,16 @@ impl PackedView {
         repo: &Repo, layer: Arc<Layer>, shared: Arc<Refs>, private: Arc<PrivateRefs>, folded: Arc<FoldedRefs>,
         locks: Arc<Locks>,
     ) -> Self {
-        let (shown, rewrite) = Default::default();
-        Self { shared_file: repo.common.join(NAME), layer, shared, private, folded, locks, shown, rewrite }
+        Self {
+            shared_file: repo.common.join(NAME),
+            layer,
+            shared,
+            private,
+            folded,
+            locks,
+            shown: Mutex::default(),
+            rewrite: Mutex::default(),
+        }
     }
 
     pub fn file(&self) -> io::Result<ReadPath> {

@@ -2,6 +2,7 @@
 //!
 //! Git reads the remote refs, takes its time to download, and then locks each one and checks that it has not moved.
 //! So while git holds that lock, a remote ref is what that same process read.
+//! With reftable, this tells `HeldStacks` when git reads, locks and unlocks the list of tables.
 
 use super::folded::FoldedRefs;
 use super::intent::RecursiveRemovals;

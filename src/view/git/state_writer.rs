@@ -146,7 +146,7 @@ fn put(file: &RootedPath, content: &[u8]) -> io::Result<()> {
         (true, false) => optional(file.unlink()).map(drop),
         (false, is_dir) => {
             is_dir.then(|| remove_empty(file)).transpose()?;
-            if let Some(dir) = &file.parent() {
+            if let Some(dir) = file.parent() {
                 dir.make_dirs(0o755)?;
             }
             file.replace(content, 0o644)

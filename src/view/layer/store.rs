@@ -113,8 +113,8 @@ impl Layer {
                 (vec![self.git.join(path), self.git.join("logs").join(path)], vec![&self.removed_in_git, &self.remotes])
             }
         };
-        for item in &copies {
-            RootedPath::remove_all(item)?;
+        for copy in &copies {
+            copy.remove_all()?;
         }
         for journal in &journals {
             journal.uncover(path)?;

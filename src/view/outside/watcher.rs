@@ -67,7 +67,7 @@ impl Watcher {
             if batch.overflowed {
                 dropped.extend(self.drop_everything());
                 self.own_changes.pass_on(Vec::new());
-                if let Some(root) = &self.cache.roots.worktree() {
+                if let Some(root) = self.cache.roots.worktree() {
                     self.own_changes.survey_soon(root.node, since);
                 }
             } else {

@@ -121,7 +121,7 @@ fn put(file: &RootedPath, content: &[u8]) -> io::Result<()> {
     if file.is_dir() {
         file.remove_all()?;
     }
-    if let Some(dir) = &file.parent() {
+    if let Some(dir) = file.parent() {
         dir.make_dirs(0o755)?;
     }
     file.replace(content, 0o644)

@@ -54,11 +54,11 @@ impl Transactions<'_> {
             after.0.push(table.into());
         }
         let names: BTreeSet<_> = records.refs.keys().chain(records.logs.keys().map(|(name, _)| name)).collect();
-        let evaluator = |name: &RefName| {
+        let with_verdict = |name: &RefName| {
             let op = if after.target(name).is_some() { Op::Write } else { Op::Unlink };
             (name.clone(), (op, decide_shared_ref(name, |name| self.refs.is_own(name))))
         };
-        let changes = names.into_iter().map(evaluator).collect();
+        let changes = names.into_iter().map(with_verdict).collect();
         Ok(Transaction { before, after, records, changes })
     }
 
