@@ -7,6 +7,7 @@ use crate::history::query::{Chosen, ContentFinder, losses};
 use crate::history::undo::{Conflicts, Plan};
 use crate::history::{History, Kind, Step};
 use crate::inherit::Record;
+use crate::repo::generated::Generated;
 use crate::repo::{Repo, Worktree};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -78,7 +79,15 @@ fn way_back(history: &History, steps: &[Step], step: &Step) -> String {
         |plan: Plan| plan.conflicts.is_empty() && plan.lost.is_empty() && plan.databases_in_use(history).is_empty();
     let made_a_worktree = step.not_kept.iter().any(|folder| folder.starts_with(".git/worktrees"));
     if plan.is_ok_and(is_clear) && !made_a_worktree {
-        format!("`treeguard undo --step {}` brings it back exactly.", step.number)
+        let number = step.number;
+        // A worker inherits them again, and the main checkout has nobody to inherit from.
+        let installs = step.not_kept.iter().filter(|it| Generated::by_name(it) == Some(Generated::Dependencies));
+        match installs.map(|folder| &**folder).next().filter(|_| history.worktree.is_main()) {
+            Some(folder) => {
+                format!("`treeguard undo --step {number}` brings those back; {folder:?} needs a new install.")
+            }
+            None => format!("`treeguard undo --step {number}` brings it back exactly."),
+        }
     } else {
         "`treeguard restore PATH` brings a file back.".into()
     }

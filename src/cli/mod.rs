@@ -109,7 +109,7 @@ fn dispatch(dir: Option<PathBuf>, mut command: Box<dyn Group>) -> Result<u8> {
     match (command.reach(), inside) {
         (_, Some(inside)) if inside.is_main() && command.runs_on_the_host(&context) => inside.run_on_the_host(words()),
         (Reach::Outside, inside) if inside.is_some() || context.asked_by.is_some() => {
-            Err(Error::refusal("a worker cannot do this from inside its guard")
+            Err(Error::refusal("an agent cannot do this from inside its guard")
                 .hint("run the command outside, in a shell of your own"))
         }
         (Reach::AsksTheGuard, Some(inside)) => inside.ask(words(), &context.dir, caller::terminal_environment()),

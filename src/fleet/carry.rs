@@ -20,6 +20,9 @@ use std::path::{Path, PathBuf};
 /// These take effect only in main.
 const STAYING: [&str; 2] = [POLICY_FILE, ".worktreeinclude"];
 
+/// The label of its step in the worker's history.
+pub(super) const STEP: &str = "treeguard new --carry";
+
 pub struct Carry<'a> {
     fleet: &'a Fleet<'a>,
     main: Checkout,
@@ -89,8 +92,7 @@ impl<'a> Carry<'a> {
                 .hint("choose another name; the main checkout is unchanged"));
         }
         let keys = self.paths.iter().map(|path| Key::new(Area::Worktree, path)).chain([Key::own_index()]);
-        HistoryClient::open(self.fleet.repo(), &worker.worktree)?
-            .record("treeguard new --carry", keys, || self.copy(worker))
+        HistoryClient::open(self.fleet.repo(), &worker.worktree)?.record(STEP, keys, || self.copy(worker))
     }
 
     fn copy(&self, worker: &Worker) -> Result<()> {

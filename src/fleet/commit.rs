@@ -4,6 +4,7 @@
 //! commands run under one shell, so that they are one step of the worker's history.
 
 use super::Worker;
+use super::hooks::RunHooks;
 use crate::error::{Context, Result};
 use crate::guard::STEP_NAME;
 use std::io::{Read, Write};
@@ -12,18 +13,20 @@ use std::process::{Child, Stdio};
 
 /// Git refuses to be told to leave out what it ignores anyway.
 const SCRIPT: &str = r#"
+    verify=$1; shift
     for path; do shift; git check-ignore -q -- "./$path" || set -- "$@" ":(exclude,literal)$path"; done
-    git add --all -- . "$@" >&2 </dev/null && echo && read -r _ && git commit --quiet --message="$0" >&2 </dev/null"#;
+    git add --all -- . "$@" >&2 </dev/null && echo && read -r _ && git commit "$verify" --quiet --message="$0" >&2 </dev/null"#;
 
 /// Dropping it commits nothing.
 pub struct Commit(Child);
 
 impl Commit {
     /// Nothing at the paths `left_out` is staged. Git's output goes to `sink`.
-    pub fn start(worker: &Worker, message: &str, left_out: &[PathBuf], sink: Stdio) -> Result<Self> {
-        let mut command = worker.guarded(["sh", "-c", SCRIPT, message]);
+    pub fn start(worker: &Worker, message: &str, left_out: &[PathBuf], hooks: RunHooks, sink: Stdio) -> Result<Self> {
+        let verify = if hooks == RunHooks::Yes { "--verify" } else { "--no-verify" };
+        let mut command = worker.guarded(["sh", "-c", SCRIPT, message, verify]);
         command.args(left_out);
-        command.env(STEP_NAME, "treeguard merge --commit").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(sink);
+        command.env(STEP_NAME, "git commit, before a merge").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(sink);
         command.spawn().map(Self).context("cannot run git")
     }
 

@@ -140,7 +140,7 @@ fn settle_uncommitted(fleet: &Fleet, worker: &Worker, checkout: &Checkout, optio
     let message = options.message.map_or_else(|| format!("Work of {}", worker.name), String::from);
     let shown = Draft::of(checkout)?.whole_tree()?;
     let inherited = crate::inherit::Record::read(&worker.worktree)?.unignored(fleet.repo(), &worker.worktree)?;
-    let mut commit = Commit::start(worker, &message, &inherited, fleet.user().sink()?)?;
+    let mut commit = Commit::start(worker, &message, &inherited, options.hooks, fleet.user().sink()?)?;
     let surprises = if commit.has_staged() { checkout.unstage_all_but(&shown)? } else { Vec::new() };
     if !surprises.is_empty() {
         let listed = describe::listed(&surprises);
@@ -153,8 +153,10 @@ fn settle_uncommitted(fleet: &Fleet, worker: &Worker, checkout: &Checkout, optio
     if commit.finish()? {
         return Ok(());
     }
-    Err(Error::refusal(format!("cannot commit the files of {}", worker.name))
-        .hint(format!("commit them yourself; `{}` takes you there", suggest("treeguard attach").worker(&worker.name))))
+    Err(Error::refusal(format!("cannot commit the files of {}", worker.name)).hint(format!(
+        "if a hook of git's has refused, try another message with -m; or commit them yourself, where `{}` takes you",
+        suggest("treeguard attach").worker(&worker.name)
+    )))
 }
 
 /// `None` if the base moved while the hook ran.

@@ -196,7 +196,7 @@ impl<'a> Fleet<'a> {
             (None, Some(worktree)) => worktree.must_be_own().map(|()| Worker::of(worktree)),
             (None, None) => self.guarded_main().ok_or_else(|| {
                 Error::new("no worker is named, and this is not a worker's worktree")
-                    .hint("name one; `treeguard status` lists them")
+                    .hint("name one; `treeguard status` lists them. Nothing has run guarded here: for that, run `treeguard setup` and open a new terminal")
             }),
         }
     }

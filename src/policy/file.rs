@@ -15,6 +15,8 @@ use std::path::{Component, Path, PathBuf};
 use toml::Spanned;
 
 const LARGEST_FILE: u64 = 1 << 20;
+/// One block of the store. A smaller number lacks its unit.
+const SMALLEST_HISTORY: u64 = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Origin {
@@ -47,7 +49,7 @@ struct Keys {
     worktrees: Option<Spanned<String>>,
     env: BTreeMap<String, Spanned<toml::Value>>,
     hooks: HookKeys,
-    history_size: Option<bytesize::ByteSize>,
+    history_size: Option<Spanned<bytesize::ByteSize>>,
     #[serde(deserialize_with = "as_typed")]
     history_days: Option<u32>,
 }
@@ -102,7 +104,15 @@ impl PolicyFile {
         let keys = &self.keys;
         settings.on_escape = keys.on_escape.unwrap_or(settings.on_escape);
         settings.inherit_links = keys.inherit_links.unwrap_or(settings.inherit_links);
-        settings.history_size = keys.history_size.map_or(settings.history_size, |size| size.as_u64());
+        if let Some(size) = &keys.history_size {
+            settings.history_size = size.get_ref().as_u64();
+            if (1..SMALLEST_HISTORY).contains(&settings.history_size) {
+                let problem = format!("a history of {} bytes could keep nothing", settings.history_size);
+                return Err(self
+                    .mistake(size.span().start, &problem)
+                    .hint("add a unit, as in `history_size = \"500 MB\"`"));
+            }
+        }
         settings.history_days = keys.history_days.unwrap_or(settings.history_days);
         settings.dot_git = keys.dot_git.unwrap_or(settings.dot_git);
         settings.in_main = keys.in_main.unwrap_or(settings.in_main);
@@ -172,6 +182,10 @@ impl PolicyFile {
     }
 
     fn worktrees_folder(&self, folder: &Spanned<String>, repo: &Repo) -> Result<PathBuf> {
+        if folder.get_ref().replace("${", "").replace("{repo}", "").replace("{name}", "").contains('{') {
+            let unknown = format!("`{}` has an unknown placeholder", folder.get_ref());
+            return Err(self.mistake(folder.span().start, &unknown).hint("there are `{repo}` and `{name}`"));
+        }
         let name = repo.name().to_string_lossy();
         let path =
             files::resolve(&repo.home().join(self.expanded(&folder.get_ref().replace("{repo}", &name), folder)?));
@@ -283,6 +297,11 @@ impl PolicyFile {
         }
         let line = self.text.lines().nth(self.line_of(start) - 1).unwrap_or_default();
         let line: String = line.trim().chars().take(80).collect();
+        if message.ends_with("expected u32") {
+            return self
+                .mistake(start, "this must be a whole number")
+                .hint(format!("mend `{line}`, as in `history_days = 7`"));
+        }
         self.mistake(start, message)
             .hint(format!("mend `{line}`; text goes in quotes, and a list in brackets, as in `block = [\"docs/\"]`"))
     }

@@ -23,3 +23,20 @@ fn list_is_status_and_no_suggestion_names_a_hidden_command() {
         assert!(!f.treeguard([slip]).run().exits(2).stderr.contains(hidden));
     }
 }
+
+#[test]
+fn carried_work_is_not_undone_out_of_both_checkouts() {
+    let f = Fixture::nested();
+    f.in_main("echo mine >new; treeguard new a --carry");
+    f.treeguard(["undo", "a"]).run().exits(1).says("no longer has it");
+    f.in_main("test -e .worktrees/a/new; treeguard undo a --force; test ! -e .worktrees/a/new");
+}
+
+#[test]
+fn no_hooks_skips_gits_hooks_for_the_workers_commit_too() {
+    let f = Fixture::nested();
+    f.install("refuse", "#!/bin/sh\nexit 1\n");
+    f.in_main(r#"cp "$T/bin/refuse" .git/hooks/pre-commit; treeguard run w1 -- touch work"#);
+    f.treeguard(["merge", "--commit"]).run().exits(1).says("hook");
+    f.in_main("treeguard merge w1 --commit --no-hooks; test -e work");
+}

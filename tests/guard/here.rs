@@ -63,6 +63,17 @@ fn it_needs_no_commit_and_sets_none_of_a_workers_variables() {
 }
 
 #[test]
+fn what_cannot_come_back_is_named_once_and_first() {
+    let f = Fixture::nested();
+    f.in_main(
+        "mkdir -p __pycache__ node_modules/.cache; touch __pycache__/a node_modules/.cache/a node_modules/{1..200}",
+    );
+    f.here("git clean -qfdx").ok();
+    let steps = f.treeguard(["history", "--json"]).dir(&f.main).json();
+    assert_eq!(steps[0]["not_kept"], serde_json::json!(["node_modules", "__pycache__"]));
+}
+
+#[test]
 fn workers_are_safe_from_it() {
     in_both_formats(|f| {
         f.guarded("echo work >work; git add work; git commit -qm work; echo more >>work");

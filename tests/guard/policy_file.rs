@@ -102,6 +102,13 @@ fn values_work_as_people_type_them() {
     let f = Fixture::nested();
     f.policy("on_escape = 'Block'\nhistory_days = '7'\ninherit_links = 'False'\nin_main = ' NEW'");
     f.refused(r#"touch "$MAIN/stray""#);
-    f.policy("on_escape = 'Blokc'");
-    f.treeguard(["new", "a"]).run().exits(2).says("line 1").says("block");
+    for (slip, hint) in [
+        ("on_escape = 'Blokc'", "`block`"),
+        ("history_size = 500", "add a unit"),
+        ("history_days = '7d'", "whole number"),
+        ("worktrees = '../{branch}'", "{name}"),
+    ] {
+        f.policy(slip);
+        f.treeguard(["new", "a"]).run().exits(2).says("line 1").says(hint);
+    }
 }

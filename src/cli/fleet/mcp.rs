@@ -5,7 +5,7 @@ use crate::fleet::Fleet;
 
 /// Serve the workers' commands over MCP, for an agent that directs others
 ///
-/// Started inside a guard, it only reads.
+/// Inside a worker's guard, it only looks, and undoes that worker's steps.
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  claude mcp add treeguard -- treeguard mcp")]
 pub struct Mcp {}

@@ -143,6 +143,12 @@ impl Undo<'_> {
                 return Err(Error::refusal(format!("step {number} removed the worker or brought it back, which cannot be undone"))
                     .hint("`treeguard restore PATH` brings back a file that it kept, and `treeguard remove` removes the worker"));
             }
+            if step.command == crate::fleet::carry::STEP && !self.options.force {
+                return Err(Error::refusal(format!(
+                    "step {number} moved your uncommitted work here, and the main checkout no longer has it"
+                ))
+                .hint("`treeguard merge --commit` brings it back to main, and --force drops it"));
+            }
             if self.options.paths.is_empty()
                 && !self.options.force
                 && step.not_kept.iter().any(|folder| folder.starts_with(".git/worktrees"))

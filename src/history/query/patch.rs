@@ -11,7 +11,7 @@ use git2::{Diff, DiffFormat, DiffOptions, DiffStatsFormat, Index, IndexEntry, In
 use std::path::{Path, PathBuf};
 
 const LARGEST_FILE: u64 = 16 << 20;
-const STAT_WIDTH: usize = 80;
+const LONGEST_BAR: u64 = 50;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Form {
@@ -74,7 +74,7 @@ impl Patch {
             self.files.push((path, lines.map(|(_, added, deleted)| (added as u64, deleted as u64))));
         }
         if form == Form::Stat {
-            self.text = diff.stats()?.to_buf(DiffStatsFormat::FULL, STAT_WIDTH)?.to_vec();
+            self.text = [stat_rows(&self.files), diff.stats()?.to_buf(DiffStatsFormat::SHORT, 0)?.to_vec()].concat();
             return Ok(());
         }
         diff.print(DiffFormat::Patch, |_, _, line| {
@@ -113,4 +113,35 @@ fn entry(path: &Path, mode: u32, id: git2::Oid) -> IndexEntry {
         flags_extended: 0,
         path,
     }
+}
+
+/// As `git diff --stat` has them. libgit2's own rows show a plus for a file that has only lost lines.
+fn stat_rows(changed: &[(PathBuf, Option<(u64, u64)>)]) -> Vec<u8> {
+    let width = changed.iter().map(|(path, _)| files::bytes(path).len()).max().unwrap_or(0);
+    let most =
+        changed.iter().filter_map(|(_, lines)| *lines).map(|(added, deleted)| added + deleted).max().unwrap_or(0);
+    let bar = |sign: &str, lines: u64| sign.repeat((lines * LONGEST_BAR).div_ceil(most.max(LONGEST_BAR)) as usize);
+    let mut text = Vec::new();
+    for (path, lines) in changed {
+        let change = match *lines {
+            Some((added, deleted)) => {
+                format!("{:>2$} {}", added + deleted, bar("+", added) + &bar("-", deleted), most.to_string().len())
+            }
+            None => "Bin".into(),
+        };
+        let padding = " ".repeat(width - files::bytes(path).len());
+        text.extend(
+            [b" ", files::bytes(path), padding.as_bytes(), b" | ", change.trim_end().as_bytes(), b"\n"].concat(),
+        );
+    }
+    text
+}
+
+#[test]
+fn a_bar_has_only_the_signs_of_what_happened() {
+    let rows = stat_rows(&[("gone".into(), Some((0, 1))), ("a".into(), Some((100, 0))), ("b".into(), None)]);
+    assert_eq!(
+        String::from_utf8(rows).unwrap(),
+        format!(" gone |   1 -\n a    | 100 {}\n b    | Bin\n", "+".repeat(50))
+    );
 }

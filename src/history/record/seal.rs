@@ -62,6 +62,10 @@ pub fn seal(history: &History, Ended { mut step, file, moved_in, written_logs }:
     if step.kind == Kind::Edit {
         step.command = label_of_edit(&step);
     }
+    // A folder stands for the caches within it. Dependencies are what a person misses, so they come first.
+    let all = step.not_kept.clone();
+    step.not_kept.retain(|folder| !all.iter().any(|other| other != folder && folder.starts_with(&**other)));
+    step.not_kept.sort_by_key(|folder| Generated::by_name(folder) == Some(Generated::Cache));
     step.commit = history.head().commit;
     settle_git(history, &mut step);
 

@@ -103,7 +103,7 @@ fn sync_and_merge_with_commit_are_one_step_each() {
         f.plain("treeguard undo");
         assert_eq!(f.files_and_git(), before);
         f.plain("treeguard merge w1 --commit");
-        assert_eq!(f.steps().last().unwrap()["command"], "treeguard merge --commit");
+        assert_eq!(f.steps().last().unwrap()["command"], "git commit, before a merge");
         assert_eq!(f.plain("treeguard undo; git status --porcelain"), "?? wip");
     });
 }

@@ -1,4 +1,4 @@
-//! Workspaces: mounting, joining, ending, and what happens to them when the world changes.
+//! Guards: mounting, joining, ending, and what happens to them when the world changes.
 
 use crate::support::{Fixture, Running, assert_absent, eventually, in_both_layouts, is_alive, read, text};
 use rustix::process::{Pid, Signal, kill_process};
