@@ -30,5 +30,5 @@ pub fn fingerprint(repo: &Repo, request: &JoinRequest) -> Result<u64> {
     let Settings { inherit, inherit_links, env, .. } = Settings::load(repo, &request.options)?;
     let settings = (policy::fingerprint(repo)?, inherit, inherit_links, env);
     let all = (repo, settings, request, variables, rights, confinement, namespaces, program);
-    Ok(files::stable_hash(format!("{all:?}").as_bytes()))
+    Ok(files::fingerprint_of(all))
 }

@@ -96,7 +96,7 @@ impl Mounts {
         mounts.retain(|mount| mount.source != Path::new(namespace::COVER));
         let mounts = Vec::from_iter(mounts.iter().map(|mount| (&mount.point, mount.device)));
         let shared = Vec::from_iter(view.settings().share.iter().map(|rel| view.shows_shared(rel)));
-        Some(files::stable_hash(format!("{mounts:?} {shared:?}").as_bytes()))
+        Some(files::fingerprint_of((mounts, shared)))
     }
 
     /// Covers the worktrees and private folders that have appeared since.

@@ -14,7 +14,7 @@ pub const PROTOCOL: u32 = 3;
 pub const SOCKET: &str = "control";
 
 /// What a `run` or a `mount` wants of its guard.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, Hash)]
 pub struct JoinRequest {
     /// A running guard that differs from these refuses.
     pub options: Options,

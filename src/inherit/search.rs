@@ -48,7 +48,8 @@ struct Search<'a> {
 }
 
 pub fn search(site: &Site) -> Result<Findings> {
-    let key = files::hashed_name(format!("{:?}", (&site.settings.inherit, &site.settings.share, &site.settings.hide)));
+    let key =
+        format!("{:016x}", files::fingerprint_of((&site.settings.inherit, &site.settings.share, &site.settings.hide)));
     let stored = site.record.load(FILE).unwrap_or_default();
     let row = |row: &[u8]| {
         Some((files::path(row.get(17..)?).into(), u64::from_str_radix(str::from_utf8(row.get(..16)?).ok()?, 16).ok()?))

@@ -82,18 +82,18 @@ pub fn fingerprint(repo: &Repo) -> Result<Vec<(String, u64)>> {
         ..
     } = Settings::load(repo, &Options::default())?;
     let shared = (share, share_in_git);
-    let values: [(_, &dyn std::fmt::Debug); 11] = [
-        ("on_escape", &on_escape),
-        ("dot_git", &dot_git),
-        ("block", &block),
-        ("own", &own),
-        ("share", &shared),
-        ("native", &native),
-        ("private", &private),
-        ("protect", &protect),
-        ("hide", &hide),
-        ("history_size", &history_size),
-        ("history_days", &history_days),
+    let values = [
+        ("on_escape", files::fingerprint_of(on_escape)),
+        ("dot_git", files::fingerprint_of(dot_git)),
+        ("block", files::fingerprint_of(block)),
+        ("own", files::fingerprint_of(own)),
+        ("share", files::fingerprint_of(shared)),
+        ("native", files::fingerprint_of(native)),
+        ("private", files::fingerprint_of(private)),
+        ("protect", files::fingerprint_of(protect)),
+        ("hide", files::fingerprint_of(hide)),
+        ("history_size", files::fingerprint_of(history_size)),
+        ("history_days", files::fingerprint_of(history_days)),
     ];
-    Ok(values.map(|(key, value)| (key.to_owned(), files::stable_hash(format!("{value:?}").as_bytes()))).into())
+    Ok(values.map(|(key, value)| (key.to_owned(), value)).into())
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, Hash)]
 #[serde(rename_all = "lowercase")]
 pub enum OnEscape {
     /// The write lands in the worktree
@@ -15,7 +15,7 @@ pub enum OnEscape {
     Block,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum, Hash)]
 #[serde(rename_all = "lowercase")]
 pub enum DotGit {
     /// The gitfile, but a directory for `mount --at`
@@ -65,7 +65,7 @@ pub struct Hook {
 }
 
 /// What was asked for on the command line.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, Hash)]
 pub struct Options {
     pub id: Option<String>,
     pub on_escape: Option<OnEscape>,

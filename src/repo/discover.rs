@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 /// All paths are absolute and free of symlinks.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Hash)]
 pub struct Repo {
     /// The git folder that all checkouts share.
     pub common: PathBuf,

@@ -5,7 +5,7 @@ use super::{Repo, reftable};
 use std::fs;
 use std::path::Path;
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, Hash)]
 pub struct Format {
     /// Refs are rows of one shared table, not files.
     pub reftable: bool,

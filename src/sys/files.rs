@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File, Permissions};
+use std::hash::{BuildHasher, Hash};
 use std::io::{self, BufRead, Read, Seek, Write};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -200,6 +201,11 @@ pub fn remove_tree(path: &Path) -> io::Result<()> {
         open_up(path);
         attempt()
     })
+}
+
+/// Tells whether some values have changed. Another release may compute it otherwise, so only a cache may store it.
+pub fn fingerprint_of(values: impl Hash) -> u64 {
+    rustc_hash::FxBuildHasher.hash_one(values)
 }
 
 /// A hash that every release computes alike, for use in stored names (FNV-1a).

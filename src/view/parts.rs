@@ -116,5 +116,5 @@ fn fingerprint(repo: &Repo, worktree: &Worktree, settings: &Settings, outside: &
     let folders = settings.protect.iter().chain(&settings.private).chain(&repo.main).chain(&records);
     let folders = Vec::from_iter(folders.map(|path| Stat::of_path(path).map(|found| found.identity).ok()));
     let all = (Format::of(repo), outside.fingerprint, worktree.path.join(".git").is_symlink(), folders);
-    files::stable_hash(format!("{all:?}").as_bytes())
+    files::fingerprint_of(all)
 }
