@@ -34,7 +34,7 @@ fn a_mounted_workspace_lasts_until_unmount() {
 
 #[test]
 fn without_mount_the_guard_ends_with_the_last_process() {
-    let f = Fixture::nested();
+    let f = Fixture::nested().without_lingering();
     let worker = waiting_worker(&f, "true");
     let pid = f.guard_pid();
     f.release("go");

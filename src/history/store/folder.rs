@@ -40,8 +40,9 @@ impl Store {
 
     pub fn at(dir: &Path) -> io::Result<Self> {
         let contents = dir.join("contents");
-        if !contents.is_dir() {
-            for folder in [dir, &dir.join("drafts"), &contents] {
+        // Each is checked by itself, since a copy or a backup may leave an empty folder out.
+        for folder in [dir, &dir.join("drafts"), &contents] {
+            if !folder.is_dir() {
                 files::make_private_dir(folder)?;
             }
         }

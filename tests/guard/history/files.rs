@@ -281,8 +281,19 @@ fn half_of_a_rename_never_leaves_the_file_nowhere() {
     assert_eq!(f.plain("treeguard undo -- moved; git status --porcelain"), "");
     f.plain("seq 400000 >large");
     f.guarded("mv large moved");
+    // A large file is stored when its step is sealed, and `history` waits for that.
+    f.plain("treeguard history");
     assert_eq!(f.plain("echo person >>moved; treeguard undo --force; tail -n 1 large"), "400000");
     assert_eq!(f.plain("treeguard undo; tail -n 2 moved | xargs"), "400000 person");
+
+    // An edit that comes before the seal changes the only copy, so the file stays where it is.
+    f.plain("seq 400001 >early");
+    let agent = f.guard(&[], "mv early late; echo ready; await end").spawn().until_it_prints("ready");
+    f.plain("echo person >>late");
+    f.release("end");
+    agent.wait().ok();
+    f.shell("treeguard undo --force").run().says("not kept, and so not taken back: early, late");
+    assert_eq!(f.plain("tail -n 2 late | xargs"), "400001 person");
 }
 
 #[test]
