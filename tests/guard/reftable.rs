@@ -53,6 +53,26 @@ fn private_refs_keep_their_logs_and_objects_and_can_be_dropped() {
 }
 
 #[test]
+fn many_private_refs_that_move_one_by_one_keep_their_values_logs_and_objects() {
+    with_reftable(|f| {
+        let look = r#"git for-each-ref --format='%(refname) %(subject)' refs/many refs/treeguard
+            for n in 1 2 70 100; do git log -g --format=%gs refs/many/$n; done"#;
+        let moves = r#"commit=HEAD; for round in a b; do
+                commit=$(git commit-tree -p $commit -m $round HEAD^{tree})
+                for n in $(seq 100); do git update-ref --create-reflog -m $round$n refs/many/$n $commit; done
+            done
+            git update-ref -d refs/many/2; git update-ref --create-reflog -m again refs/many/2 $commit
+            git update-ref -d refs/many/3"#;
+        let seen = f.guarded(&format!("{moves}; {look}"));
+        assert_eq!(seen.lines().filter(|line| line.starts_with("refs/many/") && line.ends_with(" b")).count(), 99);
+        assert_eq!(Vec::from_iter(seen.lines().skip(99)), ["b1", "a1", "again", "b70", "a70", "b100", "a100"]);
+        f.treeguard(["unmount"]).run();
+        f.in_main("soon git gc -q --prune=now");
+        assert_eq!(f.guarded(look), seen);
+    });
+}
+
+#[test]
 fn an_own_branch_keeps_its_reflog_through_a_rename_and_loses_it_with_the_branch() {
     with_reftable(|f| {
         f.guarded("git switch -qc a; git commit -q --allow-empty -m one; git branch -m a/b; git commit -q --allow-empty -m two; git switch -q w1");

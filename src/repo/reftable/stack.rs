@@ -58,6 +58,10 @@ impl Stack {
         self.0.iter().flat_map(|table| table.name.bytes().chain([b'\n'])).collect()
     }
 
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.0.iter().map(|table| &table.name).eq(other.0.iter().map(|table| &table.name))
+    }
+
     pub fn last_index(&self) -> u64 {
         self.0.last().map_or(0, |table| table.header.last)
     }

@@ -28,6 +28,18 @@ enum Spent {
     Keep,
 }
 
+/// The anchors of one ref, which lie in one folder.
+struct Group {
+    folder: String,
+    wanted: BTreeSet<ObjectId>,
+}
+
+impl Group {
+    fn new<'a>(folder: String, objects: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        Self { folder, wanted: objects.into_iter().filter_map(ObjectId::parse).filter(|id| !id.is_null()).collect() }
+    }
+}
+
 pub struct Anchors {
     dir: RootedPath,
     /// Where an anchor is written before it gets its name.
@@ -57,32 +69,35 @@ impl Anchors {
         }
     }
 
-    /// One anchor for each entry.
     pub fn update_stash(&self) -> io::Result<()> {
-        self.anchor_stash(Spent::Drop)
+        self.set(&[self.group_of_stash()?], Spent::Drop)
     }
 
     /// For when the worker has left. `git worktree remove` may be deleting the layer, so what that lacks is not spent.
     pub fn secure_stash(&self) -> io::Result<()> {
-        self.anchor_stash(Spent::Keep)
+        self.set(&[self.group_of_stash()?], Spent::Keep)
     }
 
-    fn anchor_stash(&self, spent: Spent) -> io::Result<()> {
+    /// With reftable, one table takes the anchors of them all.
+    pub fn update<'a>(&self, names: impl IntoIterator<Item = &'a RefName>) -> io::Result<()> {
+        let groups = names.into_iter().map(|name| self.group_of(name)).collect::<io::Result<Vec<_>>>()?;
+        self.set(&groups, Spent::Drop)
+    }
+
+    fn group_of(&self, name: &RefName) -> io::Result<Group> {
+        if name.as_bytes() == b"refs/stash" {
+            return self.group_of_stash();
+        }
+        let folder = format!("refs/{}", files::hashed_name(name.as_bytes()));
+        Ok(Group::new(folder, [self.read(name.as_path())?.trim_ascii()]))
+    }
+
+    /// One anchor for each entry.
+    fn group_of_stash(&self) -> io::Result<Group> {
         let newest = self.read("refs/stash".as_ref())?;
         let log = self.read("logs/refs/stash".as_ref())?;
         let logged = log.split(|&byte| byte == b'\n').filter_map(|line| line.split(|&byte| byte == b' ').nth(1));
-        self.set("stash", logged.chain([newest.trim_ascii()]), spent)
-    }
-
-    pub fn update_ref(&self, name: &RefName) -> io::Result<()> {
-        if name.as_bytes() == b"refs/stash" {
-            return self.update_stash();
-        }
-        self.set(
-            &format!("refs/{}", files::hashed_name(name.as_bytes())),
-            [self.read(name.as_path())?.trim_ascii()],
-            Spent::Drop,
-        )
+        Ok(Group::new("stash".into(), logged.chain([newest.trim_ascii()])))
     }
 
     /// A private ref or reflog; empty if there is none. One that cannot be read is an error, and keeps its anchors.
@@ -93,21 +108,31 @@ impl Anchors {
         }
     }
 
-    /// Makes a group hold anchors of these objects.
-    fn set<'a>(&self, group: &str, objects: impl IntoIterator<Item = &'a [u8]>, spent: Spent) -> io::Result<()> {
-        let dir = self.dir.join(group);
-        let wanted: BTreeSet<_> = objects.into_iter().filter_map(ObjectId::parse).filter(|id| !id.is_null()).collect();
-        let prefix = format!("{ANCHORS}/{}/{group}/", self.layer.id);
+    fn set(&self, groups: &[Group], spent: Spent) -> io::Result<()> {
         if self.refs.is_reftable() {
-            return self.set_in_stack(&prefix, &wanted, spent);
+            return self.set_in_stack(groups, spent);
         }
-        for id in &wanted {
+        for group in groups {
+            self.set_as_files(group, spent)?;
+        }
+        Ok(())
+    }
+
+    /// How the names of a group's anchors start.
+    fn prefix(&self, group: &Group) -> String {
+        format!("{ANCHORS}/{}/{}/", self.layer.id, group.folder)
+    }
+
+    fn set_as_files(&self, group: &Group, spent: Spent) -> io::Result<()> {
+        let dir = self.dir.join(&group.folder);
+        let wanted = &group.wanted;
+        for id in wanted {
             self.add(&dir, id)?;
         }
         if spent == Spent::Keep {
             return Ok(());
         }
-        self.drop_packed(&prefix, &wanted)?;
+        self.drop_packed(&self.prefix(group), wanted)?;
         for entry in dir.list()? {
             if ObjectId::parse(files::bytes(&entry.name)).is_some_and(|id| !wanted.contains(&id)) {
                 optional(dir.join(&entry.name).unlink())?;
@@ -132,21 +157,24 @@ impl Anchors {
         })
     }
 
-    fn set_in_stack(&self, prefix: &str, wanted: &BTreeSet<ObjectId>, fate: Spent) -> io::Result<()> {
+    fn set_in_stack(&self, groups: &[Group], spent: Spent) -> io::Result<()> {
         let changes = |stack: &Stack| {
             let mut records = Records::default();
             let index = stack.last_index() + 1;
-            let mut spent = stack.names_starting(prefix.as_bytes());
-            for id in wanted {
-                let name = RefName::new(format!("{prefix}{id}"));
-                let target = Target::Object { id: id.clone(), peeled: None };
-                records
-                    .refs
-                    .extend((!spent.remove(&name)).then_some((name, RefRecord { index, target: Some(target) })));
+            for group in groups {
+                let prefix = self.prefix(group);
+                let mut unwanted = stack.names_starting(prefix.as_bytes());
+                for id in &group.wanted {
+                    let name = RefName::new(format!("{prefix}{id}"));
+                    if !unwanted.remove(&name) {
+                        let target = Some(Target::Object { id: id.clone(), peeled: None });
+                        records.refs.insert(name, RefRecord { index, target });
+                    }
+                }
+                if spent == Spent::Drop {
+                    records.refs.extend(unwanted.into_iter().map(|name| (name, RefRecord { index, target: None })));
+                }
             }
-            records.refs.extend(
-                spent.into_iter().filter(|_| fate == Spent::Drop).map(|name| (name, RefRecord { index, target: None })),
-            );
             records
         };
         if changes(&*self.refs.stack()?).is_empty() {

@@ -67,10 +67,20 @@ impl PrivateRefs {
 
     /// Called after the worker has moved or deleted its private copy.
     pub fn note_changed(&self, name: &RefName) -> io::Result<()> {
+        self.note_shared_value(name)?;
+        self.anchor([name])
+    }
+
+    /// The private copy of a remote ref shows until the shared ref leaves the value that it has now.
+    pub fn note_shared_value(&self, name: &RefName) -> io::Result<()> {
         if name.is_remote() {
             self.layer.remotes.set(name.as_bytes(), &self.shared.value(name)?)?;
         }
-        self.anchors.update_ref(name)
+        Ok(())
+    }
+
+    pub fn anchor<'a>(&self, names: impl IntoIterator<Item = &'a RefName>) -> io::Result<()> {
+        self.anchors.update(names)
     }
 
     /// Whether the worker holds the lock of its private copy.
@@ -105,9 +115,14 @@ impl PrivateRefs {
     }
 
     pub fn drop_if_superseded(&self, name: &RefName) -> io::Result<()> {
-        if !self.is_superseded(name)? {
-            return Ok(());
+        if self.is_superseded(name)? {
+            self.drop_copy(name)?;
+            self.anchor([name])?;
         }
+        Ok(())
+    }
+
+    fn drop_copy(&self, name: &RefName) -> io::Result<()> {
         for rel in [name.as_path(), &Path::new("logs").join(name.as_path())] {
             let copy = self.layer.git.join(rel);
             if !copy.is_dir() {
@@ -115,15 +130,18 @@ impl PrivateRefs {
             }
             self.layer.removed_in_git.remove(files::bytes(rel))?;
         }
-        self.layer.remotes.remove(name.as_bytes())?;
-        self.anchors.update_ref(name)
+        self.layer.remotes.remove(name.as_bytes())
     }
 
     /// Deletes the superseded copies whose names start so.
     pub fn drop_superseded(&self, start: &[u8]) -> io::Result<()> {
-        for name in self.layer.remotes.keys_starting(start) {
-            self.drop_if_superseded(&RefName::new(name))?;
+        let mut dropped = Vec::new();
+        for name in self.layer.remotes.keys_starting(start).into_iter().map(RefName::new) {
+            if self.is_superseded(&name)? {
+                self.drop_copy(&name)?;
+                dropped.push(name);
+            }
         }
-        Ok(())
+        self.anchor(&dropped)
     }
 }

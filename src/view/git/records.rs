@@ -168,7 +168,7 @@ impl GitRecords<'_> {
                 self.made.inherit(admin_in(&route.rel)).map_err(Into::into)
             }
             // The `HEAD` of a worktree that the worker made under the first release.
-            GitPart::Scratch if route.rel.ends_with("HEAD") => self.anchors.update_ref(&name),
+            GitPart::Scratch if route.rel.ends_with("HEAD") => self.anchors.update([&name]),
             GitPart::Config => self.config.publish(),
             _ => Ok(()),
         });

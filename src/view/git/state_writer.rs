@@ -135,7 +135,7 @@ impl GitStateWriter<'_> {
                 self.layer.removed_in_git.remove(files::bytes(rel))?;
             }
         }
-        self.anchors.update_ref(name)
+        self.anchors.update([name])
     }
 }
 

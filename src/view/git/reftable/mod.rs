@@ -1,6 +1,6 @@
 //! The worker's refs in a repository that uses reftable.
 //!
-//! Its stack is the shared one with one more table on top, which is made in memory from its private refs. Git adds a
+//! Its stack is the shared one with a table or two on top, which are made in memory from its private refs. Git adds a
 //! table of its own to that. The guard takes it apart ref by ref: own branches go to the shared stack, and private refs
 //! to the same files of the layer as in any other repository.
 

@@ -84,7 +84,7 @@ impl PrivateStore {
         let mut all = AllPrivate::clone(&*self.all()?);
         let written = changed.iter().try_for_each(|(name, new)| self.write(name, new));
         self.all.clear();
-        written?;
+        written.and(self.refs.anchor(changed.keys()))?;
         // A superseded copy may have had to make room.
         let is_kept = |name: &RefName| !name.is_remote() || self.layer.remotes.contains(name.as_bytes());
         all.extend(changed);
@@ -105,14 +105,14 @@ impl PrivateStore {
             for it in [file, log].iter().filter(|it| !it.is_dir()) {
                 optional(it.unlink()).map(drop)?;
             }
-            return self.refs.note_changed(name);
+            return self.refs.note_shared_value(name);
         };
         if let Target::Object { id, peeled: Some(peeled) } = target {
             put(&self.peeled_of(id), peeled.as_bytes())?;
         }
         put(&log, &Vec::from_iter(new.log.iter().flat_map(|entry| entry.line())))?;
         put(&file, &[target.text(), b"\n".into()].concat())?;
-        self.refs.note_changed(name)
+        self.refs.note_shared_value(name)
     }
 }
 
