@@ -1,7 +1,7 @@
 //! The program's own help, which lists the commands by the user's job, and what it suggests after a slip.
 
 use clap::Command;
-use clap::error::{ContextKind, ContextValue};
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 const GROUPS: [(&str, &[&str]); 6] = [
     ("An ordinary day", &["setup", "history", "undo", "new", "status", "diff", "merge"]),
@@ -39,6 +39,20 @@ pub fn without_hidden_commands(mut slip: clap::Error) -> clap::Error {
         if !names.is_empty() {
             slip.insert(ContextKind::SuggestedSubcommand, ContextValue::Strings(names));
         }
+    }
+    slip
+}
+
+/// For `new cart claude` and `undo cart src/app.py`, where the usage line has words that must follow a `--`.
+pub fn with_separator_tip(mut slip: clap::Error) -> clap::Error {
+    let text_of = |kind| slip.get(kind).map(ToString::to_string).unwrap_or_default();
+    let word = text_of(ContextKind::InvalidArg);
+    if slip.kind() == ErrorKind::UnknownArgument
+        && !word.starts_with('-')
+        && text_of(ContextKind::Usage).contains("[-- ")
+    {
+        let tip = format!("put `--` before '{word}'");
+        slip.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
     }
     slip
 }

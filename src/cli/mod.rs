@@ -82,7 +82,7 @@ pub fn main() -> ExitCode {
         Some(start) => (None, Box::new(start)),
         None => match parse() {
             Ok(cli) => (cli.dir, cli.command.group()),
-            Err(usage) => return misused(&help::without_hidden_commands(usage)),
+            Err(usage) => return misused(&help::with_separator_tip(help::without_hidden_commands(usage))),
         },
     };
     let failure = command.failure();

@@ -25,6 +25,14 @@ fn list_is_status_and_no_suggestion_names_a_hidden_command() {
 }
 
 #[test]
+fn a_word_that_must_follow_the_separator_gets_a_tip() {
+    let f = Fixture::nested();
+    f.treeguard(["new", "cart", "claude"]).run().exits(2).says("put `--` before 'claude'");
+    f.treeguard(["undo", "w1", "README.md"]).run().exits(2).says("put `--` before 'README.md'");
+    assert!(!f.treeguard(["stop", "w1", "w2"]).run().exits(2).stderr.contains("tip"));
+}
+
+#[test]
 fn carried_work_is_not_undone_out_of_both_checkouts() {
     let f = Fixture::nested();
     f.in_main("echo mine >new; treeguard new a --carry");

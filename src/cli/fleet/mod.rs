@@ -78,7 +78,7 @@ impl Group for Command {
         let result = match *self {
             Self::New(command) => command.run(fleet, context),
             Self::Attach(command) => command.run(fleet, context),
-            Self::Status(command) => command.run(fleet),
+            Self::Status(command) => command.run(fleet, context),
             Self::Diff(command) => command.run(fleet, context),
             Self::Try(named) => named.run(context, |command, context| command.run(fleet, &context.entered())),
             Self::Stop(command) => command.run(fleet, context),

@@ -1,4 +1,4 @@
-use crate::cli::{describe, output};
+use crate::cli::{Context, describe, output};
 use crate::error::Result;
 use crate::fleet::removal::list::{RemovedWorker, removed_workers};
 use crate::fleet::{Fleet, status};
@@ -12,6 +12,12 @@ const MOST_NAMED: usize = 8;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  treeguard status --json | jq -r '.[] | select(.running) | .worker'")]
 pub struct Status {
+    /// Only this worker: its name, its branch or its path
+    #[arg(conflicts_with_all = ["removed", "here"])]
+    name: Option<String>,
+    /// The same as NAME
+    #[arg(long, short, value_name = "NAME", conflicts_with_all = ["name", "removed", "here"])]
+    worker: Option<String>,
     /// List the removed workers that `undo -w NAME` can bring back
     #[arg(long)]
     removed: bool,
@@ -24,18 +30,24 @@ pub struct Status {
 }
 
 impl Status {
-    pub fn run(self, fleet: &Fleet) -> Result<u8> {
+    pub fn run(self, fleet: &Fleet, context: &Context) -> Result<u8> {
         if self.removed {
             self.list_removed(fleet)?;
             return Ok(0);
         }
+        let name = self.name.as_deref().or(self.worker.as_deref());
+        let named = name.map(|name| context.worker(fleet, Some(name))).transpose()?;
         let mut all = if self.here { Vec::from_iter(status::of_main(fleet)) } else { status::status(fleet)? };
+        // The others are looked at too, since it may have changed the same files as they.
+        if let Some(named) = &named {
+            all.retain(|status| status.worktree == named.worktree.path);
+        }
         // A script takes each row for a worker, and may wait until none runs.
         if self.json {
             output::json(&all)?;
             return Ok(0);
         }
-        if !self.here {
+        if !self.here && named.is_none() {
             all.splice(..0, status::of_main(fleet).filter(|main| main.running));
         }
         if self.here && all.is_empty() {
@@ -59,7 +71,7 @@ impl Status {
             ];
             output::table(header, all.iter().map(row))?;
             for status in &all {
-                remark(status);
+                remark(status, &all);
             }
         }
         Ok(0)
@@ -108,7 +120,7 @@ fn row(it: &status::Status) -> [String; 12] {
     cells.map(|cell| output::safe(&cell).into_owned())
 }
 
-fn remark(it: &status::Status) {
+fn remark(it: &status::Status, shown: &[status::Status]) {
     let name = &it.worker;
     if !it.mounted_at.is_empty() {
         output::note(format!("{name} is also mounted at {}", named(&it.mounted_at)));
@@ -125,7 +137,8 @@ fn remark(it: &status::Status) {
     if let Some(command) = it.in_progress {
         output::warning(format!("{name} has a `git {command}` in progress"));
     }
-    for overlap in it.overlaps.iter().filter(|overlap| overlap.worker >= *name) {
+    let is_told_already = |other: &String| other < name && shown.iter().any(|status| status.worker == *other);
+    for overlap in it.overlaps.iter().filter(|overlap| !is_told_already(&overlap.worker)) {
         output::warning(format!("{name} and {} have both changed {}", overlap.worker, named(&overlap.paths)));
     }
     if !it.differing_lockfiles.is_empty() {

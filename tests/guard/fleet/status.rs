@@ -16,6 +16,9 @@ fn status_tells_all_about_a_worker_that_git_made() {
         assert_eq!(&w1[key], value, "{key}");
     }
     f.order(&["status"]).run().exits(0).prints("w1").says("w1 and w2 have both changed README.md");
+    let alone = f.order(&["status", "w2"]).run();
+    assert!(!alone.exits(0).prints("w2").says("w2 and w1 have both changed README.md").stdout.contains("w1"));
+    f.order(&["status", "w22"]).run().exits(2).says("w2");
 }
 
 #[test]
