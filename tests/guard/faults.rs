@@ -49,7 +49,11 @@ fn on_a_full_disk_changes_fail_whole_and_nothing_is_lost() {
         same "$(inside "$look")" "$before"
         inside 'git commit -qam accepted; echo more >>"$MAIN/untracked"; rm untracked; git stash show -p | grep -q stashed'
         rm "$MAIN/untracked"
-        said=$(find "$MAIN" -name '*.lock' ! -path '*/treeguard/*' -o -name '.treeguard-*' -o -name '.tmp*'); same "$said" """#,
+        # The guard may still be sealing the last step.
+        nothing_is_left() {
+            said=$(find "$MAIN" -name '*.lock' ! -path '*/treeguard/*' -o -name '.treeguard-*' -o -name '.tmp*') && same "$said" ""
+        }
+        soon nothing_is_left"#,
     );
 }
 
