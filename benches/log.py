@@ -79,6 +79,10 @@ def make_repository(main: Path, events: int) -> None:
     subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "first"], check=True)
     for worker in WORKERS:
         subprocess.run([*git, "worktree", "add", "-q", f".worktrees/{worker}"], check=True)
+    write_events(main, events)
+
+
+def write_events(main: Path, events: int) -> None:
     log = main / ".git/treeguard/log"
     log.mkdir(parents=True)
     with (log / "escapes.jsonl").open("w") as alarms, (log / "routine.jsonl").open("w") as routine:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import cold
 import costs
+import growth
 import report
 import steps
 import work
@@ -126,6 +127,10 @@ def main() -> None:
         costs.scale(scratch)
     if wanted("workers"):
         costs.workers(scratch)
+    if wanted("growth"):
+        growth.measure(scratch)
+    if wanted("fetch"):
+        growth.first_fetch(scratch, options.rounds)
     if wanted("log"):
         subprocess.run([scratch / "benches/log.py", "--binary", scratch / "bin/treeguard"], check=False)
 

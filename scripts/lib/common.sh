@@ -35,6 +35,7 @@ package_of() {
     xz:apt-get) echo xz-utils ;;
     node:*) echo nodejs ;;
     rg:*) echo ripgrep ;;
+    /usr/bin/time:*) echo time ;;
     python3-venv:apt-get) echo python3-venv ;;
     python3*:pacman) echo python ;;
     python3*:*) echo python3 ;;
