@@ -7,7 +7,7 @@ use std::io;
 use std::path::Path;
 
 /// The folders of the state folder in which every user's workers put something, each after its parent.
-const COMMON: [&str; 4] = ["", "log", "log/worktrees", "workers"];
+const COMMON: [&str; 5] = ["", "log", "log/worktrees", "moving", "workers"];
 
 pub(super) fn lets_the_group_write(config: &Config) -> bool {
     const NAME: &str = "core.sharedrepository";

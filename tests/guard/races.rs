@@ -145,7 +145,7 @@ fn no_other_user_can_reach_the_socket_the_log_or_the_private_layer() {
 s.connect(".git/worktrees/w1/treeguard/control"); print(s.recv(999))'"#;
         stranger(ask).exits(1).says("Permission denied");
         // The guard checks who calls, even if someone has opened the modes up.
-        f.in_main("chmod a+rwx .git/worktrees/w1/treeguard{,/control}");
+        f.in_main("chmod a+rwx .git/treeguard{,/workers} .git/worktrees/w1/treeguard{,/control}");
         stranger(ask).exits(0).prints("belongs to another user");
     }
 }
