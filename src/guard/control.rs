@@ -66,7 +66,7 @@ impl Control {
         })
     }
 
-    /// Tells a running guard that a command has changed files in its worktree, or what it inherits.
+    /// Has a running guard forget all that it has cached, as it must when what the worktree inherits has changed.
     pub fn reload(&self) -> Result<()> {
         self.for_info(&Request::Reload, &[]).map(drop)
     }

@@ -112,11 +112,11 @@ impl HistoryClient {
                 ..event
             });
         }
-        self.reload()?;
+        self.control().catch_up()?;
         self.enforce_budget()
     }
 
-    /// Tells the guard that files have changed.
+    /// Tells the guard that what the worktree inherits has changed.
     pub fn reload(&self) -> Result<()> {
         self.control().reload()
     }

@@ -47,6 +47,11 @@ impl Process {
         Some(Self { pid, name: comm(pid)?, thread: if pid == thread { None } else { Some(comm(thread)?) } })
     }
 
+    /// Its thread may have gone all the same.
+    pub fn is_alive(&self) -> bool {
+        self.name.read_at(&mut [0], 0).is_ok()
+    }
+
     /// `None` once the thread has gone, since its ID may then belong to another.
     pub fn name(&self) -> Option<String> {
         let mut name = [0; 64];

@@ -237,7 +237,7 @@ impl StepTracker {
     pub fn author(self: &Arc<Self>, process: Option<(&Arc<Process>, &str)>) -> Arc<Author> {
         let Some((process, name)) = process else { return self.author_of(None) };
         let is_it = |(known, its_name, _): &(Arc<Process>, String, _)| {
-            its_name == name && (Arc::ptr_eq(known, process) || known.name().is_some())
+            its_name == name && (Arc::ptr_eq(known, process) || known.is_alive())
         };
         if let Some((.., author)) = self.known.get(&process.pid).filter(is_it) {
             return author;
