@@ -66,6 +66,12 @@ impl Control {
         })
     }
 
+    /// For a `treeguard run` whose command has ended. Its caller may remove the worktree next, so this waits until the
+    /// history has all that the command left.
+    pub fn leave(&self) -> Result<Option<Info>> {
+        self.for_info(&Request::Leave, &[])
+    }
+
     /// Has a running guard forget all that it has cached, as it must when what the worktree inherits has changed.
     pub fn reload(&self) -> Result<()> {
         self.for_info(&Request::Reload, &[]).map(drop)

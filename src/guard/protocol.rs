@@ -46,7 +46,9 @@ pub enum Request {
     /// Comes with a pidfd. The reply has the mount namespace, then the user namespace if there is one.
     Join(JoinRequest),
     Info,
-    /// A command has changed files in the worktree, or what it inherits.
+    /// From a `treeguard run` whose command has ended. The reply comes once that command's step is sealed.
+    Leave,
+    /// What the worktree inherits has changed.
     Reload,
     /// Drops a path from the private layer.
     Discard {

@@ -13,6 +13,8 @@ use crate::repo::{Git, ObjectId, refs};
 use crate::sys::{RootedPath, Stat, files, optional};
 use rustix::fs::OFlags;
 use std::collections::BTreeSet;
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 /// The pack's number among the files that a step has moved in.
@@ -20,8 +22,8 @@ const PACK: u32 = 0;
 const HEAD_NOTE: &str = "head";
 /// The files of a git folder that name commits, of which an unfinished merge or rebase has need.
 const NAMING_COMMITS: [&str; 5] = ["HEAD", "MERGE_HEAD", "MERGE_AUTOSTASH", "autostash", "orig-head"];
-/// A pack's header and checksum.
-const EMPTY_PACK: usize = 12 + 32;
+/// Where a pack's header has the number of its objects.
+const COUNT_OFFSET: u64 = 8;
 
 fn git_in(git_dir: &Path) -> Git {
     let git = Git::at(git_dir).args(["--git-dir=.", "-c", "core.fsmonitor=false"]);
@@ -108,12 +110,18 @@ pub(super) fn pack(history: &History, step: &Step) -> Result<Option<Content>> {
     let mut command = git.input(format!("{}--not\n{}", list(&wanted), list(&reached)).as_bytes())?.into_command();
     let output = command.stdout(file).output().context(cannot)?;
     let size = path.stat().context(cannot)?.size;
-    if output.status.success() && size > EMPTY_PACK as u64 {
+    if output.status.success() && has_objects(&path).context(cannot)? {
         history.store.contents.note_added(size);
         return Ok(Some(pack));
     }
     path.unlink().context(cannot)?;
     if output.status.success() { Ok(None) } else { Err(Git::failure(&output)) }
+}
+
+fn has_objects(pack: &RootedPath) -> io::Result<bool> {
+    let mut count = [0; 4];
+    pack.open_to_read(OFlags::empty())?.read_exact_at(&mut count, COUNT_OFFSET)?;
+    Ok(u32::from_be_bytes(count) > 0)
 }
 
 fn mains_tip(history: &History) -> Option<ObjectId> {

@@ -106,12 +106,12 @@ pub fn not_started(program: &OsStr, cause: &io::Error) -> u8 {
 }
 
 fn summarize(entry: &Joined) {
-    let now = match entry.control.info() {
+    let now = match entry.control.leave() {
         Ok(Some(now)) => now,
         Ok(None) => {
             return output::warning("the guard ended while the command ran, and every write since then has failed");
         }
-        Err(error) => return output::warning(format!("cannot count the escapes: {error}")),
+        Err(error) => return output::warning(format!("cannot count the escapes, or wait for the history: {error}")),
     };
     let escapes = now.escapes.saturating_sub(entry.info.escapes);
     let worker = &now.worker;

@@ -40,6 +40,11 @@ pub fn answer(guard: &Guard, socket: &UnixStream) -> io::Result<()> {
             }
             fs.catch_up();
         }
+        Request::Leave => {
+            if let Some(tracker) = fs.view().tracker() {
+                tracker.end_run(peer.pid.as_raw_pid() as u32);
+            }
+        }
         Request::Settle(ref cut) => fs.view().tracker().iter().for_each(|tracker| tracker.settle(cut)),
         Request::Reload => fs.reload(),
         Request::CatchUp => fs.catch_up(),

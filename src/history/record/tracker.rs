@@ -233,6 +233,16 @@ impl StepTracker {
         runs.extend(lineage.map(|lineage| (pid, (lineage.ticks, command))));
     }
 
+    /// Seals the step of a `treeguard run` whose command has ended. What that left running now writes in the background.
+    pub fn end_run(&self, pid: u32) {
+        self.runs.lock().remove(&pid);
+        let author = self.authors.lock().get(&(Role::Command, pid)).and_then(Weak::upgrade);
+        if let Some(author) = author {
+            author.members.lock().retain(|(member, _)| *member != pid);
+        }
+        self.settle(&[]);
+    }
+
     /// `None` stands for a process that has gone.
     pub fn author(self: &Arc<Self>, process: Option<(&Arc<Process>, &str)>) -> Arc<Author> {
         let Some((process, name)) = process else { return self.author_of(None) };

@@ -49,6 +49,16 @@ fn a_worktree_that_is_removed_under_a_running_command_comes_back() {
 }
 
 #[test]
+fn a_worktree_that_is_removed_as_soon_as_run_returns_comes_back_whole() {
+    let f = Fixture::nested();
+    f.in_main(
+        r#"treeguard run w1 -- sh -c 'for n in $(seq 500); do echo $n >file-$n; done; git add file-1; echo more >>file-1'
+        git worktree remove --force "$WT"; git gc -q --prune=now; treeguard undo w1"#,
+    );
+    assert_eq!(f.plain("cat file-* | wc -l; git show :file-1"), "501\n1");
+}
+
+#[test]
 fn a_removed_worker_is_listed_and_its_history_can_be_read() {
     let f = Fixture::nested();
     f.guarded("echo hour >plan");
