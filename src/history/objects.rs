@@ -83,6 +83,15 @@ fn staged(history: &History, index: Content, base: Option<&ObjectId>) -> Result<
     Ok(rows.filter_map(|row| ObjectId::parse(row.get(column)?)).filter(|id| !id.is_null()).collect())
 }
 
+/// The paths that a commit has and an index lacks.
+pub(super) fn left_out(history: &History, index: Content, commit: &ObjectId) -> Result<Vec<Key>> {
+    let git = git(history).env("GIT_INDEX_FILE", history.store.contents.path(index).path());
+    let options = ["diff-index", "--cached", "--no-renames", "--name-only", "--diff-filter=D", "-z"];
+    let listed = git.args(options).arg(commit).arg("--").run()?;
+    let paths = listed.split(|&byte| byte == 0).filter(|path| !path.is_empty());
+    Ok(paths.map(|path| Key::new(Area::Worktree, files::path(path))).collect())
+}
+
 /// `None` if the step needs none.
 pub(super) fn pack(history: &History, step: &Step) -> Result<Option<Content>> {
     let (changes, Some(heads)) = (&step.changes, &step.heads) else { return Ok(None) };

@@ -274,15 +274,16 @@ impl<'a> Filling<'a> {
     /// Without them the worker has lost only what it had staged, and a merge or rebase that was under way.
     fn fill_git_folder(&self, undone: &mut UndoReport) -> Result<()> {
         let own = self.seen.iter().filter(|(key, _)| key.within(&Key::in_own_git_dir("")).is_some_and(|rel| rel != ""));
-        let mut goals = Vec::from_iter(own.map(|(key, seen)| (key.clone(), seen.state.clone(), false)));
-        let mut plan = Plan::to_reach(&self.finder, goals.clone())?;
-        if self.apply(&plan).is_err() {
-            goals.retain(|(key, ..)| *key != Key::own_index());
-            plan = Plan::to_reach(&self.finder, goals)?;
-            plan.lost.insert(Key::own_index());
-            self.apply(&plan)?;
-        }
+        let goals = own.map(|(key, seen)| (key.clone(), seen.state.clone(), false));
+        // Git can read a split index only once its other part is back.
+        let (index, others): (Vec<_>, Vec<_>) = goals.partition(|(key, ..)| *key == Key::own_index());
+        let plan = Plan::to_reach(&self.finder, others)?;
+        self.apply(&plan)?;
         undone.not_kept.extend(plan.lost.iter().map(Key::shown));
+        let plan = Plan::to_reach(&self.finder, index)?;
+        if !plan.lost.is_empty() || self.apply(&plan).is_err() {
+            undone.not_kept.push(Key::own_index().shown());
+        }
         Ok(())
     }
 

@@ -38,16 +38,19 @@ pub fn seal(history: &History, Ended { mut step, file, moved_in, written_logs }:
 
     drop_unchanged(&mut step.changes);
     sight_moved_files(history, &mut step.changes);
-    let mut is_ignored = history.generated.ignored().as_it_is_now();
-    for change in &mut step.changes {
-        let state = if change.before == PathState::Absent { &change.after } else { &change.before };
-        change.ignored =
-            state.file().is_some() && change.key.area() == Area::Worktree && is_ignored(change.key.path(), false);
+    mark_ignored(history, &mut step.changes);
+    for change in &step.changes {
         make_readable(history, &change.before);
     }
     store_what_is_left(history, &mut step.changes);
     for change in &mut step.changes {
         mark_if_same(history, change);
+    }
+    let mut untracked = newly_untracked(history, &step);
+    if !untracked.is_empty() {
+        mark_ignored(history, &mut untracked);
+        store_what_is_left(history, &mut untracked);
+        step.changes.append(&mut untracked);
     }
     if let Some(written) = written_logs {
         mark_checkpoints(&mut step.changes, &written);
@@ -103,7 +106,7 @@ fn sight_moved_files(history: &History, changes: &mut Vec<Change>) {
     let moved = changes.iter().filter(|change| change.moved_from.is_some() && change.key.area() == Area::Worktree);
     let folders = BTreeSet::from_iter(moved.map(|change| change.key.clone()));
     let mut waiting = Vec::from_iter(folders.into_iter().filter(|dir| history.generated.kind_at(dir.path()).is_none()));
-    let time = nanoseconds(Timestamp::now()).max(changes.last().map_or(0, |change| change.time + 1));
+    let time = time_after(changes);
     let most = MOST_SIGHTED + changes.len();
     let mut sighted = BTreeMap::new();
     while let Some(folder) = waiting.pop() {
@@ -121,6 +124,39 @@ fn sight_moved_files(history: &History, changes: &mut Vec<Change>) {
         }
     }
     changes.extend(sighted.into_iter().map(|(key, state)| Change::sighting(key, time, state)));
+}
+
+/// A removed worker's untouched files come back from its index, which lacks a file after `git rm --cached`. So this
+/// returns a sighting of each such file.
+fn newly_untracked(history: &History, step: &Step) -> Vec<Change> {
+    let change = step.real_changes().rfind(|change| change.key == Key::own_index());
+    let Some(index @ Content::Moved(..)) = change.and_then(|change| change.after.content()) else { return Vec::new() };
+    let Some(commit) = step.heads.as_ref().and_then(|heads| heads.before.commit_id()) else { return Vec::new() };
+    let recorded = FxHashSet::from_iter(step.changes.iter().map(|change| &change.key));
+    let time = time_after(&step.changes);
+    let mut sighted = Vec::new();
+    for key in objects::left_out(history, index, &commit).unwrap_or_default() {
+        if sighted.len() < MOST_SIGHTED
+            && !recorded.contains(&key)
+            && let state @ (PathState::File(_) | PathState::Link(_)) = history.look(&key)
+        {
+            sighted.push(Change::sighting(key, time, state));
+        }
+    }
+    sighted
+}
+
+fn time_after(changes: &[Change]) -> i64 {
+    nanoseconds(Timestamp::now()).max(changes.last().map_or(0, |change| change.time + 1))
+}
+
+fn mark_ignored(history: &History, changes: &mut [Change]) {
+    let mut is_ignored = history.generated.ignored().as_it_is_now();
+    for change in changes {
+        let state = if change.before == PathState::Absent { &change.after } else { &change.before };
+        change.ignored =
+            state.file().is_some() && change.key.area() == Area::Worktree && is_ignored(change.key.path(), false);
+    }
 }
 
 /// A command that wants it may lack the guard's rights.

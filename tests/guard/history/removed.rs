@@ -59,6 +59,23 @@ fn a_worktree_that_is_removed_as_soon_as_run_returns_comes_back_whole() {
 }
 
 #[test]
+fn files_and_index_come_back_where_they_differ() {
+    for work in [
+        "git rm -q --cached README.md",
+        "git rm -q --cached README.md; git commit -qm untracked",
+        "git rm -qr --cached docs; echo docs >>.gitignore; git commit -qam ignored",
+        "git update-index --split-index; echo 1 >new; git add new; echo 2 >new",
+    ] {
+        let f = Fixture::nested();
+        let look = "git status --porcelain; git ls-files --stage; ls; cat README.md docs/*";
+        f.treeguard(["run", "--", "sh", "-ec", work]).ok();
+        let before = f.plain(look);
+        f.in_main(r#"git worktree remove --force "$WT"; git gc -q --prune=now; treeguard undo w1"#);
+        assert_eq!(f.plain(look), before, "{work}");
+    }
+}
+
+#[test]
 fn a_removed_worker_is_listed_and_its_history_can_be_read() {
     let f = Fixture::nested();
     f.guarded("echo hour >plan");
