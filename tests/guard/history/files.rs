@@ -281,8 +281,6 @@ fn half_of_a_rename_never_leaves_the_file_nowhere() {
     assert_eq!(f.plain("treeguard undo -- moved; git status --porcelain"), "");
     f.plain("seq 400000 >large");
     f.guarded("mv large moved");
-    // A large file is stored when its step is sealed, and `history` waits for that.
-    f.plain("treeguard history");
     assert_eq!(f.plain("echo person >>moved; treeguard undo --force; tail -n 1 large"), "400000");
     assert_eq!(f.plain("treeguard undo; tail -n 2 moved | xargs"), "400000 person");
 

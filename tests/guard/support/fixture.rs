@@ -215,9 +215,10 @@ impl Fixture {
         self.guarded_with(&[], script)
     }
 
+    /// Without `--quiet`, `run` returns only once the step is sealed.
     #[track_caller]
     pub fn guarded_with(&self, options: &[&str], script: &str) -> String {
-        self.contained(self.guard(options, script)).ok()
+        self.contained(self.treeguard(["run"]).args(options).args(["--", "bash", "-c", &with_prelude(script)])).ok()
     }
 
     /// Runs a script under the guard. It must start, fail because a write was refused, and change nothing that is not the worker's.
