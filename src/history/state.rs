@@ -80,6 +80,11 @@ impl Key {
         self.1.ends_with(if self.0 == Area::GitDir { "index" } else { ".git/index" }) && self.is_on_disk()
     }
 
+    /// Whether it is the larger part of a split index.
+    pub fn is_shared_index(&self) -> bool {
+        self.0 == Area::GitDir && self.1.file_name().is_some_and(|name| files::bytes(name).starts_with(b"sharedindex."))
+    }
+
     /// Whether git merely notes it in passing. A change of that alone is no step's work, and no reason to refuse an undo.
     pub fn is_incidental(&self) -> bool {
         self.0 != Area::Worktree

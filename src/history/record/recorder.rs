@@ -358,6 +358,8 @@ impl Recording<'_> {
         let Ok(file) = path.open_to_read(OFlags::NONBLOCK).or_else(|_| path.open_to_read(OFlags::PATH)) else { return };
         self.begin_storing();
         let at_any_cost = !matches!(self.draft().step.kind, Kind::Command | Kind::Edit | Kind::Background);
+        // Git gives a shared index a new time whenever it reads it, and a file that was moved in would then count as damaged.
+        let loss = if key.is_shared_index() { ContentLoss::Overwrite } else { loss };
         let keeping =
             Keeping { store: &self.history.store, file: &file, stamp, loss, is_index: key.is_index(), at_any_cost };
         for id in ids {

@@ -66,12 +66,14 @@ fn files_and_index_come_back_where_they_differ() {
         "git rm -qr --cached docs; echo docs >>.gitignore; git commit -qam ignored",
         "git update-index --split-index; echo 1 >new; git add new; echo 2 >new",
     ] {
-        let f = Fixture::nested();
-        let look = "git status --porcelain; git ls-files --stage; ls; cat README.md docs/*";
-        f.treeguard(["run", "--", "sh", "-ec", work]).ok();
-        let before = f.plain(look);
-        f.in_main(r#"git worktree remove --force "$WT"; git gc -q --prune=now; treeguard undo w1"#);
-        assert_eq!(f.plain(look), before, "{work}");
+        for removal in [r#"git worktree remove --force "$WT""#, "treeguard remove --force w1"] {
+            let f = Fixture::nested();
+            let look = "git status --porcelain; git ls-files --stage; ls; cat README.md docs/*";
+            f.guarded(work);
+            let before = f.plain(look);
+            f.in_main(&format!("{removal}; git gc -q --prune=now; treeguard undo w1"));
+            assert_eq!(f.plain(look), before, "{work}; {removal}");
+        }
     }
 }
 
