@@ -20,7 +20,9 @@ const MAINS: &str = "treeguard/main";
 /// In a worktree's own git folder: the symlink, and the same while the records are being put in place.
 const LINK: &str = "treeguard";
 const NEXT_LINK: &str = "treeguard.next";
-/// In the records: a symlink to the worktree, which tells where that was once git has forgotten it.
+/// Claude Code's sandbox renames each symlink that appears in the git folder while it runs. Its new name starts so.
+const RENAMED_LINK: &[u8] = b".treeguard.claude-sandbox-quarantine-";
+/// In the records: a file with the worktree's path, which tells where that was once git has forgotten it.
 const PLACE: &str = "worktree";
 /// In the records, where the worker's name is not its folder's.
 pub const NAME: &str = "name";
@@ -49,10 +51,11 @@ impl Repo {
         let mut linked = BTreeSet::new();
         for admin in files::children(&self.common.join("worktrees"))? {
             linked.extend([NEXT_LINK, LINK].iter().filter_map(|name| id_behind(&admin.join(name))));
+            linked.extend(id_in_renamed_link(&admin));
         }
         let is_removed =
             |dir: &PathBuf| dir.file_name().is_some_and(|id| !linked.contains(id)) && !files::is_closed(dir);
-        let worktree = |admin: PathBuf| Some(Worktree { path: admin.join(PLACE).read_link().ok()?, admin });
+        let worktree = |admin: PathBuf| Some(Worktree { path: noted_place(&admin)?, admin });
         Ok(all.into_iter().filter(is_removed).filter_map(worktree).collect())
     }
 
@@ -74,6 +77,8 @@ impl Worktree {
             self.admin.clone()
         } else if self.is_main() {
             self.admin.join(MAINS)
+        } else if let Some(id) = id_in_renamed_link(&self.admin) {
+            files::normalize(&self.admin.join(target_for(id)))
         } else {
             self.admin.join(LINK)
         }
@@ -92,8 +97,11 @@ impl Worktree {
 
     /// Tells it from any other worker of its name. `None` until it has records that outlive it.
     pub fn id(&self) -> Option<String> {
-        let id =
-            if self.is_removed() { self.admin.file_name()?.to_owned() } else { id_behind(&self.admin.join(LINK))? };
+        let id = if self.is_removed() {
+            self.admin.file_name()?.to_owned()
+        } else {
+            id_behind(&self.admin.join(LINK)).or_else(|| id_in_renamed_link(&self.admin))?
+        };
         id.into_string().ok()
     }
 
@@ -117,7 +125,7 @@ impl Worktree {
     /// Makes the records, or moves them out of the worktree's own git folder. It goes on where a killed call stopped.
     pub fn link_records(&self) -> Result<()> {
         let link = self.state_dir();
-        if self.is_removed() || (link.is_symlink() && link.is_dir()) {
+        if self.is_removed() || (self.id().is_some() && link.is_dir()) {
             return Ok(());
         }
         if self.is_main() {
@@ -138,11 +146,11 @@ impl Worktree {
         let no_other_call = File::open(&self.admin)?;
         no_other_call.lock()?;
         files::make_private_dir(workers)?;
-        if let Some(id) = id_behind(&link) {
+        if let Some(id) = self.id() {
             return files::make_private_dir(&workers.join(id));
         }
         if !next.is_symlink() {
-            symlink(target_for(&copy::random_name()?), &next)?;
+            symlink(target_for(copy::random_name()?), &next)?;
         }
         let records = workers.join(id_behind(&next).unwrap_or_default());
         optional(fs::rename(&link, &records))?;
@@ -152,7 +160,7 @@ impl Worktree {
 
     /// Gives a worktree that git has just made the records of a removed one.
     pub fn take_records_of(&self, removed: &Self) -> io::Result<()> {
-        symlink(target_for(&removed.id().unwrap_or_default()), self.admin.join(LINK))?;
+        symlink(target_for(removed.id().unwrap_or_default()), self.admin.join(LINK))?;
         note_place(&self.state_dir(), &self.path)
     }
 
@@ -172,7 +180,7 @@ impl Worktree {
 }
 
 /// It is relative, so that the repository can be moved.
-fn target_for(id: &str) -> PathBuf {
+fn target_for(id: impl AsRef<Path>) -> PathBuf {
     Path::new("../..").join(WORKERS).join(id)
 }
 
@@ -180,13 +188,25 @@ fn id_behind(link: &Path) -> Option<OsString> {
     Some(link.read_link().ok()?.file_name()?.to_owned())
 }
 
+/// The renamed link is neither followed nor put back. It only names a folder among the records.
+fn id_in_renamed_link(admin: &Path) -> Option<OsString> {
+    if admin.join(LINK).symlink_metadata().is_ok() {
+        return None;
+    }
+    let is_renamed =
+        |link: &&PathBuf| link.file_name().is_some_and(|name| files::bytes(name).starts_with(RENAMED_LINK));
+    files::children(admin).ok()?.iter().filter(is_renamed).find_map(|link| id_behind(link))
+}
+
+fn noted_place(records: &Path) -> Option<PathBuf> {
+    Some(files::path(&fs::read(records.join(PLACE)).ok()?).to_owned())
+}
+
 fn note_place(records: &Path, worktree: &Path) -> io::Result<()> {
-    if records.join(PLACE).read_link().is_ok_and(|noted| noted == worktree) || files::bytes(worktree).is_empty() {
+    if noted_place(records).is_some_and(|noted| noted == worktree) || files::bytes(worktree).is_empty() {
         return Ok(());
     }
-    let next = records.join(copy::random_name()?);
-    symlink(worktree, &next)?;
-    fs::rename(next, records.join(PLACE))
+    files::replace(&records.join(PLACE), files::bytes(worktree), 0o600)
 }
 
 fn cannot_make(dir: &Path, cause: io::Error) -> Error {

@@ -256,7 +256,7 @@ fn a_removed_worker_of_format_3_comes_back() {
     );
     unpack(&HISTORY_3, f.common.join("treeguard/workers/sample/history"));
     f.policy("history_days = 36500");
-    f.in_main(r#"ln -s "$WT" .git/treeguard/workers/sample/worktree; treeguard undo -w w1"#);
+    f.in_main(r#"printf %s "$WT" >.git/treeguard/workers/sample/worktree; treeguard undo -w w1"#);
     assert_eq!(
         f.plain("git status --porcelain | xargs; cat e/f; tail -2 large | xargs"),
         "A staged ?? e/ ?? large\none\n14000 end"

@@ -74,8 +74,9 @@ impl OwnWorktree {
         Ok(true)
     }
 
+    /// It is not among the records, since Claude Code's sandbox would object to the new symlink to those.
     fn role_file(&self) -> PathBuf {
-        self.worktree.state_dir().join(format!("claude-{}", files::hashed_name(&self.session)))
+        self.worktree.admin.join(format!("treeguard-claude-{}", files::hashed_name(&self.session)))
     }
 
     fn role(&self) -> Option<Role> {
@@ -83,7 +84,7 @@ impl OwnWorktree {
     }
 
     fn set_role(&self, role: Role) -> Result<()> {
-        self.worktree.make_state_dir()?;
+        self.worktree.must_be_own()?;
         files::replace(&self.role_file(), if role == Role::Visitor { b"visitor" } else { b"worker" }, 0o600)
             .context("cannot write in the git folder")
     }

@@ -59,15 +59,15 @@ pub fn admit(repo: &Repo, context: &Context, program: &OsStr, args: &[OsString])
         InMain::New => {
             let note = repo.state_dir().join(format!("last-worker-{}", files::hashed_name(files::bytes(program))));
             let top = if agents::resumes(&words) {
-                match note.read_link().ok().filter(|top| top.join(".git").exists()) {
+                let noted = std::fs::read(&note).ok().map(|top| files::path(&top).to_owned());
+                match noted.filter(|top| top.join(".git").exists()) {
                     Some(top) => top,
                     None => return Ok(Admission::Main),
                 }
             } else {
                 new_worker(context)?
             };
-            let _ = std::fs::remove_file(&note);
-            std::os::unix::fs::symlink(&top, &note).context("cannot write in the git folder")?;
+            files::replace(&note, files::bytes(&top), 0o600).context("cannot write in the git folder")?;
             Ok(Admission::Worker(Some(files::join(&top, rel)).filter(|dir| dir.is_dir()).unwrap_or(top)))
         }
     }

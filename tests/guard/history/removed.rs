@@ -78,6 +78,20 @@ fn files_and_index_come_back_where_they_differ() {
 }
 
 #[test]
+fn a_worker_whose_link_a_sandbox_has_renamed_keeps_its_records() {
+    let f = Fixture::nested();
+    f.guarded("echo stashed >>README.md; git stash -q; echo work >notes");
+    f.in_main("cd .git/worktrees/w1; mv treeguard .treeguard.claude-sandbox-quarantine-0123456789ab");
+    assert_eq!(f.guarded("git stash list | wc -l; rm notes"), "1");
+    f.plain("treeguard undo; treeguard unmount");
+    assert_eq!(f.guarded("git stash list | wc -l; cat notes"), "1\nwork");
+    assert_eq!(f.in_main("treeguard status --removed --json"), "[]");
+    assert_absent(f.common.join("worktrees/w1/treeguard"));
+    f.in_main(r#"git worktree remove --force "$WT"; treeguard undo w1"#);
+    assert_eq!(f.guarded("git stash list | wc -l; cat notes"), "1\nwork");
+}
+
+#[test]
 fn a_removed_worker_is_listed_and_its_history_can_be_read() {
     let f = Fixture::nested();
     f.guarded("echo hour >plan");
