@@ -52,7 +52,11 @@ pub(super) fn tell(
 
 /// `None` if there is nothing that the conversation has not heard. A new one hears of nothing before `since`.
 pub fn news(repo: &Repo, worktree: &Worktree, conversation: &str, since: Option<SystemTime>) -> Result<Option<String>> {
-    let folder = worktree.make_state_dir()?.join("told");
+    // With no records it has never had a guard, so there is nothing to tell.
+    if !worktree.state_dir().is_dir() {
+        return Ok(None);
+    }
+    let folder = worktree.state_dir().join("told");
     let worker = guard::last_worker(worktree);
     // The log's times are cut to the millisecond.
     let since = since.and_then(|time| Timestamp::try_from(time).ok()?.checked_sub(SignedDuration::from_millis(1)).ok());
